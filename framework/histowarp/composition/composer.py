@@ -1,0 +1,97 @@
+"""Builds components from their tables, gathering every fault, and turns them back into tables."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import attrs
+
+from histowarp.composition.registry import Registry, unknown
+from histowarp.composition.spec import Spec, merged
+from histowarp.interfaces.component import Component, Option, options_of
+from histowarp.values.errors import InputError, SpecError
+
+C = TypeVar("C", bound=Component)
+
+_MAX_DEPTH = 16
+
+
+@attrs.define
+class Composer:
+    registry: Registry
+    faults: list[str] = attrs.Factory(list)
+
+    def build(self, kind: type[C], given: Any, path: str) -> C | None:
+        """Take a name, a table or an object. On a fault, note it and return None."""
+        table = dict(given) if isinstance(given, Mapping) else {"use": given}
+        use = table.pop("use", None)
+        cls = self._class(kind, use, path)
+        if cls is None:
+            return None
+        known = {entry.name: entry for entry in options_of(cls)}
+        before = len(self.faults)
+        for key in table.keys() - known.keys():
+            self.faults.append(f"{path}.{key}: {unknown(f'option of {cls.name}', str(key), known)}")
+        values = {}
+        for name, entry in known.items():
+            present = getattr(use, name) if isinstance(use, Component) else entry.default
+            value = merged({name: present}, {name: table[name]})[name] if name in table else present
+            values[name] = self._value(entry, value, f"{path}.{name}")
+        return cls(**values) if len(self.faults) == before else None
+
+    def finish(self) -> None:
+        if self.faults:
+            raise SpecError(*self.faults)
+
+    def _class(self, kind: type[C], use: Any, path: str) -> type[C] | None:
+        if path.count(".") > _MAX_DEPTH:
+            self.faults.append(f"{path}: components nest deeper than the limit of {_MAX_DEPTH}")
+        elif isinstance(use, kind):
+            return type(use)
+        elif isinstance(use, str):
+            try:
+                return self.registry.find(kind, use)
+            except InputError as error:
+                self.faults.append(f"{path}: {error}")
+        else:
+            choices = ", ".join(sorted(cls.name for cls in self.registry.all_of(kind)))
+            self.faults.append(f"{path}: `use` must name a {kind.kind} ({choices}), not {use!r}")
+        return None
+
+    def _value(self, entry: Option, value: Any, path: str) -> Any:
+        if value is attrs.NOTHING:
+            self.faults.append(f"{path}: is required; give {entry.accepts}")
+        elif entry.holds_component and not (value is None and entry.optional):
+            return self.build(entry.type, value, path)
+        elif fault := entry.fault(value):
+            self.faults.append(f"{path}: {fault}")
+        elif entry.type in (int, float) and value is not None:
+            return entry.type(value)
+        return value
+
+
+def create(kind: type[C], use: Any, registry: Registry | None = None, **options: Any) -> C:
+    """Return one component, such as `create(DenseSolver, "siftflow", alpha=2)`."""
+    composer = Composer(registry or Registry.installed())
+    table = merged(use, options)
+    built = composer.build(kind, table, str(getattr(table.get("use"), "name", table.get("use"))))
+    composer.finish()
+    assert built is not None
+    return built
+
+
+def table_of(component: Component, registry: Registry) -> Spec:
+    """Return a component's spec with every default filled in. TOML has no None, so it is left out."""
+    table: Spec = {"use": registry.spec_name(type(component))}
+    for entry in options_of(type(component)):
+        if (value := getattr(component, entry.name)) is not None:
+            table[entry.name] = table_of(value, registry) if entry.holds_component else value
+    return table
+
+
+def walk(component: Component, path: str) -> list[tuple[str, Component]]:
+    """List a component and all those nested in it, each with its path."""
+    found = [(path, component)]
+    for entry in options_of(type(component)):
+        if isinstance(value := getattr(component, entry.name), Component):
+            found += walk(value, f"{path}.{entry.name}")
+    return found

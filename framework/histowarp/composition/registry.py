@@ -1,0 +1,142 @@
+"""The components and presets that can be used by name, and where each came from."""
+
+import difflib
+import inspect
+from collections.abc import Iterable
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import Any, TypeVar
+
+import attrs
+import pluggy
+
+from histowarp.interfaces import hooks
+from histowarp.interfaces.component import Component, options_of
+from histowarp.values.errors import InputError, PluginError
+
+C = TypeVar("C", bound=Component)
+
+
+@attrs.frozen
+class Entry:
+    """A component's class or a preset's file, with its distribution."""
+
+    name: str
+    kind: str
+    item: type[Component] | Path
+    distribution: str
+    version: str
+
+    @property
+    def qualified_name(self) -> str:
+        return f"{self.distribution}:{self.name}"
+
+    def is_a(self, kind: type[Component] | type[Path]) -> bool:
+        return issubclass(type(self.item) if isinstance(self.item, Path) else self.item, kind)
+
+
+@attrs.frozen
+class BrokenPlugin:
+    distribution: str
+    version: str
+    cause: str
+
+
+@attrs.define
+class Registry:
+    """Start from `Registry.installed()`, then `add` components of your own."""
+
+    entries: list[Entry] = attrs.Factory(list)
+    broken: list[BrokenPlugin] = attrs.Factory(list)
+
+    @classmethod
+    def installed(cls) -> "Registry":
+        """Return a new registry of all that the entry-point group `histowarp` announces."""
+        found = _discover()
+        return cls(list(found.entries), list(found.broken))
+
+    def add(self, component: type[Component]) -> None:
+        """Make a class usable by name. Adding a name again, as a notebook does, replaces it."""
+        entry = _entry(component, "local", "")
+        key = entry.qualified_name, entry.kind
+        self.entries = [e for e in self.entries if (e.qualified_name, e.kind) != key] + [entry]
+
+    def add_plugin(self, plugin: object, distribution: str, version: str) -> None:
+        """Take all that a module's hooks announce. If anything fails, take nothing."""
+        # A manager of its own, so that one plugin's fault cannot touch another.
+        manager = pluggy.PluginManager("histowarp")
+        manager.add_hookspecs(hooks)
+        manager.register(plugin, distribution)
+        manager.check_pending()
+        for wanted in manager.hook.histowarp_api_version():
+            if wanted != hooks.API_VERSION:
+                raise PluginError(f"it needs plugin API {wanted}, and this is {hooks.API_VERSION}")
+        announced = manager.hook.histowarp_components() + manager.hook.histowarp_presets()
+        if not announced:
+            raise PluginError("it announces nothing: mark its hooks with @hookimpl")
+        self.entries += [_entry(item, distribution, version) for some in announced for item in some]
+
+    def entry(self, kind: type[Component] | type[Path], name: str) -> Entry:
+        """Find `name` or `distribution:name` among one kind. `Path` stands for presets."""
+        label = getattr(kind, "kind", "preset")
+        candidates = [entry for entry in self.entries if entry.is_a(kind)]
+        found = [entry for entry in candidates if name in (entry.name, entry.qualified_name)]
+        if len(found) > 1:
+            sources = " and ".join(entry.distribution for entry in found)
+            ways = " or ".join(repr(entry.qualified_name) for entry in found)
+            raise InputError(f"{label} {name!r} comes from both {sources}: write {ways}")
+        if not found:
+            failures = "".join(f"; {p.distribution} did not load: {p.cause}" for p in self.broken)
+            raise InputError(unknown(label, name, (e.name for e in candidates)) + failures)
+        return found[0]
+
+    def find(self, kind: type[C], name: str) -> type[C]:
+        found: Any = self.entry(kind, name).item
+        return found  # type: ignore[no-any-return]
+
+    def all_of(self, kind: type[C]) -> list[type[C]]:
+        return [e.item for e in self.entries if e.is_a(kind)]  # type: ignore[misc]
+
+    def entry_of(self, component: type[Component]) -> Entry:
+        known = (entry for entry in self.entries if entry.item is component)
+        return next(known, None) or _entry(component, "local", "")
+
+    def spec_name(self, component: type[Component]) -> str:
+        """Return the name, with its distribution if another one uses the name too."""
+        own = self.entry_of(component)
+        rivals = (e for e in self.entries if e.name == own.name and e.kind != "preset")
+        shared = any(rival.distribution != own.distribution for rival in rivals)
+        return own.qualified_name if shared else own.name
+
+
+def unknown(what: str, name: str, choices: Iterable[str]) -> str:
+    """Word an unknown name, with the nearest guess and all the choices."""
+    known = sorted(set(choices))
+    guess = "".join(f" (did you mean {g!r}?)" for g in difflib.get_close_matches(name, known, 1))
+    return f"unknown {what} {name!r}{guess}; choose from: {', '.join(known) or 'there are none'}"
+
+
+def _entry(item: Any, distribution: str, version: str) -> Entry:
+    if isinstance(item, Path):
+        if not item.is_file():
+            raise PluginError(f"its preset {item.name} does not exist")
+        return Entry(item.stem, "preset", item, distribution, version)
+    if not (inspect.isclass(item) and issubclass(item, Component) and "name" in vars(item)):
+        raise PluginError(f"{item!r} is not a class declared with @component")
+    if missing := getattr(item, "__abstractmethods__", None):
+        raise PluginError(f"{item.name!r} does not implement {', '.join(sorted(missing))}")
+    options_of(item)
+    return Entry(item.name, item.kind, item, distribution, version)
+
+
+@cache
+def _discover() -> Registry:
+    registry = Registry()
+    for point in metadata.entry_points(group="histowarp"):
+        origin = (point.dist.name, point.dist.version) if point.dist else (point.name, "")
+        try:
+            registry.add_plugin(point.load(), *origin)
+        except (Exception, SystemExit) as error:  # noqa: BLE001 - a plugin may fail in any way
+            registry.broken.append(BrokenPlugin(*origin, f"{type(error).__name__}: {error}"))
+    return registry

@@ -1,0 +1,109 @@
+"""Specs as plain data: read from a preset or file, extended, and changed by overrides.
+
+Nothing here builds a component, and nothing in a spec is ever executed or imported.
+"""
+
+import tomllib
+from collections.abc import Iterable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from histowarp.composition.registry import Registry, unknown
+from histowarp.values.errors import InputError, SpecError
+
+Spec: TypeAlias = dict[str, Any]
+SpecSource: TypeAlias = str | PathLike[str] | Mapping[str, Any]
+
+_MAX_BYTES = 1_000_000
+_MAX_EXTENDS = 16
+
+
+def read_spec(source: SpecSource, registry: Registry, folder: Path = Path(), depth: int = 0) -> Spec:
+    """Return the spec of a preset, a TOML file or a dict, with `extends` worked in."""
+    if isinstance(source, Mapping):
+        spec = dict(source)
+    else:
+        path = _locate(source, registry, folder)
+        spec, folder = _parse(path), path.parent
+    if not isinstance(stages := spec.get("stages", []), list | tuple):
+        raise SpecError("stages: must be a list; in TOML, begin each stage with [[stages]]")
+    spec["stages"] = [_as_table(stage) for stage in stages]
+    if (base := spec.pop("extends", None)) is None:
+        return spec
+    if not isinstance(base, str) or depth == _MAX_EXTENDS:
+        raise SpecError("extends: must name one preset or file, and must not lead in a circle")
+    return _extend(read_spec(base, registry, folder, depth + 1), spec)
+
+
+def stage_name(stage: Mapping[str, Any]) -> str:
+    use = stage.get("use", "")
+    return str(stage.get("name", str(getattr(use, "name", use)).rpartition(":")[2]))
+
+
+def parse_overrides(settings: Iterable[str]) -> dict[str, Any]:
+    """Read `PATH=VALUE` texts. A value is TOML, or else a bare word."""
+    overrides = {}
+    for setting in settings:
+        path, equals, text = setting.partition("=")
+        if not equals:
+            raise SpecError(f"--set {setting}: write PATH=VALUE, as in flow.alpha=2")
+        try:
+            overrides[path.strip()] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            overrides[path.strip()] = text.strip()
+    return overrides
+
+
+def _locate(source: str | PathLike[str], registry: Registry, folder: Path) -> Path:
+    path = folder / source
+    if not isinstance(source, str) or path.suffix or len(Path(source).parts) > 1:
+        return path
+    return Path(str(registry.entry(Path, source).item))
+
+
+def _parse(path: Path) -> Spec:
+    try:
+        if path.stat().st_size > _MAX_BYTES:
+            raise InputError(f"{path} is past the limit of {_MAX_BYTES:,} bytes for a spec")
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read the pipeline {path}: {error.strerror}") from error
+    except (tomllib.TOMLDecodeError, UnicodeError, RecursionError) as error:
+        raise InputError(f"{path} is not TOML in UTF-8: {error}") from error
+
+
+def _as_table(stage: Any) -> Spec:
+    return dict(stage) if isinstance(stage, Mapping) else {"use": stage}
+
+
+def _extend(base: Spec, changes: Spec) -> Spec:
+    stages, faults = list(base["stages"]), []
+    for change in changes["stages"]:
+        names = [stage_name(stage) for stage in stages]
+        side = next((key for key in ("before", "after") if key in change), None)
+        anchor = change.pop(side) if side else stage_name(change)
+        if anchor not in names:
+            if side or "use" not in change:
+                faults.append(f"stages: {unknown('stage', str(anchor), names)}")
+            else:
+                stages.append(change)
+        elif side:
+            stages.insert(names.index(anchor) + (side == "after"), change)
+        elif change.get("drop") is True:
+            del stages[names.index(anchor)]
+        else:
+            kept = {} if "use" in change else stages[names.index(anchor)]
+            stages[names.index(anchor)] = merged(kept, change)
+    if faults:
+        raise SpecError(*faults)
+    return {**base, **changes, "stages": stages}
+
+
+def merged(table: Any, changes: Mapping[str, Any]) -> Spec:
+    """Change a component's options. A nested table without `use` changes the nested one's."""
+    result = {} if table is None else _as_table(table)
+    for key, value in changes.items():
+        partial = isinstance(value, Mapping) and "use" not in value
+        result[key] = merged(result.get(key), value) if partial else value
+    return result

@@ -1,0 +1,58 @@
+"""Components that say how good a registration is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import ClassVar
+
+import attrs
+
+from histowarp.interfaces.component import Component
+from histowarp.interfaces.stages import Stage
+from histowarp.interfaces.state import State
+from histowarp.values.landmarks import Landmarks
+from histowarp.values.verdict import Judgement
+
+
+class Metric(Component, ABC):
+    """With `each_stage`, it is also measured at the start and after every stage that moved."""
+
+    kind: ClassVar[str] = "metric"
+    each_stage: ClassVar[bool] = False
+
+    @abstractmethod
+    def measure(self, state: State, landmarks: Landmarks | None) -> dict[str, float]:
+        """Return named figures, or none where the metric does not apply."""
+
+
+class Judge(Component, ABC):
+    kind: ClassVar[str] = "judge"
+
+    @abstractmethod
+    def assess(self, state: State) -> Judgement:
+        """Judge the final alignment itself, whichever stages made it."""
+
+
+@attrs.frozen(eq=False)
+class Trial:
+    """One pair under one candidate: the state before the first tuned stage, and the stages left.
+
+    `held` are those stages under the candidate that an alternating search holds fixed.
+    """
+
+    start: State
+    stages: Sequence[Stage]
+    held: Sequence[Stage]
+    landmarks: Landmarks | None
+    run: Callable[[Sequence[Stage], State], State]
+
+
+class Objective(Component, ABC):
+    """What `tune` minimises. An `alternating` one is searched as in the paper's Fig. 2."""
+
+    kind: ClassVar[str] = "objective"
+    alternating: ClassVar[bool] = False
+    needs_landmarks: ClassVar[bool] = False
+
+    @abstractmethod
+    def score(self, trial: Trial) -> float:
+        """Return a figure from zero up that is lower for a better candidate."""

@@ -1,0 +1,94 @@
+"""Stages: each maps one state to the next."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import attrs
+import numpy as np
+
+from histowarp import numerics
+from histowarp.interfaces.component import Component
+from histowarp.interfaces.state import State
+from histowarp.values.arrays import Array
+from histowarp.values.errors import PluginError
+from histowarp.values.grid import Grid
+from histowarp.values.image import Image
+
+
+class Stage(Component, ABC):
+    kind: ClassVar[str] = "stage"
+
+    @abstractmethod
+    def apply(self, state: State) -> State:
+        """Return the next state, or `state` itself if there is nothing to do."""
+
+
+class Preprocessor(Stage):
+    """Settles appearance, masks or the working grid, and leaves the transform alone."""
+
+    kind = "preprocessor"
+
+
+class Solver(Stage):
+    """Improves the transform."""
+
+    kind = "solver"
+
+
+@attrs.frozen(eq=False)
+class Flow:
+    """Fixed pixel p shows what moving pixel p + `vectors`[p] shows.
+
+    `vectors` is (rows, columns, 2), each (x, y) in pixels; `confidence` is (rows, columns), 0 to
+    1. With a `step` they stand for every step-th pixel only, as `pixels[::step, ::step]` does.
+    """
+
+    vectors: Array
+    confidence: Array | None = None
+    step: int = 1
+
+    def field(self, grid: Grid) -> "numerics.Field":
+        """Return the flow between two images on `grid` as a transform in that grid's world."""
+        return numerics.Field.from_vectors(grid.every(self.step), self.vectors * grid.spacing)
+
+
+class DenseSolver(Solver):
+    """Finds the flow between two images on one grid. The core resamples and composes around it."""
+
+    kind = "dense solver"
+
+    @abstractmethod
+    def solve(self, fixed: Image, moving: Image) -> Flow: ...
+
+    def energy(self, fixed: Image, moving: Image, flow: Flow) -> float:
+        """Return what `solve` minimises, for any flow. Only the `energy` objective needs it."""
+        raise PluginError(f"solver {self.name!r} states no energy")
+
+    def flow(self, fixed: Image, moving: Image) -> Flow:
+        """Return `solve`'s flow, checked. A solver that wraps another calls this."""
+        flow = self.solve(fixed, moving)
+        if not isinstance(flow, Flow):
+            raise PluginError(f"solver {self.name!r} returned {type(flow).__name__}, not a Flow")
+        shape = fixed.grid.every(flow.step).shape
+        check_array(self, "vectors", flow.vectors, (*shape, 2))
+        if flow.confidence is not None:
+            check_array(self, "confidence", flow.confidence, shape)
+        return flow
+
+    def apply(self, state: State) -> State:
+        flow = self.flow(*state.images())
+        state = state.refined(flow.field(state.grid))
+        if flow.confidence is None:
+            return state
+        confidence = numerics.Scan.of(flow.confidence.astype("f4"), state.grid.every(flow.step))
+        return attrs.evolve(state, confidence=confidence)
+
+
+def check_array(maker: Component, what: str, array: Array, shape: tuple[int, ...]) -> None:
+    """Name the component whose result has the wrong shape, or is not finite."""
+    blamed = f"{maker.kind} {maker.name!r} returned {what}"
+    if not isinstance(array, np.ndarray) or array.shape != shape:
+        found = array.shape if isinstance(array, np.ndarray) else type(array).__name__
+        raise PluginError(f"{blamed} of shape {found}, not {shape}")
+    if array.dtype.kind == "f" and not np.isfinite(array).all():
+        raise PluginError(f"{blamed} with NaN or infinity")

@@ -1,0 +1,17 @@
+from .compiling import kernel as kernel
+from .distortion import area_ratios as area_ratios
+from .distortion import unfold as unfold
+from .field import Field as Field
+from .filters import block_mean as block_mean
+from .filters import convolve as convolve
+from .filters import dilate as dilate
+from .filters import erode as erode
+from .filters import gaussian as gaussian
+from .fitting import fit_affine as fit_affine
+from .fitting import fit_robustly as fit_robustly
+from .fitting import fit_similarity as fit_similarity
+from .scan import Scan as Scan
+from .threads import parallel_map as parallel_map
+from .threads import parallel_ranges as parallel_ranges
+from .threads import thread_count as thread_count
+from .threads import thread_limit as thread_limit

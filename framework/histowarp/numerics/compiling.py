@@ -1,0 +1,36 @@
+"""How kernels are compiled: serial, without the GIL, and cached where a folder can be written."""
+
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Sums may be reordered so that they vectorise, but NaN keeps its meaning.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+
+
+def kernel(function: F) -> F:
+    """Compile with numba. Indexing is unchecked, so validate shapes before the call."""
+    try:
+        return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # No cache folder can be written.
+        return cast(F, numba.njit(**_OPTIONS)(function))
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    announced = False
+
+    def on_start(self, _: object) -> None:
+        if not self.announced:
+            self.announced = True
+            logging.getLogger("histowarp").info("Compiling kernels; later runs reuse them.")
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())

@@ -1,0 +1,59 @@
+"""How a transform stretches, and how a field of vectors is kept from folding."""
+
+import numpy as np
+
+from histowarp.numerics.compiling import kernel
+from histowarp.numerics.filters import gaussian
+from histowarp.values.arrays import Array
+from histowarp.values.grid import Grid
+from histowarp.values.transform import Transform
+
+
+def area_ratios(transform: Transform, grid: Grid) -> Array:
+    """Return each pixel's change of area over the median change. Zero or less is a fold."""
+    rows, columns = grid.shape
+    corners = Grid((rows + 1, columns + 1), grid.spacing, grid.corners[0])
+    mapped = transform(corners.points()).view(np.complex128).reshape(corners.shape)
+    falling, rising = mapped[1:, 1:] - mapped[:-1, :-1], mapped[1:, :-1] - mapped[:-1, 1:]
+    areas = (falling.conj() * rising).imag
+    return np.asarray(areas / (np.median(areas[::2, ::2]) or 1.0))
+
+
+def unfold(vectors: Array, least_area: float = 0.15) -> Array:
+    """Smooth (rows, columns, 2) vectors, in node steps, just where they would fold.
+
+    No point of the interpolated field keeps less than `least_area` of its area.
+    """
+    result = np.array(vectors, np.float32)
+    tight = np.zeros(result.shape[:2], np.float32)
+    attempt = 0
+    while _mark_tight(result, least_area, tight):
+        sigma = 1.0 + attempt / 3
+        blend = np.minimum(gaussian(tight, sigma) * (6 * sigma), 1)[..., None]
+        result += blend * (gaussian(result, sigma) - result)
+        attempt += 1
+        if attempt > 30:
+            result *= 0.9  # Certain to end: no displacement, no fold.
+    return result
+
+
+@kernel
+def _mark_tight(vectors: Array, least_area: float, tight: Array) -> int:
+    """A bilinear cell's Jacobian is least at a corner, so test each node's four quadrants."""
+    rows, columns = tight.shape
+    count = 0
+    for y in range(rows):
+        for x in range(columns):
+            least = np.inf
+            for dy in (-1, 1):
+                near_y = min(max(y + dy, 0), rows - 1)
+                xy = dy * (vectors[near_y, x, 0] - vectors[y, x, 0])
+                yy = dy * (vectors[near_y, x, 1] - vectors[y, x, 1]) + 1
+                for dx in (-1, 1):
+                    near_x = min(max(x + dx, 0), columns - 1)
+                    xx = dx * (vectors[y, near_x, 0] - vectors[y, x, 0]) + 1
+                    yx = dx * (vectors[y, near_x, 1] - vectors[y, x, 1])
+                    least = min(least, xx * yy - xy * yx)
+            tight[y, x] = least < least_area
+            count += least < least_area
+    return count

@@ -1,0 +1,118 @@
+"""Smoothing and block averaging of (rows, columns) or (rows, columns, channels) arrays."""
+
+import math
+
+import numpy as np
+
+from histowarp.numerics.compiling import kernel
+from histowarp.values.arrays import Array
+
+
+def gaussian_radius(sigma: float) -> int:
+    return math.ceil(2.5 * sigma)
+
+
+def gaussian(pixels: Array, sigma: float | tuple[float, float]) -> Array:
+    """Smooth to float32, repeating the edge. `sigma` is in pixels: one value, or (x, y)."""
+    along_x, along_y = sigma if isinstance(sigma, tuple) else (sigma, sigma)
+    return convolve(pixels, _bell(along_x), _bell(along_y))
+
+
+def convolve(pixels: Array, along_x: Array, along_y: Array) -> Array:
+    """Filter to float32 with two symmetric kernels of odd length, repeating the edge."""
+    flat = np.require(pixels, np.float32, ["C", "W"]).reshape(len(pixels), -1)
+    result = np.empty_like(flat)
+    channels = flat.shape[1] // pixels.shape[1]
+    _convolve(flat, along_x.astype(np.float32), along_y.astype(np.float32), channels, result)
+    return result.reshape(pixels.shape)
+
+
+def dilate(mask: Array, radius: int) -> Array:
+    """Grow a boolean mask by `radius` pixels in x and y."""
+    grown = mask.copy()
+    for view in (grown, grown.T):
+        done = 0
+        while done < radius:
+            step = min(done + 1, radius - done)
+            view[step:] |= view[:-step].copy()
+            view[:-step] |= view[step:].copy()
+            done += step
+    return grown
+
+
+def erode(mask: Array, radius: int) -> Array:
+    """Shrink a boolean mask by `radius` pixels, but not from the array's own edge."""
+    return mask if mask.all() else ~dilate(~mask, radius)
+
+
+def block_mean(pixels: Array, factor: int | tuple[int, int]) -> Array:
+    """Average blocks of `factor` or (x, y) pixels, keeping the type. Edge blocks may be smaller."""
+    along_x, along_y = factor if isinstance(factor, tuple) else (factor, factor)
+    if along_x == along_y == 1:
+        return pixels
+    rows, columns = -(-pixels.shape[0] // along_y), -(-pixels.shape[1] // along_x)
+    flat = np.require(pixels, requirements=["C", "W"]).reshape(len(pixels), -1)
+    channels = flat.shape[1] // pixels.shape[1]
+    result = np.empty((rows, columns * channels), pixels.dtype)
+    _block_mean(flat, along_x, along_y, channels, pixels.dtype.kind != "f", result)
+    return result.reshape(rows, columns, *pixels.shape[2:])
+
+
+def _bell(sigma: float) -> Array:
+    offsets = np.arange(-gaussian_radius(sigma), gaussian_radius(sigma) + 1)
+    weights = np.exp(-0.5 * (offsets / max(sigma, 1e-6)) ** 2)
+    return np.asarray(weights / weights.sum())
+
+
+@kernel
+def _weigh(total: Array, first: Array, second: Array, weight: float) -> None:
+    for i in range(len(total)):
+        total[i] += weight * (first[i] + second[i])
+
+
+@kernel
+def _convolve(flat: Array, along_x: Array, along_y: Array, channels: int, result: Array) -> None:
+    rows, width = flat.shape
+    reach_x, reach_y = len(along_x) // 2, len(along_y) // 2
+    pad = reach_x * channels
+    padded = np.empty(width + 2 * pad, np.float32)
+    line = padded[pad : pad + width]
+    for y in range(rows):
+        for i in range(width):
+            line[i] = along_y[reach_y] * flat[y, i]
+        for k in range(1, reach_y + 1):
+            _weigh(line, flat[max(y - k, 0)], flat[min(y + k, rows - 1)], along_y[reach_y + k])
+        for i in range(pad):
+            padded[pad - 1 - i] = padded[pad - 1 - i + channels]
+            padded[pad + width + i] = padded[pad + width + i - channels]
+        for i in range(width):
+            result[y, i] = along_x[reach_x] * line[i]
+        for k in range(1, reach_x + 1):
+            left, right = padded[pad - k * channels :], padded[pad + k * channels :]
+            _weigh(result[y], left, right, along_x[reach_x + k])
+
+
+@kernel
+def _block_mean(
+    flat: Array, along_x: int, along_y: int, channels: int, whole: bool, result: Array
+) -> None:
+    rows, width = flat.shape
+    columns = width // channels
+    sums = np.empty(width, np.float64)
+    for y in range(len(result)):
+        height = min(along_y, rows - y * along_y)
+        for i in range(width):
+            sums[i] = 0.0
+        for k in range(height):
+            line = flat[y * along_y + k]
+            for i in range(width):
+                sums[i] += line[i]
+        for x in range(result.shape[1] // channels):
+            length = min(along_x, columns - x * along_x)
+            share = 1.0 / (length * height)
+            for channel in range(channels):
+                total = 0.0
+                for k in range(length):
+                    total += sums[np.uint64((x * along_x + k) * channels + channel)]
+                mean = np.floor(total * share + 0.5) if whole else total * share
+                result[y, np.uint64(x * channels + channel)] = mean

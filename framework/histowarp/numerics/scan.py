@@ -1,0 +1,125 @@
+"""An image source placed in the world."""
+
+import math
+import threading
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+from numpy.typing import ArrayLike
+
+from histowarp.numerics.filters import block_mean
+from histowarp.numerics.resampler import Resampler, read_reduced
+from histowarp.values.arrays import Array
+from histowarp.values.grid import Grid, Window
+from histowarp.values.source import ArraySource, Channel, ImageSource
+from histowarp.values.transform import IDENTITY, Transform
+
+_OVERVIEW_VALUES = 16_000_000
+
+
+@attrs.frozen(eq=False)
+class Scan:
+    """A source and the grid of its full-resolution pixels."""
+
+    source: ImageSource
+    grid: Grid
+
+    @classmethod
+    def of(cls, pixels: Array, grid: Grid) -> "Scan":
+        """Place an array in the world. A boolean mask becomes shares from 0 to 1."""
+        return cls(ArraySource(pixels.astype(np.float32) if pixels.dtype == bool else pixels), grid)
+
+    def resampler(
+        self,
+        target: Grid,
+        transform: Transform = IDENTITY,
+        *,
+        fill: ArrayLike = 0,
+        labels: bool = False,
+    ) -> Resampler:
+        """`transform` maps the target's world to this scan's."""
+        to_source = transform.then(self.grid.to_pixels)
+        return Resampler(self.source, target, to_source, fill=fill, labels=labels)
+
+    def on(self, target: Grid, transform: Transform = IDENTITY, *, fill: ArrayLike = 0) -> Array:
+        """Return the whole target grid as (rows, columns, channels)."""
+        return self.resampler(target, transform, fill=fill)(whole(target))[0]
+
+    def covers(self, target: Grid, transform: Transform = IDENTITY) -> Array:
+        """Return a mask's value on the target grid, as booleans."""
+        return self.on(target, transform)[..., 0] >= 0.5
+
+    def with_overview(self) -> "Scan":
+        """Return this scan with its coarse levels kept in memory after their first use."""
+        return Scan(_Overview(self.source), self.grid)
+
+    def mixed(self, weights: Sequence[float]) -> "Scan":
+        """Return the weighted sum of the channels as float32, with NaN where a value is missing."""
+        return Scan(_Overview(_Mixture(self.source, weights)), self.grid)
+
+    def background(self) -> Array:
+        """Return each channel's commonest value near the image's edge."""
+        pixels = self.on(self.grid.with_shape((48, 48)))
+        rim = np.ones((48, 48), bool)
+        rim[5:-5, 5:-5] = False
+        return np.array([_mode(values) for values in pixels[rim].T], pixels.dtype)
+
+
+def whole(grid: Grid) -> Window:
+    return slice(0, grid.shape[0]), slice(0, grid.shape[1])
+
+
+def _mode(values: Array) -> float:
+    """The middle of the narrowest range that holds a third of the values."""
+    ordered = np.sort(values[np.isfinite(values)]).astype(float)
+    if (third := len(ordered) // 3) == 0:
+        return 0.0
+    return float(ordered[np.argmin(ordered[third:] - ordered[:-third]) + third // 2])
+
+
+class _Mixture(ImageSource):
+    def __init__(self, source: ImageSource, weights: Sequence[float]) -> None:
+        self._source, self._weights = source, np.array(weights, np.float32)
+        self.info = attrs.evolve(source.info, dtype=np.dtype(np.float32), channels=(Channel(),))
+
+    def read(self, level: int, window: Window) -> Array:
+        pixels = self._source.read(level, window)
+        first, *others = np.flatnonzero(self._weights)
+        total = np.multiply(pixels[..., first], self._weights[first], dtype=np.float32)
+        for channel in others:
+            total += pixels[..., channel] * self._weights[channel]
+        return np.asarray(total[..., None])
+
+
+class _Overview(ImageSource):
+    """The source's fine levels, then a pyramid in memory that starts at a few megapixels."""
+
+    def __init__(self, source: ImageSource) -> None:
+        levels = source.info.levels
+        budget = _OVERVIEW_VALUES / max(len(source.info.channels), 3)
+        reduction = math.sqrt(levels[0].size / budget)
+        # A stored level that is a little too coarse is far cheaper than the one before it.
+        self._level = max(i for i, at in enumerate(levels) if i == 0 or at.pixel <= 2 * reduction)
+        self._factor = max(math.ceil(reduction / levels[self._level].pixel), 1)
+        kept = [levels[self._level].reduced(self._factor)]
+        self._lazy = self._level + (self._factor > 1)
+        while max(kept[-1].shape) > 32:
+            kept.append(kept[-1].reduced(2))
+        self.info = attrs.evolve(source.info, levels=(*levels[: self._lazy], *kept))
+        self._source, self._lock = source, threading.Lock()
+        self._pyramid: list[Array] = []
+
+    def read(self, level: int, window: Window) -> Array:
+        if level < self._lazy:
+            return self._source.read(level, window)
+        with self._lock:
+            if not self._pyramid:
+                factor, first = (self._factor, self._factor), self.info.levels[self._lazy]
+                self._pyramid.append(read_reduced(self._source, self._level, factor, whole(first)))
+            while len(self._pyramid) <= level - self._lazy:
+                self._pyramid.append(block_mean(self._pyramid[-1], 2))
+        return self._pyramid[level - self._lazy][window]
+
+    def read_labels(self, window: Window) -> Array:
+        return self._source.read_labels(window)

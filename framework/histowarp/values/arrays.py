@@ -1,0 +1,29 @@
+"""Names for the kinds of array that pass between layers."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from histowarp.values.errors import InputError
+
+Array: TypeAlias = NDArray[Any]
+Points: TypeAlias = NDArray[np.float64]
+"""Shape (n, 2), each row (x, y)."""
+
+
+def as_points(values: ArrayLike) -> Points:
+    """Return `values` as a contiguous (n, 2) array of floats."""
+    points = np.require(values, np.float64, ["C", "W"])
+    if points.size == 0:
+        return np.empty((0, 2))
+    if points.ndim != 2 or points.shape[1] != 2:
+        raise InputError(f"points must have the shape (n, 2), not {points.shape}")
+    return points
+
+
+def frozen(array: Array) -> Array:
+    """Return a view that cannot be written to."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

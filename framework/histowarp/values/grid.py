@@ -1,0 +1,131 @@
+"""A raster's shape and its place in the world. An integer index is a pixel's centre."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Literal, TypeAlias
+
+import attrs
+import numpy as np
+
+from histowarp.values.arrays import Points
+from histowarp.values.errors import InputError
+from histowarp.values.transform import Affine
+
+Window: TypeAlias = tuple[slice, slice]
+"""Rows and columns, each with a start and a stop."""
+
+
+def _shape(values: Iterable[int]) -> tuple[int, int]:
+    rows, columns = values
+    return int(rows), int(columns)
+
+
+def _pair(values: Iterable[float]) -> tuple[float, float]:
+    x, y = values
+    return float(x), float(y)
+
+
+@attrs.frozen
+class Grid:
+    """`shape` is (rows, columns); `spacing` and `origin`, the first pixel's centre, are (x, y)."""
+
+    shape: tuple[int, int] = attrs.field(converter=_shape)
+    spacing: tuple[float, float] = attrs.field(default=(1.0, 1.0), converter=_pair)
+    origin: tuple[float, float] = attrs.field(default=(0.0, 0.0), converter=_pair)
+    unit: Literal["um", "px"] = "px"
+
+    def __attrs_post_init__(self) -> None:
+        finite = all(map(math.isfinite, (*self.spacing, *self.origin)))
+        if not finite or min(self.shape) < 1 or min(self.spacing) <= 0:
+            raise InputError(f"a grid needs pixels and a positive spacing, unlike {self}")
+
+    @property
+    def calibrated(self) -> bool:
+        return self.unit == "um"
+
+    @property
+    def pixel(self) -> float:
+        """The side of a square with one pixel's area."""
+        return math.sqrt(self.spacing[0] * self.spacing[1])
+
+    @property
+    def size(self) -> int:
+        return self.shape[0] * self.shape[1]
+
+    @property
+    def extent(self) -> tuple[float, float]:
+        """Width and height, from outer edge to outer edge."""
+        return self.shape[1] * self.spacing[0], self.shape[0] * self.spacing[1]
+
+    @property
+    def corners(self) -> Points:
+        """The outer corners, clockwise from the top left."""
+        right, bottom = self.shape[1] - 0.5, self.shape[0] - 0.5
+        return self.to_world([[-0.5, -0.5], [right, -0.5], [right, bottom], [-0.5, bottom]])
+
+    @property
+    def centre(self) -> Points:
+        return np.asarray(self.corners.mean(axis=0))
+
+    @property
+    def to_world(self) -> Affine:
+        return Affine([[self.spacing[0], 0, self.origin[0]], [0, self.spacing[1], self.origin[1]]])
+
+    @property
+    def to_pixels(self) -> Affine:
+        (width, height), (x, y) = self.spacing, self.origin
+        return Affine([[1 / width, 0, -x / width], [0, 1 / height, -y / height]])
+
+    def points(self) -> Points:
+        """Return every pixel's centre in the world, row by row."""
+        points = np.empty((*self.shape, 2))
+        points[..., 0] = self.origin[0] + self.spacing[0] * np.arange(self.shape[1])
+        points[..., 1] = self.origin[1] + self.spacing[1] * np.arange(self.shape[0])[:, None]
+        return points.reshape(-1, 2)
+
+    def around(self, points: Points, spacing: float, margin: float = 0.0) -> "Grid":
+        """Return a grid of square pixels, in this one's unit, over the points' bounding box."""
+        low, high = points.min(axis=0) - margin, points.max(axis=0) + margin
+        counts = np.maximum(np.ceil((high - low) / spacing - 1e-6), 1)
+        return Grid(counts[::-1], (spacing, spacing), low + spacing / 2, self.unit)
+
+    def with_spacing(self, spacing: tuple[float, float]) -> "Grid":
+        """Return a grid with the same top left corner that covers this one."""
+        counts = np.maximum(np.ceil(np.divide(self.extent, spacing) - 1e-6), 1)
+        return Grid(counts[::-1], spacing, self.corners[0] + np.divide(spacing, 2), self.unit)
+
+    def with_shape(self, shape: tuple[int, int]) -> "Grid":
+        """Return the same extent divided into other pixels."""
+        return self.with_spacing((self.extent[0] / shape[1], self.extent[1] / shape[0]))
+
+    def reduced(self, factor: float) -> "Grid":
+        return self.with_spacing((self.spacing[0] * factor, self.spacing[1] * factor))
+
+    def fitted(self, longest: int) -> "Grid":
+        """Return square pixels, no finer than these, at most `longest` of them along a side."""
+        spacing = max(max(self.extent) / longest, min(self.spacing))
+        return self.with_spacing((spacing, spacing))
+
+    def every(self, step: int) -> "Grid":
+        """Return the grid of `array[::step, ::step]`."""
+        shape = (-(-side // step) for side in self.shape)
+        return Grid(shape, np.multiply(self.spacing, step), self.origin, self.unit)
+
+    def crop(self, window: Window) -> "Grid":
+        rows, columns = window
+        shape = rows.stop - rows.start, columns.stop - columns.start
+        return Grid(shape, self.spacing, self.to_world([[columns.start, rows.start]])[0], self.unit)
+
+    def window(self, points: Points, margin: int = 0) -> Window:
+        """Return the pixels within `margin` of the points' bounding box: at least one."""
+        indices = np.rint(self.to_pixels(points))
+        last = np.array(self.shape[::-1]) - 1
+        left, top = np.clip(indices.min(axis=0) - margin, 0, last).astype(int).tolist()
+        right, bottom = np.clip(indices.max(axis=0) + margin, 0, last).astype(int).tolist()
+        return slice(top, bottom + 1), slice(left, right + 1)
+
+    def tiles(self, side: int) -> Iterator[Window]:
+        rows, columns = self.shape
+        for top in range(0, rows, side):
+            for left in range(0, columns, side):
+                yield slice(top, min(top + side, rows)), slice(left, min(left + side, columns))

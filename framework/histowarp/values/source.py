@@ -1,0 +1,105 @@
+"""Lazy images: levels, channels and a read of one region."""
+
+from abc import ABC, abstractmethod
+
+import attrs
+import numpy as np
+
+from histowarp.values.arrays import Array
+from histowarp.values.errors import InputError
+from histowarp.values.grid import Grid, Window
+
+MAX_SIDE = 2_000_000
+MAX_PIXELS = 200 * 10**9
+MAX_CHANNELS = 512
+
+
+@attrs.frozen
+class Channel:
+    name: str = ""
+    colour: tuple[int, int, int] | None = None
+
+
+RGB = (Channel("red", (255, 0, 0)), Channel("green", (0, 255, 0)), Channel("blue", (0, 0, 255)))
+
+
+@attrs.frozen(kw_only=True)
+class ImageInfo:
+    """What is known of an image before a pixel is read.
+
+    `levels` run from the full resolution down, each a grid in full-resolution pixels.
+    `pixel_size` is (x, y) in µm, and None unless the file holds a real calibration.
+    `viewer_origin` is the pixel (x, y) that QuPath shows at its top left corner.
+    """
+
+    levels: tuple[Grid, ...]
+    dtype: np.dtype[np.generic]
+    channels: tuple[Channel, ...]
+    lossy: bool = False
+    pixel_size: tuple[float, float] | None = None
+    pixel_size_source: str = ""
+    viewer_origin: tuple[float, float] = (0.0, 0.0)
+
+    def __attrs_post_init__(self) -> None:
+        rows, columns = self.shape
+        if max(self.shape) > MAX_SIDE or rows * columns > MAX_PIXELS:
+            raise InputError(
+                f"{columns} x {rows} pixels is past the limit of {MAX_SIDE:,} a side "
+                f"and {MAX_PIXELS // 10**9} gigapixels"
+            )
+        if len(self.channels) > MAX_CHANNELS:
+            raise InputError(f"{len(self.channels)} channels is past the limit of {MAX_CHANNELS}")
+        if self.dtype.kind not in "uif":
+            raise InputError(f"pixels of type {self.dtype} are not an image")
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.levels[0].shape
+
+    @property
+    def rgb(self) -> bool:
+        return self.channels == RGB
+
+    def channel_index(self, choice: str) -> int:
+        """Find a channel by its name, in any letter case, or by its number from 1."""
+        names = [channel.name.casefold() for channel in self.channels]
+        if names.count(choice.casefold()) == 1:
+            return names.index(choice.casefold())
+        if choice.isdecimal() and 1 <= int(choice) <= len(names):
+            return int(choice) - 1
+        listed = ", ".join(f"{n} {c.name}".strip() for n, c in enumerate(self.channels, 1))
+        raise InputError(f"no single channel is called {choice!r}; choose from: {listed}")
+
+
+class ImageSource(ABC):
+    """An image that is read a region at a time, from any thread."""
+
+    info: ImageInfo
+
+    @abstractmethod
+    def read(self, level: int, window: Window) -> Array:
+        """Return (rows, columns, channels) for a window that lies inside the level."""
+
+    def read_labels(self, window: Window) -> Array:
+        """Return full-resolution values as stored: for a palette image, its indices."""
+        return self.read(0, window)
+
+
+class ArraySource(ImageSource):
+    """An array of (rows, columns) or (rows, columns, channels). Three integer channels are RGB."""
+
+    def __init__(self, pixels: Array) -> None:
+        if pixels.ndim not in (2, 3) or pixels.size == 0:
+            raise InputError(
+                f"an image must be (rows, columns) or (rows, columns, channels), not {pixels.shape}"
+            )
+        self._pixels = np.atleast_3d(pixels.view(np.uint8) if pixels.dtype == bool else pixels)
+        count = self._pixels.shape[2]
+        self.info = ImageInfo(
+            levels=(Grid(pixels.shape[:2]),),
+            dtype=self._pixels.dtype,
+            channels=RGB if count == 3 and pixels.dtype.kind == "u" else (Channel(),) * count,
+        )
+
+    def read(self, level: int, window: Window) -> Array:
+        return self._pixels[window]

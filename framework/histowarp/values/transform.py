@@ -1,0 +1,117 @@
+"""Transforms map points of the fixed image to points of the moving image, in world units."""
+
+from abc import ABC, abstractmethod
+
+import attrs
+import numpy as np
+from numpy.typing import ArrayLike
+
+from histowarp.values.arrays import Array, Points, as_points, frozen
+from histowarp.values.errors import InputError
+
+
+class Transform(ABC):
+    """An immutable map of (n, 2) points."""
+
+    @abstractmethod
+    def __call__(self, points: ArrayLike) -> Points: ...
+
+    @abstractmethod
+    def inverse(self) -> "Transform": ...
+
+    @property
+    def parts(self) -> tuple["Transform", ...]:
+        """The links of a chain, in the order in which a point passes them."""
+        return (self,)
+
+    @property
+    def detail(self) -> float:
+        """The shortest distance between input points over which the map may bend."""
+        return np.inf
+
+    def then(self, following: "Transform") -> "Transform":
+        """Return the transform that applies this one first and `following` to its result."""
+        parts: list[Transform] = []
+        for part in (*self.parts, *following.parts):
+            if parts and isinstance(part, Affine) and isinstance(parts[-1], Affine):
+                parts[-1] = Affine(part.matrix @ parts[-1].matrix)
+            else:
+                parts.append(part)
+        return parts[0] if len(parts) == 1 else Chain(tuple(parts))
+
+
+def _as_matrix(values: ArrayLike) -> Array:
+    matrix = np.array(values, np.float64)
+    if matrix.shape not in ((2, 3), (3, 3)) or not np.isfinite(matrix).all():
+        raise InputError("an affine matrix must be 2 x 3 or 3 x 3 and hold no NaN or infinity")
+    return frozen(np.vstack([matrix[:2], [0, 0, 1]]))
+
+
+@attrs.frozen(eq=False)
+class Affine(Transform):
+    """`matrix @ (x, y, 1)`."""
+
+    matrix: Array = attrs.field(converter=_as_matrix)
+
+    @classmethod
+    def about(cls, linear: ArrayLike, source: ArrayLike, target: ArrayLike) -> "Affine":
+        """Return the map with this 2 x 2 `linear` part that takes `source` to `target`."""
+        square = np.asarray(linear, np.float64)
+        return cls(np.column_stack([square, np.asarray(target) - square @ np.asarray(source)]))
+
+    @property
+    def linear(self) -> Array:
+        return self.matrix[:2, :2]
+
+    @property
+    def scale(self) -> float:
+        """The square root of the factor by which areas grow."""
+        return float(np.sqrt(abs(np.linalg.det(self.linear))))
+
+    @property
+    def mirrored(self) -> bool:
+        return bool(np.linalg.det(self.linear) < 0)
+
+    def __call__(self, points: ArrayLike) -> Points:
+        # By column, because a matrix product would wake BLAS's own threads.
+        x, y = as_points(points).T
+        return np.column_stack([a * x + b * y + shift for a, b, shift in self.matrix[:2]])
+
+    def inverse(self) -> "Affine":
+        return Affine(np.linalg.inv(self.matrix))
+
+
+@attrs.frozen(eq=False)
+class Chain(Transform):
+    """Transforms applied one after another. Build one with `Transform.then`."""
+
+    links: tuple[Transform, ...]
+
+    @property
+    def parts(self) -> tuple[Transform, ...]:
+        return self.links
+
+    @property
+    def detail(self) -> float:
+        finest, scale = np.inf, 1.0
+        for link in self.links:
+            finest = min(finest, link.detail / scale)
+            scale *= link.scale if isinstance(link, Affine) else 1.0
+        return finest
+
+    def __call__(self, points: ArrayLike) -> Points:
+        mapped = as_points(points)
+        for link in self.links:
+            mapped = link(mapped)
+        return mapped
+
+    def inverse(self) -> "Chain":
+        return Chain(tuple(link.inverse() for link in reversed(self.links)))
+
+
+IDENTITY = Affine(np.eye(3))
+
+
+def rotation(angle: float) -> Array:
+    """Return the 2 x 2 matrix that turns the x axis by `angle` radians towards the y axis."""
+    return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])

@@ -1,0 +1,1 @@
+"""The built-in components and presets. They use only the public API."""

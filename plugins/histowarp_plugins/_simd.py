@@ -1,0 +1,139 @@
+"""Short vectors for kernels, as target-independent LLVM IR that every processor can lower.
+
+Numba widens integer arithmetic to 64 bits, which defeats its own vectoriser on narrow types.
+Arrays are flat and contiguous, and offsets count elements. Like all indexing in kernels, these
+loads are checked only under NUMBA_BOUNDSCHECK.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+LANES = 32
+"""A `Lanes` value holds this many uint16. Its sums and differences saturate."""
+
+_I8, _I16, _I32, _I64, _F32 = (*(ir.IntType(bits) for bits in (8, 16, 32, 64)), ir.FloatType())
+_VECTOR = ir.VectorType(_I16, LANES)
+
+
+class Lanes(types.Type):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__("Lanes")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _VECTOR)
+
+
+_LANES = Lanes()
+
+
+class _Code:
+    """The instructions of one intrinsic, whose arguments are addressed by position."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        self.context, self.ir, self.types, self.given = context, builder, signature.args, arguments
+
+    def integer(self, position: int, wanted: Any = types.int64) -> Any:
+        return self.context.cast(self.ir, self.given[position], self.types[position], wanted)
+
+    def pointer(self, position: int, offset: Any, vector: Any) -> Any:
+        array = self.context.make_array(self.types[position])(
+            self.context, self.ir, self.given[position]
+        )
+        if config.BOUNDSCHECK:
+            for index in (offset, self.ir.add(offset, _I64(vector.count - 1))):
+                cgutils.do_boundscheck(self.context, self.ir, index, array.nitems)
+        return self.ir.bitcast(self.ir.gep(array.data, [offset]), vector.as_pointer())
+
+    def load(self, position: int, vector: Any, offset: Any = None) -> Any:
+        start = self.integer(position + 1) if offset is None else offset
+        return self.ir.load(self.pointer(position, start, vector), align=1)
+
+    def store(self, position: int, value: Any, offset: Any = None) -> None:
+        start = self.integer(position + 1) if offset is None else offset
+        self.ir.store(value, self.pointer(position, start, value.type), align=1)
+
+    def call(self, name: str, result: Any, *values: Any) -> Any:
+        kind = ir.FunctionType(result, [value.type for value in values])
+        return self.ir.call(cgutils.get_or_insert_function(self.ir.module, kind, name), values)
+
+    def shuffle(self, first: Any, second: Any, order: list[int]) -> Any:
+        return self.ir.shuffle_vector(first, second, ir.VectorType(_I32, len(order))(order))
+
+    def spread(self, scalar: Any, count: int) -> Any:
+        one = self.ir.insert_element(ir.VectorType(scalar.type, 1)(ir.Undefined), scalar, _I32(0))
+        return self.shuffle(one, one, [0] * count)
+
+
+def _define(result: Any, emit: Callable[[_Code], Any]) -> Any:
+    """Make an intrinsic that takes any positional arguments, as `emit` expects them."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        unpacked = cgutils.unpack_tuple(builder, arguments[0])
+        value = emit(_Code(context, builder, result(*signature.args[0]), unpacked))
+        return context.get_dummy_value() if value is None else value
+
+    def typer(_: Any, *arguments: Any) -> Any:
+        return result(types.StarArgTuple.from_types(arguments)), generate
+
+    return intrinsic(typer)
+
+
+def _lanewise(name: str) -> Any:
+    return _define(_LANES, lambda code: code.call(f"llvm.{name}.v{LANES}i16", _VECTOR, *code.given))
+
+
+def _distance(count: int) -> Any:
+    def emit(code: _Code) -> Any:
+        narrow, wide = ir.VectorType(_I8, count), ir.VectorType(_I32, count)
+        first, second = (code.ir.zext(code.load(position, narrow), wide) for position in (0, 2))
+        gaps = code.call(f"llvm.abs.v{count}i32", wide, code.ir.sub(first, second), ir.IntType(1)(1))
+        return code.ir.zext(code.call(f"llvm.vector.reduce.add.v{count}i32", _I32, gaps), _I64)
+
+    return _define(types.int64, emit)
+
+
+def _transpose(code: _Code) -> None:
+    def row(position: int, index: int) -> Any:
+        jump = code.ir.mul(code.integer(position + 2), _I64(index))
+        return code.ir.add(code.integer(position + 1), jump)
+
+    rows = [code.load(3, ir.VectorType(_I16, 8), row(3, index)) for index in range(8)]
+    for _ in range(3):
+        rows = [
+            code.shuffle(rows[i], rows[i + 4], [half + j // 2 + 8 * (j % 2) for j in range(8)])
+            for i in range(4)
+            for half in (0, 4)
+        ]
+    for index, values in enumerate(rows):
+        code.store(0, values, row(0, index))
+
+
+def _scale_to_bytes(code: _Code) -> None:
+    floats = ir.VectorType(_F32, 8)
+    scaled = code.ir.fmul(code.load(2, floats), code.spread(code.integer(4, types.float32), 8))
+    whole = code.ir.fptosi(code.ir.fadd(scaled, floats([0.5] * 8)), ir.VectorType(_I32, 8))
+    code.store(0, code.ir.trunc(whole, ir.VectorType(_I8, 8)))
+
+
+load = _define(_LANES, lambda code: code.load(0, _VECTOR))
+"""load(array, offset)"""
+store = _define(types.void, lambda code: code.store(0, code.given[2]))
+"""store(array, offset, lanes)"""
+splat = _define(_LANES, lambda code: code.spread(code.integer(0, types.uint16), LANES))
+"""splat(value): the same in every lane."""
+multiply = _define(_LANES, lambda code: code.ir.mul(*code.given))
+add, subtract, minimum = _lanewise("uadd.sat"), _lanewise("usub.sat"), _lanewise("umin")
+distance_16, distance_32, distance_128 = _distance(16), _distance(32), _distance(128)
+"""distance_N(first, offset, second, offset): the L1 distance of N uint8 values."""
+transpose_8 = _define(types.void, _transpose)
+"""transpose_8(target, offset, stride, source, offset, stride): a block of 8 x 8 uint16."""
+scale_to_bytes = _define(types.void, _scale_to_bytes)
+"""scale_to_bytes(target, offset, source, offset, factor): 8 float32, scaled and rounded."""

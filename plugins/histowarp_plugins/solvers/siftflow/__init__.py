@@ -1,0 +1,64 @@
+"""SIFTFlow: Eq. 2 of Shojaii and Martel, solved as Liu, Yuen and Torralba do."""
+
+import numpy as np
+
+from histowarp.plugin import DenseSolver, FeatureExtractor, Flow, Image, component, option
+from histowarp_plugins.features.dense_sift import DenseSift
+
+
+@component("siftflow")
+class SiftFlow(DenseSolver):
+    """Matches descriptors by belief propagation, coarse to fine. Alone, its flow may fold."""
+
+    features: FeatureExtractor = option("dense-sift", "What is compared at each pixel.")
+    alpha: float = option(
+        2.0,
+        "The paper's α: the cost of a pixel's difference between neighbours. More is stiffer.",
+        minimum=0,
+        maximum=1000,
+        tune=(0.1, 10),
+    )
+    eta: float = option(
+        0.005,
+        "The paper's η: the cost of a pixel of displacement. More moves less.",
+        minimum=0,
+        maximum=1000,
+        tune=(0.0005, 0.1),
+    )
+    d: float = option(
+        40.0, "The paper's d: the most that a tear costs per pixel.", minimum=0, maximum=1000
+    )
+    levels: int = option(4, "Levels of the pyramid, each half the last.", minimum=1, maximum=8)
+    top_radius: int = option(10, "Search radius on the coarsest level.", minimum=1, maximum=24)
+    radius: int = option(
+        2, "Search radius on the finest level; each coarser one adds 1.", minimum=1, maximum=12
+    )
+    rounds: int = option(3, "Rounds of messages on each level.", minimum=1, maximum=100)
+    step: int = option(1, "Solve for every so many pixels; 2 is faster.", minimum=1, maximum=8)
+    subpixel: bool = option(False, "Refine whole-pixel vectors from the neighbouring costs.")
+
+    @property
+    def data_weight(self) -> float:
+        """Brings any extractor's distances to those of the paper's descriptor."""
+        return DenseSift().distance / self.features.distance
+
+    def solve(self, fixed: Image, moving: Image) -> Flow:
+        from histowarp_plugins.solvers.siftflow._pyramid import coarse_to_fine
+
+        return Flow(coarse_to_fine(self, fixed, moving), step=self.step)
+
+    def energy(self, fixed: Image, moving: Image, flow: Flow) -> float:
+        """Return Eq. 2 per node, leaving out of the data term what is not valid."""
+        vectors = np.rint(flow.vectors).astype(int)
+        rows, columns = np.indices(vectors.shape[:2]) * flow.step
+        to_rows = np.clip(rows + vectors[..., 1], 0, fixed.grid.shape[0] - 1)
+        to_columns = np.clip(columns + vectors[..., 0], 0, fixed.grid.shape[1] - 1)
+        first = self.features.describe(fixed)[rows, columns]
+        second = self.features.describe(moving)[to_rows, to_columns]
+        distances = (np.maximum(first, second) - np.minimum(first, second)).sum(axis=2)
+        counted = fixed.valid[rows, columns] & moving.valid[to_rows, to_columns]
+        total = distances[counted].sum() * self.data_weight / 255 + self.eta * abs(vectors).sum()
+        for axis in (0, 1):
+            jumps = self.alpha * np.abs(np.diff(vectors, axis=axis))
+            total += np.minimum(jumps, self.d).sum() / flow.step
+        return float(total / rows.size)

@@ -1,0 +1,114 @@
+"""The data term: descriptor distances over each node's search window.
+
+Costs are uint16, laid out [strip, row, v label, u label, lane]. A strip is `LANES` columns wide,
+so that one vector holds one label's cost for neighbouring nodes.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from histowarp import numerics
+from histowarp.plugin import Array
+from histowarp_plugins._simd import LANES, distance_16, distance_32, distance_128
+
+MAX_COST = 16_000
+
+
+class Level(NamedTuple):
+    """uint8 descriptors, of a length that 16 divides, and where they may be matched."""
+
+    descriptors: Array
+    valid: Array
+
+
+def match_costs(
+    fixed: Level, moving: Level, centres: Array, radius: int, step: int, weight: float
+) -> Array:
+    """`centres` is [u or v, row, column]. Nodes that pad the strips cost nothing."""
+    _, rows, columns = centres.shape
+    labels = 2 * radius + 1
+    shape = -(-columns // LANES), -(-rows // LANES) * LANES, labels, labels, LANES
+    costs = np.zeros(shape, np.uint16)
+    scale = round(weight * 65536)
+    numerics.parallel_ranges(
+        lambda start, stop: _fill(*fixed, *moving, centres, step, scale, start, stop, costs), rows, 16
+    )
+    return costs
+
+
+def subpixel_offsets(costs: Array, labels: Array) -> Array:
+    """Return (rows, columns, 2): where a V through each label's cost and its neighbours' dips."""
+    offsets = np.zeros((*labels.shape[1:], 2), np.float32)
+    _dips(costs, labels, offsets)
+    return offsets
+
+
+@numerics.kernel
+def _fill(
+    fixed: Array,
+    fixed_valid: Array,
+    moving: Array,
+    moving_valid: Array,
+    centres: Array,
+    step: int,
+    scale: int,
+    start: int,
+    stop: int,
+    costs: Array,
+) -> None:
+    rows, columns, length = fixed.shape
+    first, second, usable, flat = fixed.ravel(), moving.ravel(), moving_valid.ravel(), costs.ravel()
+    labels, index, unmatched = costs.shape[2], np.uint64, 65535
+    for y in range(start, stop):
+        for x in range(centres.shape[2]):
+            if not fixed_valid[y * step, x * step]:
+                continue
+            own = (y * step * columns + x * step) * length
+            left = x * step + centres[0, y, x] - labels // 2
+            top = y * step + centres[1, y, x] - labels // 2
+            base = ((x // LANES) * costs.shape[1] + y) * labels * labels * LANES + x % LANES
+            at, total, count = base, 0, 0
+            for row in range(top, top + labels):
+                for column in range(left, left + labels):
+                    cost, pixel = unmatched, row * columns + column
+                    if index(row) < index(rows) and index(column) < index(columns) and usable[index(pixel)]:
+                        other = pixel * length
+                        if length == 128:
+                            distance = distance_128(first, own, second, other)
+                        elif length == 32:
+                            distance = distance_32(first, own, second, other)
+                        else:
+                            distance = 0
+                            for i in range(0, length, 16):
+                                distance += distance_16(first, own + i, second, other + i)
+                        cost = min((distance * scale) >> 16, MAX_COST)
+                        total, count = total + cost, count + 1
+                    flat[index(at)] = cost
+                    at += LANES
+            if count < labels * labels:
+                # What cannot be compared costs the node's mean, so it neither draws nor repels.
+                for at in range(base, base + labels * labels * LANES, LANES):
+                    if flat[at] == unmatched:
+                        flat[at] = total // max(count, 1)
+
+
+@numerics.kernel
+def _dip(before: float, at: float, after: float) -> float:
+    slope = max(before, after) - at
+    return min(max((before - after) / (2 * slope), -0.5), 0.5) if slope > 0 and at > 0 else 0.0
+
+
+@numerics.kernel
+def _dips(costs: Array, labels: Array, offsets: Array) -> None:
+    last = costs.shape[2] - 1
+    for y in range(labels.shape[1]):
+        for x in range(labels.shape[2]):
+            u, v, strip, lane = labels[0, y, x], labels[1, y, x], x // LANES, x % LANES
+            at = float(costs[strip, y, v, u, lane])
+            if 0 < u < last:
+                before, after = costs[strip, y, v, u - 1, lane], costs[strip, y, v, u + 1, lane]
+                offsets[y, x, 0] = _dip(float(before), at, float(after))
+            if 0 < v < last:
+                before, after = costs[strip, y, v - 1, u, lane], costs[strip, y, v + 1, u, lane]
+                offsets[y, x, 1] = _dip(float(before), at, float(after))

@@ -1,0 +1,76 @@
+"""Coarse-to-fine search over pyramids of descriptors."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from histowarp import numerics
+from histowarp.plugin import Array, FeatureExtractor, Image
+from histowarp_plugins.solvers.siftflow._beliefs import Weights, best_labels
+from histowarp_plugins.solvers.siftflow._costs import Level, match_costs, subpixel_offsets
+
+if TYPE_CHECKING:
+    from histowarp_plugins.solvers.siftflow import SiftFlow
+
+_SMALLEST_SIDE = 12
+
+
+def coarse_to_fine(options: "SiftFlow", fixed: Image, moving: Image) -> Array:
+    """Return the flow at every `step`-th pixel, as (rows, columns, 2)."""
+    depth = int(np.clip(np.log2(max(fixed.grid.shape) / _SMALLEST_SIDE) + 1, 1, options.levels))
+    pyramids = numerics.parallel_map(
+        lambda image: image.derive(_pyramid, options.features, depth), (fixed, moving)
+    )
+    step = options.step
+    # Costs are 16-bit, so a large d takes a coarser unit. Sums saturate in any case.
+    unit = min(255.0, 12_000 * step / max(options.d, 1e-9))
+    vectors = np.zeros((2, 1, 1), np.int32)
+    for level in reversed(range(depth)):
+        first, second = pyramids[0][level], pyramids[1][level]
+        radius = options.top_radius if level == depth - 1 else options.radius + level
+        centres = _doubled(vectors, first.valid[::step, ::step].shape)
+        costs = match_costs(first, second, centres, radius, step, options.data_weight * unit / 255)
+        # A node stands for step² pixels, but its edge for only `step` of theirs.
+        weights = Weights(
+            alpha=round(min(options.alpha, options.d) * unit / step),
+            limit=round(options.d * unit / step),
+            eta=options.eta * 2**level * unit,
+        )
+        labels = best_labels(costs, centres, weights, options.rounds)
+        vectors = centres + labels - radius
+    flow = np.moveaxis(vectors, 0, -1).astype(np.float32, order="C")
+    return flow + subpixel_offsets(costs, labels) if options.subpixel else flow
+
+
+def _doubled(vectors: Array, shape: tuple[int, ...]) -> Array:
+    rows = np.minimum(np.arange(shape[0]) // 2, vectors.shape[1] - 1)
+    columns = np.minimum(np.arange(shape[1]) // 2, vectors.shape[2] - 1)
+    return np.asarray((2 * vectors).take(columns, axis=2).take(rows, axis=1))
+
+
+def _pyramid(image: Image, features: FeatureExtractor, depth: int) -> list[Level]:
+    descriptors = features.describe(image)
+    if spare := -descriptors.shape[2] % 16:
+        descriptors = np.pad(descriptors, ((0, 0), (0, 0), (0, spare)))
+    levels = [Level(descriptors, numerics.erode(image.valid, features.reach // 2))]
+    while len(levels) < depth:
+        valid = np.ascontiguousarray(levels[-1].valid[::2, ::2])
+        halved = np.empty((*valid.shape, descriptors.shape[2]), np.uint8)
+        _halve(levels[-1].descriptors, halved)
+        levels.append(Level(halved, valid))
+    return levels
+
+
+@numerics.kernel
+def _halve(descriptors: Array, halved: Array) -> None:
+    rows, columns, length = descriptors.shape
+    sums = np.empty(columns * length, np.uint16)
+    for y in range(len(halved)):
+        upper, lower = descriptors[2 * y].ravel(), descriptors[min(2 * y + 1, rows - 1)].ravel()
+        for i in range(len(sums)):
+            sums[i] = upper[i] + lower[i]
+        line, index = halved[y].ravel(), np.uint64
+        for x in range(halved.shape[1]):
+            left, right = index(2 * x * length), index(min(2 * x + 1, columns - 1) * length)
+            for i in range(index(length)):
+                line[index(x * length) + i] = np.uint16(sums[left + i] + sums[right + i] + 2) >> 2
