@@ -1,1 +1,15 @@
 from . import numerics as numerics
+from .composition.composer import create as create
+from .composition.pipeline import Pipeline as Pipeline
+from .composition.pipeline import compose as compose
+from .composition.registry import Registry as Registry
+from .values.errors import HistowarpError as HistowarpError
+from .values.errors import InputError as InputError
+from .values.errors import PluginError as PluginError
+from .values.errors import SpecError as SpecError
+from .values.verdict import Verdict as Verdict
+from .workflows.images import open_image as open_image
+from .workflows.registration import register as register
+from .workflows.result import FoldWarning as FoldWarning
+from .workflows.result import Result as Result
+from .workflows.result import load as load

@@ -1,0 +1,1 @@
+"""Users' files other than images: tables, points, annotations and safe output."""

@@ -1,0 +1,1 @@
+"""What users do with histowarp. Components are looked up by name."""

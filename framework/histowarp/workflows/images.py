@@ -1,0 +1,94 @@
+"""Opens images through the reader plugins."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from histowarp.composition.composer import create
+from histowarp.composition.registry import Registry
+from histowarp.interfaces.formats import Reader, Selection
+from histowarp.values.arrays import Array
+from histowarp.values.errors import HistowarpError, InputError, PluginError
+from histowarp.values.grid import Window
+from histowarp.values.source import ArraySource, ImageSource
+
+FilePath: TypeAlias = str | PathLike[str]
+ImageLike: TypeAlias = FilePath | Array | ImageSource
+
+# tifffile logs what it dislikes in a file; what matters of that comes back as an error.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
+
+
+class UnreadableError(InputError):
+    """An image file is at fault, and the message names it."""
+
+
+def open_image(
+    image: ImageLike,
+    *,
+    scene: int | None = None,
+    plane: int | None = None,
+    registry: Registry | None = None,
+) -> ImageSource:
+    """Open a file lazily, by its content. Scenes and planes count from 1."""
+    if isinstance(image, ImageSource):
+        return image
+    if not isinstance(image, str | PathLike):
+        return ArraySource(np.asarray(image))
+    path, registry = Path(image), registry or Registry.installed()
+    with _naming(path):
+        if path.is_dir():
+            head = b""
+        else:
+            with path.open("rb") as file:
+                head = file.read(512)
+            if not head:
+                raise InputError("it is empty")
+        classes = sorted(registry.all_of(Reader), key=lambda cls: -cls.priority)
+        readers = (create(Reader, cls(), registry) for cls in classes)
+        reader = next((reader for reader in readers if reader.accepts(path, head)), None)
+        if reader is None:
+            names = ", ".join(sorted(cls.name for cls in classes))
+            raise InputError(f"it is not an image that any reader knows ({names})")
+        return _NamedSource(reader.open(path, Selection(scene, plane)), path, reader.name)
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """Decoders fail on a damaged file in more ways than can be listed."""
+    try:
+        yield
+    except (PluginError, MemoryError):
+        raise
+    except Exception as error:
+        known = isinstance(error, HistowarpError) or getattr(error, "strerror", None)
+        cause = getattr(error, "strerror", None) or error
+        cause = cause if known else f"it is damaged or truncated ({cause})"
+        raise UnreadableError(f"cannot read {path}: {cause}") from error
+
+
+class _NamedSource(ImageSource):
+    """Names the file in errors of later reads, and holds its reader to the contract."""
+
+    def __init__(self, source: ImageSource, path: Path, reader: str) -> None:
+        self._source, self._path, self._reader, self.info = source, path, reader, source.info
+
+    def read(self, level: int, window: Window) -> Array:
+        with _naming(self._path):
+            pixels = self._source.read(level, window)
+        shape = *(side.stop - side.start for side in window), len(self.info.channels)
+        if pixels.shape != shape or pixels.dtype != self.info.dtype:
+            raise PluginError(
+                f"reader {self._reader!r} returned {pixels.dtype} {pixels.shape} from "
+                f"{self._path}, not {self.info.dtype} {shape}"
+            )
+        return pixels
+
+    def read_labels(self, window: Window) -> Array:
+        with _naming(self._path):
+            return self._source.read_labels(window)

@@ -1,0 +1,76 @@
+"""Registers one pair."""
+
+from collections.abc import Mapping
+from functools import cache
+from importlib import metadata
+from typing import Any
+
+import attrs
+
+from histowarp.composition.execution import assess, run_stages
+from histowarp.composition.pipeline import Pipeline, PipelineSource, compose
+from histowarp.composition.registry import Registry
+from histowarp.composition.run import Input, Run, Step
+from histowarp.interfaces.state import Side, State
+from histowarp.workflows.images import ImageLike
+from histowarp.workflows.pair import OpenPair, Pair, open_pair
+from histowarp.workflows.result import Result
+
+
+def register(
+    fixed: ImageLike,
+    moving: ImageLike,
+    *,
+    pipeline: PipelineSource = "default",
+    overrides: Mapping[str, Any] | None = None,
+    registry: Registry | None = None,
+    **options: Any,
+) -> Result:
+    """Register `moving` to `fixed`, each a path or an array.
+
+    `pipeline`, `overrides` and `registry` are as for `compose`. The other options are those of the
+    command line: `point_units`, and with `fixed_` or `moving_` before them `pixel_size`,
+    `landmarks`, `guides`, `mask`, `exclude`, `channel`, `scene` and `plane`.
+    """
+    return register_pair(Pair.of(fixed, moving, options), compose(pipeline, overrides, registry))
+
+
+def register_pair(pair: Pair, pipeline: Pipeline) -> Result:
+    opened = open_pair(pair, pipeline.registry)
+    return conclude(opened, pipeline, *run_stages(pipeline, opened.state, opened.landmarks))
+
+
+def conclude(opened: OpenPair, pipeline: Pipeline, state: State, steps: list[Step]) -> Result:
+    judgement, figures = assess(pipeline, state, opened.landmarks)
+    run = Run(
+        fixed=_with_tissue(opened.fixed.record, state.fixed),
+        moving=_with_tissue(opened.moving.record, state.moving),
+        steps=tuple(steps),
+        grid=state.grid,
+        verdict=judgement.verdict,
+        reasons=tuple(judgement.reasons),
+        metrics=figures,
+        evidence={**state.evidence, **judgement.figures},
+        spec=pipeline.spec,
+        versions=versions_of(pipeline),
+        landmarks=opened.landmarks,
+        confidence=state.confidence,
+    )
+    return Result.of(run, pipeline.registry, (opened.fixed, opened.moving))
+
+
+def versions_of(pipeline: Pipeline) -> dict[str, str]:
+    entries = (pipeline.registry.entry_of(type(part)) for part in pipeline.components.values())
+    return _library_versions() | {entry.distribution: entry.version for entry in entries}
+
+
+@cache
+def _library_versions() -> dict[str, str]:
+    return {name: metadata.version(name) for name in ("histowarp", "numpy", "scipy", "numba")}
+
+
+def _with_tissue(record: Input, side: Side) -> Input:
+    if side.tissue is None:
+        return record
+    points = side.tissue_points()
+    return attrs.evolve(record, tissue=(*points.min(axis=0).tolist(), *points.max(axis=0).tolist()))

@@ -1,0 +1,122 @@
+"""A registration's result, as users hold it."""
+
+import warnings
+from collections.abc import Collection
+from pathlib import Path
+
+import attrs
+import numpy as np
+from numpy.typing import ArrayLike
+
+from histowarp import numerics
+from histowarp.composition.registry import Registry
+from histowarp.composition.run import Input, Run
+from histowarp.composition.storage import RECORD, read_run, write_run
+from histowarp.files.identity import content_digest
+from histowarp.files.output import new_folder
+from histowarp.files.points import Frame
+from histowarp.values.arrays import Points, as_points
+from histowarp.values.errors import InputError
+from histowarp.values.source import ImageSource
+from histowarp.values.transform import Transform
+from histowarp.workflows.images import FilePath, open_image
+from histowarp.workflows.pair import OpenImage
+
+RUN_FILES = RECORD, "preview.jpg", "report.html"
+_RETURN_TOLERANCE = 0.1
+
+
+class FoldWarning(UserWarning):
+    """Points lie where the transform folds, so that they have no single place in the other image."""
+
+
+@attrs.frozen(kw_only=True, eq=False, repr=False)
+class Result(Run):
+    """A transform with its `verdict`, `reasons`, `metrics` and `steps`."""
+
+    registry: Registry
+    _opened: tuple[OpenImage | None, OpenImage | None] = (None, None)
+
+    @classmethod
+    def of(
+        cls,
+        run: Run,
+        registry: Registry,
+        opened: tuple[OpenImage | None, OpenImage | None] = (None, None),
+    ) -> "Result":
+        values = {field.name: getattr(run, field.name) for field in attrs.fields(Run)}
+        return cls(**values, registry=registry, opened=opened)
+
+    def to_moving(self, points: ArrayLike) -> Points:
+        """Carry (n, 2) points from the fixed image to the moving one, in full-resolution pixels."""
+        return self.pixel_transform(points)
+
+    def to_fixed(self, points: ArrayLike) -> Points:
+        """Carry (n, 2) points from the moving image to the fixed one, in full-resolution pixels."""
+        given, forward = as_points(points), self.pixel_transform
+        carried = forward.inverse()(given)
+        if lost := int((np.hypot(*(forward(carried) - given).T) > _RETURN_TOLERANCE).sum()):
+            message = f"{lost} of {len(given)} points lie in a fold, and are placed only roughly"
+            warnings.warn(message, FoldWarning, stacklevel=2)
+        return carried
+
+    @property
+    def pixel_transform(self) -> Transform:
+        """From fixed to moving full-resolution pixels."""
+        return self.fixed.grid.to_world.then(self.transform).then(self.moving.grid.to_pixels)
+
+    @property
+    def input_files(self) -> list[Path]:
+        return [side.path for side in (self.fixed, self.moving) if side.path]
+
+    def source(self, frame: Frame) -> ImageSource:
+        """Open one of the two images, provided that it is still the one that was registered."""
+        if opened := self._opened[frame == "moving"]:
+            return opened.source
+        record: Input = getattr(self, frame)
+        if record.path is None:
+            raise InputError(f"the run names no file for its {frame} image: give the image itself")
+        source = open_image(record.path, scene=record.scene, plane=record.plane, registry=self.registry)
+        if content_digest(record.path) != record.digest:
+            raise InputError(f"{record.path} has changed since it was registered")
+        return source
+
+    def view(self, frame: Frame) -> "numerics.Scan | None":
+        """Return an image for pictures, or None for a side that was an array or a bare grid."""
+        if opened := self._opened[frame == "moving"]:
+            return opened.side.scan
+        record: Input = getattr(self, frame)
+        return record.path and numerics.Scan(self.source(frame), record.grid).with_overview()
+
+    def save(self, folder: FilePath, *, overwrite: bool = False, report: bool = True) -> None:
+        """Store the run, whole or not at all."""
+        self.store(Path(folder), overwrite=overwrite, report=report, inputs=self.input_files)
+
+    def store(self, folder: Path, *, overwrite: bool, report: bool, inputs: Collection[Path]) -> None:
+        from histowarp.workflows.reports.pictures import Pictures
+
+        with new_folder(folder, RUN_FILES, overwrite=overwrite, inputs=inputs) as scratch:
+            write_run(self, scratch, folder)
+            try:
+                pictures = Pictures(self, self.view("fixed"), self.view("moving"))
+            except InputError:  # The images are gone; the transform is still worth keeping.
+                pictures = Pictures(self, None, None)
+            pictures.preview().save(scratch / "preview.jpg", quality=85)
+            if report:
+                from histowarp.workflows.reports.run_page import run_page
+
+                (scratch / "report.html").write_text(run_page(self, pictures), "utf-8")
+
+    def _repr_html_(self) -> str:
+        from histowarp.workflows.reports.pictures import Pictures
+        from histowarp.workflows.reports.run_page import notebook_view
+
+        return notebook_view(self, Pictures(self, self.view("fixed"), self.view("moving")))
+
+    def __repr__(self) -> str:
+        return f"<Result {self.verdict}: {'; '.join(self.reasons)}>"
+
+
+def load(folder: FilePath, *, registry: Registry | None = None) -> Result:
+    """Open a stored run. It needs neither the images nor the plugins that made it."""
+    return Result.of(read_run(Path(folder)), registry or Registry.installed())

@@ -1,0 +1,59 @@
+"""Sizes and places that several components derive from a state."""
+
+import numpy as np
+
+from histowarp import numerics
+from histowarp.plugin import Affine, InputError, Points, State
+
+
+def linear_part(state: State) -> Affine:
+    """Return the affine that is nearest to the transform, over the working grid."""
+    points = state.grid.with_shape((8, 8)).points()
+    return numerics.fit_affine(points, state.transform(points))
+
+
+def coarser_pixel(state: State) -> float:
+    """Return the pixel size of the coarser image, in the fixed world."""
+    own, other = min(state.fixed.grid.spacing), state.moving.grid.pixel / linear_part(state).scale
+    return other if other > 1.15 * own else own
+
+
+def in_fixed_units(state: State, micrometres: float) -> float:
+    if state.fixed.grid.calibrated:
+        return micrometres
+    if state.moving.grid.calibrated:
+        return micrometres / linear_part(state).scale
+    raise InputError(
+        "a working pixel size in µm needs an image's pixel size: give --fixed-pixel-size"
+    )
+
+
+def box_area(points: Points) -> float:
+    return float(np.prod(np.ptp(points, axis=0)))
+
+
+def shared_tissue(state: State) -> Points:
+    """Return fixed points whose box holds the tissue that both images may show."""
+    corners = state.fixed.grid.corners
+    moved = linear_part(state).inverse()(state.moving.tissue_points())
+    moved = moved[((moved >= corners[0]) & (moved <= corners[2])).all(axis=1)]
+    own = state.fixed.tissue_points()
+    if len(moved) < 3:
+        return own
+    # One mask may miss faint tissue, so take both, unless one is mostly something else.
+    both, smaller = np.vstack([own, moved]), min(own, moved, key=box_area)
+    if box_area(both) <= 2.5 * box_area(smaller):
+        return both
+    centre = (smaller.min(axis=0) + smaller.max(axis=0)) / 2
+    return np.asarray(centre + (smaller - centre) * 1.15)
+
+
+def same_units(state: State) -> bool:
+    return state.fixed.grid.calibrated and state.moving.grid.calibrated
+
+
+def shape_keeping(transform: Affine, centre: Points, rigid: bool = False) -> Affine:
+    """Return the nearest map that only turns, mirrors, shifts and, unless `rigid`, scales."""
+    left, _, right = np.linalg.svd(transform.linear)
+    linear = (1.0 if rigid else transform.scale) * left @ right
+    return Affine.about(linear, centre, transform([centre])[0])

@@ -1,0 +1,23 @@
+"""Whether points come back."""
+
+import numpy as np
+
+from histowarp.plugin import Landmarks, Metric, State, component
+
+
+@component("consistency")
+class Consistency(Metric):
+    """How far points miss their start, in fixed pixels, when carried there and back.
+
+    `lost` is the share that misses by over 0.1 px, which happens only where a field folds.
+    """
+
+    def measure(self, state: State, landmarks: Landmarks | None) -> dict[str, float]:
+        points = state.grid.with_shape((61, 61)).points()
+        returned = state.transform.inverse()(state.transform(points))
+        misses = np.hypot(*((returned - points) / state.fixed.grid.spacing).T)
+        return {
+            "mean_px": float(misses.mean()),
+            "max_px": float(misses.max()),
+            "lost": float((misses > 0.1).mean()),
+        }

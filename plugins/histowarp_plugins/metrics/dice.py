@@ -1,0 +1,15 @@
+"""Overlap of the tissue."""
+
+from histowarp.plugin import Landmarks, Metric, State, component
+
+
+@component("dice")
+class Dice(Metric):
+    """The Dice overlap of the two tissue masks, the user's or the automatic ones, from 0 to 1."""
+
+    def measure(self, state: State, landmarks: Landmarks | None) -> dict[str, float]:
+        if state.fixed.tissue is None or state.moving.tissue is None:
+            return {}
+        grid = state.fixed.grid.fitted(256)
+        fixed, moving = state.fixed.tissue_on(grid), state.moving.tissue_on(grid, state.transform)
+        return {"overlap": float(2 * (fixed & moving).sum() / max(fixed.sum() + moving.sum(), 1))}

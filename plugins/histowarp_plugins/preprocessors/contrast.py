@@ -1,0 +1,38 @@
+"""Turns any image into grey values that span the tissue's own range."""
+
+import attrs
+import numpy as np
+
+from histowarp import numerics
+from histowarp.plugin import Appearance, Preprocessor, Side, State, component, option
+
+
+@component("contrast")
+class Contrast(Preprocessor):
+    """Stretches faint stains and 16-bit data, and weighs fluorescence channels alike."""
+
+    clip: float = option(
+        0.05, "Percentage of pixels that may saturate at each end.", minimum=0, maximum=25
+    )
+
+    def apply(self, state: State) -> State:
+        fixed, moving = numerics.parallel_map(self._stretched, (state.fixed, state.moving))
+        return attrs.evolve(state, fixed=fixed, moving=moving)
+
+    def _stretched(self, side: Side) -> Side:
+        look, grid, info = side.appearance, side.grid.fitted(256), side.scan.source.info
+        if len(info.channels) > 1 and not info.rgb:
+            samples = side.scan.on(grid).reshape(grid.size, -1)
+            low, high = np.nanpercentile(samples, [1, 99.5], axis=0)
+            weights = np.divide(1, high - low, out=np.zeros(len(low)), where=high > low)
+            look = Appearance.of(side.scan.mixed(weights.tolist())) if weights.any() else look
+        values = look.grey.on(grid, fill=np.nan)[..., 0][side.image(grid).valid]
+        if values.size == 0:
+            return side
+        black, white = np.percentile(values, [self.clip, 100 - self.clip]).tolist()
+        if white - black < 1e-4 * abs(look.white - look.black):  # A speck on an empty slide.
+            return attrs.evolve(side, appearance=look)
+        # The overview is smoother than the working image, which must not saturate.
+        room = (white - black) / 5
+        stretched = attrs.evolve(look, black=black - room, white=white + room)
+        return attrs.evolve(side, appearance=stretched)

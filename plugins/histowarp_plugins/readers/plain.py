@@ -1,0 +1,110 @@
+"""PNG and JPEG, through Pillow."""
+
+import threading
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from histowarp.plugin import (
+    RGB,
+    Array,
+    Channel,
+    Grid,
+    ImageInfo,
+    ImageSource,
+    InputError,
+    Reader,
+    Selection,
+    Window,
+    component,
+)
+from histowarp_plugins.readers._common import MAX_DECODED_BYTES, oriented, over_white
+
+if TYPE_CHECKING:
+    from PIL.ImageFile import ImageFile
+
+_PNG, _JPEG = b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff"
+_ORIENTATION = 274
+
+
+@component("plain")
+class PlainReader(Reader):
+    """PNG and JPEG. A large JPEG is decoded at reduced size where that is enough."""
+
+    def accepts(self, path: Path, head: bytes) -> bool:
+        return head.startswith((_PNG, _JPEG))
+
+    def open(self, path: Path, selection: Selection) -> ImageSource:
+        selection.index("scene", 1)
+        selection.index("plane", 1)
+        source = _PlainSource(path)
+        return oriented(source, source.orientation)
+
+
+class _PlainSource(ImageSource):
+    def __init__(self, path: Path) -> None:
+        from PIL import Image
+
+        self._path, self._lock = path, threading.Lock()
+        self._decoded: dict[int | None, Array] = {}
+        with path.open("rb") as file:
+            head = file.read(26)
+        self._png = head.startswith(_PNG)
+        with self._header() as image:
+            full = Grid((image.height, image.width))
+            # The base class's method reads the header only; the PNG class's decodes the image.
+            self.orientation = int(Image.Image.getexif(image).get(_ORIENTATION, 1))
+            self._palette = image.mode == "P"
+        self._deep = self._png and head[24] == 16
+        grey = head[25] in (0, 4) if self._png else image.mode == "L"
+        if full.size * (1 if grey else 4) * (1 + self._deep) > MAX_DECODED_BYTES:
+            raise InputError(
+                f"{image.width} x {image.height} pixels is past the limit for PNG and JPEG, which "
+                f"decode whole ({MAX_DECODED_BYTES >> 30} GB): convert it to a tiled TIFF"
+            )
+        self.info = ImageInfo(
+            levels=tuple(map(full.reduced, (1,) if self._png else (1, 2, 4, 8))),
+            dtype=np.dtype(np.uint16 if self._deep else np.uint8),
+            channels=(Channel(),) if grey else RGB,
+            lossy=not self._png,
+        )
+
+    def read(self, level: int, window: Window) -> Array:
+        return self._cached(level)[window]
+
+    def read_labels(self, window: Window) -> Array:
+        return self._cached(None if self._palette else 0)[window]
+
+    def _header(self) -> "ImageFile":
+        # Not Image.open, whose size limit is global and far below a slide's size.
+        from PIL import JpegImagePlugin, PngImagePlugin
+
+        kind = PngImagePlugin.PngImageFile if self._png else JpegImagePlugin.JpegImageFile
+        return kind(self._path)
+
+    def _cached(self, level: int | None) -> Array:
+        with self._lock:
+            if level not in self._decoded:
+                pixels = np.atleast_3d(self._decode(level))
+                self._decoded[level] = over_white(pixels) if pixels.shape[2] in (2, 4) else pixels
+            return self._decoded[level]
+
+    def _decode(self, level: int | None) -> Array:
+        """Level None stands for a palette's indices."""
+        if self._deep:  # Pillow would cut 16-bit colour to 8 bits.
+            import imagecodecs
+
+            return np.asarray(imagecodecs.png_decode(self._path.read_bytes()))
+        with self._header() as image:
+            if level is None:
+                return np.array(image)
+            if level:
+                image.draft(None, (max(image.width >> level, 1), max(image.height >> level, 1)))
+            mode = ("RGB" if self.info.rgb else "L") + "A" * image.has_transparency_data
+            pixels = np.array(image if image.mode == mode else image.convert(mode))
+        rows, columns = self.info.levels[level].shape
+        if pixels.shape[:2] != (rows, columns):  # Pillow does not reduce a side below one pixel.
+            step = -(-max(pixels.shape[:2]) // max(rows, columns))
+            return pixels[::step, ::step]
+        return pixels

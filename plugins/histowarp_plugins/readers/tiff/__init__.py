@@ -1,0 +1,19 @@
+"""The TIFF family, through tifffile."""
+
+from pathlib import Path
+
+from histowarp.plugin import ImageSource, Reader, Selection, component
+from histowarp_plugins.readers._common import is_tiff
+
+
+@component("tiff")
+class TiffReader(Reader):
+    """SVS, NDPI, OME-TIFF, QPTIFF, ImageJ and plain TIFF, a tile or strip at a time."""
+
+    def accepts(self, path: Path, head: bytes) -> bool:
+        return is_tiff(head)
+
+    def open(self, path: Path, selection: Selection) -> ImageSource:
+        from histowarp_plugins.readers.tiff._source import open_tiff
+
+        return open_tiff(path, selection)

@@ -1,0 +1,28 @@
+"""A robust fit to matched patches."""
+
+from functools import partial
+
+from histowarp import numerics
+from histowarp.plugin import Solver, State, TransformModel, component, option
+
+
+@component("patch-fit")
+class PatchFit(Solver):
+    """Matches patches by their edges' directions, and fits a transform that ignores the outliers."""
+
+    transform: TransformModel = option("affine", "The family that is fitted.")
+    size: int = option(224, "Pixels along the longer side, at the end.", minimum=32, maximum=2048)
+    levels: int = option(2, "Sizes to go through, each twice the last.", minimum=1, maximum=5)
+    radius: int = option(6, "How far a patch is looked for, in pixels.", minimum=1, maximum=24)
+
+    def apply(self, state: State) -> State:
+        from histowarp_plugins._patches import match_patches
+
+        for level in reversed(range(self.levels)):
+            grid = state.grid.fitted(max(self.size >> level, 32))
+            source, target, weights = match_patches(*state.images(grid), self.radius).pairs()
+            if len(source) >= 6:
+                fit = partial(self.transform.fit, domain=grid)
+                correction = numerics.fit_robustly(fit, source, target, weights, 2 * grid.pixel)
+                state = state.refined(correction)
+        return state

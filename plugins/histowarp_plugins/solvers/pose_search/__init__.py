@@ -1,0 +1,40 @@
+"""Finds the section's rotation, mirroring, shift and scale."""
+
+import attrs
+
+from histowarp.plugin import Solver, State, component, option
+from histowarp_plugins._geometry import same_units, shape_keeping
+
+
+@component("pose-search")
+class PoseSearch(Solver):
+    """Tries every pose at a coarse scale, then checks the best few at finer ones.
+
+    It does nothing once guide points have given the pose.
+    """
+
+    mirror: bool = option(True, "Allow the section to be mirrored.")
+    mirror_lead: float = option(
+        1.08, "How many times better a mirrored pose must match to be chosen.", minimum=1
+    )
+    scale_range: float = option(
+        1.28,
+        "The most that the tissue may have grown or shrunk, as a factor, if pixel sizes are known.",
+        minimum=1,
+        maximum=4,
+    )
+    candidates: int = option(4, "Poses checked in each round.", minimum=1, maximum=64)
+    convincing: float = option(
+        0.16, "A match below this starts a wider, slower search; 1 always does.", minimum=0, maximum=1
+    )
+
+    def apply(self, state: State) -> State:
+        if state.evidence.get("guide_points"):
+            return state
+        from histowarp_plugins.solvers.pose_search._choice import find_pose
+
+        pose, lead = find_pose(self, state.fixed, state.moving)
+        rigid = self.scale_range == 1 and same_units(state)
+        transform = shape_keeping(pose.to_moving, pose.anchors.mean(axis=0), rigid)
+        found = attrs.evolve(state, transform=transform)
+        return found.noting(pose_match=pose.score, pose_lead=lead, mirrored=pose.transform.mirrored)

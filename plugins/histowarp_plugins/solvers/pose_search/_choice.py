@@ -1,0 +1,134 @@
+"""Proposes poses, widening the search until one convinces, and chooses among them."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import attrs
+import numpy as np
+
+from histowarp import numerics
+from histowarp.plugin import Affine, Image, Points, Side
+from histowarp_plugins._patches import match_patches
+from histowarp_plugins.solvers.pose_search._sweep import Guess, Template
+
+if TYPE_CHECKING:
+    from histowarp_plugins.solvers.pose_search import PoseSearch
+
+_SCALE_STEP = 1.13
+_CHECK_SIZES = 112, 224
+_RADIUS = 5
+
+
+@attrs.frozen(eq=False)
+class Pose:
+    """An affine from a template's world to its scene's, which is the moving image's if `forward`."""
+
+    template: Template
+    forward: bool
+    transform: Affine
+    score: float
+
+    @property
+    def to_moving(self) -> Affine:
+        return self.transform if self.forward else self.transform.inverse()
+
+    @property
+    def anchors(self) -> Points:
+        """Points across the tissue, in the fixed world."""
+        points = self.template.points[:: len(self.template.points) // 50 + 1]
+        return points if self.forward else self.transform(points)
+
+    def differs_from(self, other: "Pose") -> bool:
+        ours, theirs = self.to_moving(self.anchors), other.to_moving(self.anchors)
+        return bool(np.hypot(*(ours - theirs).T).mean() > 0.3 * _spread(ours))
+
+
+def find_pose(options: "PoseSearch", fixed: Side, moving: Side) -> tuple[Pose, float]:
+    """Return the best pose, and how many times better it matches than any other."""
+    checker, checked = _Checker(fixed, moving), []
+    for proposed in _proposals(options, fixed, moving):
+        checked += checker.check(_distinct(proposed, options.candidates), _CHECK_SIZES[0])
+        if checked and max(pose.score for pose in checked) >= options.convincing:
+            break
+    ranked = _distinct(checked, 3)
+    close = [pose for pose in ranked if pose.score > 0.6 * ranked[0].score]
+    if len(close) > 1:
+        ranked = checker.check(close, _CHECK_SIZES[1])
+    best = max(ranked, key=lambda p: p.score / (options.mirror_lead if p.transform.mirrored else 1))
+    rival = max((pose.score for pose in ranked if pose.differs_from(best)), default=0.0)
+    return best, min(best.score / (rival + 1e-9), 10.0)
+
+
+def _proposals(options: "PoseSearch", fixed: Side, moving: Side) -> Iterator[list[Pose]]:
+    """Yield rounds of poses, each slower than the last and trusting the masks less."""
+    sides = fixed, moving
+    points = [side.tissue_points() for side in sides]
+    spreads = [_spread(p) + side.grid.pixel for p, side in zip(points, sides, strict=True)]
+    known = fixed.grid.calibrated and moving.grid.calibrated
+
+    def poses(own: int, radius: int, box: Points, low: float, high: float) -> list[Pose]:
+        template = Template(sides[own], points[own], radius, options.mirror)
+        steps = round(np.log(high / low) / np.log(_SCALE_STEP)) + 1
+        scales = np.geomspace(low, high, steps).tolist()
+        guesses: list[Guess] = template.sweep(sides[1 - own], box, scales, 3)
+        return [Pose(template, own == 0, guess.transform, guess.score) for guess in guesses]
+
+    if known:
+        limits = 1 / options.scale_range, options.scale_range
+        smaller = int(spreads[1] <= spreads[0])
+        yield poses(smaller, 24, points[1 - smaller], *limits)
+        for own in (smaller, 1 - smaller):
+            yield poses(own, 36, sides[1 - own].grid.corners, *limits)
+        return
+    ratios = spreads[1] / spreads[0], spreads[0] / spreads[1]
+    yield poses(0, 24, points[1], ratios[0] / 1.28, ratios[0] * 1.28)
+    for own in (1, 0):
+        yield poses(own, 36, points[1 - own], ratios[own] / 1.63, ratios[own] * 1.28)
+    for own in (1, 0):
+        frame = sides[1 - own].grid.corners
+        widest = max(_spread(frame) / np.sqrt(3) / spreads[own], ratios[own])
+        yield poses(own, 24, frame, min(widest, ratios[own]) / 5, widest)
+
+
+def _spread(points: Points) -> float:
+    return float(np.sqrt(points.var(axis=0).sum()))
+
+
+def _distinct(poses: list[Pose], count: int) -> list[Pose]:
+    kept: list[Pose] = []
+    for pose in sorted(poses, key=lambda pose: -pose.score):
+        if len(kept) < count and all(pose.differs_from(other) for other in kept):
+            kept.append(pose)
+    return kept
+
+
+@attrs.define
+class _Checker:
+    fixed: Side
+    moving: Side
+    _views: dict[tuple[bool, int], Image] = attrs.field(factory=dict, init=False)
+
+    def check(self, poses: list[Pose], size: int) -> list[Pose]:
+        """Fit each pose to matched patches, then score how well the patches agree with it."""
+        for pose in poses:
+            if (pose.forward, size) not in self._views:
+                side, points = pose.template.side, pose.template.points
+                extent = np.ptp(points, axis=0) + 4 * side.grid.pixel
+                spacing = max(np.sqrt(extent.prod()), extent.max() / 2) / size
+                grid = side.grid.around(points, spacing, 4 * spacing)
+                self._views[pose.forward, size] = side.image(grid)
+        return numerics.parallel_map(lambda p: self._fitted(p, self._views[p.forward, size]), poses)
+
+    def _fitted(self, pose: Pose, view: Image) -> Pose:
+        scene, transform = self.moving if pose.forward else self.fixed, pose.transform
+        patches = match_patches(view, scene.image(view.grid, transform), _RADIUS)
+        if len(patches.centres) < 4:
+            return attrs.evolve(pose, score=0.0)
+        step = numerics.fit_robustly(numerics.fit_affine, *patches.pairs(), 1.5 * view.grid.pixel)
+        if np.abs(step.linear - np.eye(2)).max() < 0.3:
+            transform = Affine(transform.matrix @ step.matrix)
+            patches = match_patches(view, scene.image(view.grid, transform), _RADIUS)
+        texture = patches.fixed_texture
+        agreeing = np.hypot(*patches.shifts().T) <= 2.5
+        score = (patches.prominence() * agreeing * texture).sum() / (texture.sum() + 1e-9)
+        return attrs.evolve(pose, transform=transform, score=float(score))

@@ -1,0 +1,125 @@
+"""Correlates a template, at every angle and mirroring, with a scene by FFT."""
+
+import attrs
+import numpy as np
+from scipy import fft
+
+from histowarp import numerics
+from histowarp.plugin import Affine, Array, Grid, Points, Side, rotation
+from histowarp_plugins._gradients import orientations
+
+_MAX_SCENE_SIDE = 288
+
+
+@attrs.frozen(eq=False)
+class Guess:
+    """A map from the template's world to the scene's, and its normalised correlation."""
+
+    transform: Affine
+    score: float
+
+
+class Template:
+    """One image's tissue, `radius` pixels about its centre, turned in every way."""
+
+    def __init__(self, side: Side, points: Points, radius: int, mirror: bool) -> None:
+        self.side, self.points, self.radius = side, points, radius
+        self.centre = (points.min(axis=0) + points.max(axis=0)) / 2
+        reach = np.percentile(np.hypot(*(points - self.centre).T), 99) + side.grid.pixel
+        self.pixel = float(reach / (radius - 1))
+        origin = self.centre - radius * self.pixel
+        grid = Grid((2 * radius + 1,) * 2, (self.pixel,) * 2, origin, side.grid.unit)
+        inside = np.zeros(grid.shape, bool)
+        x, y = np.clip(np.rint(grid.to_pixels(points)), 0, 2 * radius).astype(int).T
+        inside[y, x] = True
+        field = orientations(side.image(grid)) * numerics.dilate(inside, 2)
+        self._energy = float((field**2).sum()) + 1e-6
+        turns = [rotation(angle) for angle in np.linspace(0, 2 * np.pi, 2 * radius, endpoint=False)]
+        self.linears = np.array(turns + [turn * (-1, 1) for turn in turns] * mirror)
+        self._turned = np.zeros((len(self.linears), *field.shape), np.float32)
+        _turn(field, self.linears, self._turned)
+        offsets = np.arange(-radius, radius + 1)
+        self._disc = (np.hypot(offsets, offsets[:, None]) <= radius).astype(np.float32)
+
+    def sweep(self, scene: Side, box: Points, scales: list[float], per_scale: int) -> list[Guess]:
+        """Look for the template's centre within `box`, at each ratio of scene to template units."""
+        grids = [scene.grid.around(box, self.pixel * scale, 2 * self.pixel * scale) for scale in scales]
+        grids = [grid for grid in grids if max(grid.shape) <= _MAX_SCENE_SIDE]
+        guesses: list[Guess] = []
+        while grids:
+            # Scenes of about one size share the template's spectra.
+            largest = max(grids, key=lambda grid: grid.size)
+            group = [grid for grid in grids if grid.size > 0.3 * largest.size]
+            grids = [grid for grid in grids if grid not in group]
+            guesses += self._sweep_group(scene, group, largest, per_scale)
+        return guesses
+
+    def _sweep_group(self, scene: Side, grids: list[Grid], largest: Grid, count: int) -> list[Guess]:
+        shape = [
+            fft.next_fast_len(max(side + self.radius, 2 * self.radius + 1), real=True)
+            for side in largest.shape
+        ]
+        spectra = fft.rfft2(self._turned, shape, workers=numerics.thread_count())
+        disc = fft.rfft2(self._disc, shape).conj()
+
+        def search(grid: Grid) -> list[Guess]:
+            field = orientations(scene.image(grid))
+            local = fft.irfft2(fft.rfft2((field**2).sum(axis=0), shape) * disc, shape)
+            # Index i puts the template's corner on scene pixel i, so its centre is `radius` on.
+            weights = 1 / np.sqrt(self._energy * (np.maximum(local, 0) + 0.2 * self._energy))
+            products = np.empty(spectra[:, 0].shape, np.complex64)
+            _multiply(spectra, fft.rfft2(field, shape), products)
+            surfaces = fft.irfft2(products, shape, overwrite_x=True)
+            surfaces *= weights
+            flat = surfaces.reshape(len(surfaces), -1)
+            places = flat.argmax(axis=1)
+            scores = flat[np.arange(len(flat)), places]
+            found = []
+            for turn in self._peaks(scores)[:count]:
+                y, x = (np.add(divmod(places[turn], shape[1]), self.radius)) % shape
+                linear = self.linears[turn] * grid.pixel / self.pixel
+                pose = Affine.about(linear, self.centre, grid.to_world([[x, y]])[0])
+                found.append(Guess(pose, float(scores[turn])))
+            return found
+
+        return [guess for found in numerics.parallel_map(search, grids) for guess in found]
+
+    def _peaks(self, scores: Array) -> Array:
+        """Return the turns that beat both neighbouring angles, best first."""
+        rings = scores.reshape(-1, 2 * self.radius)
+        peaks = np.flatnonzero((rings >= np.roll(rings, 1, 1)) & (rings >= np.roll(rings, -1, 1)))
+        return peaks[np.argsort(-scores[peaks], kind="stable")]
+
+
+@numerics.kernel
+def _turn(field: Array, linears: Array, turned: Array) -> None:
+    """Move a field of doubled angles by each rotation or reflection, and turn its values too."""
+    side = field.shape[1]
+    radius = side // 2
+    for k in range(len(linears)):
+        a, b, c, d = linears[k, 0, 0], linears[k, 0, 1], linears[k, 1, 0], linears[k, 1, 1]
+        cosine, sine, handed = a * a - c * c, 2 * a * c, a * d - b * c
+        for y in range(side):
+            for x in range(side):
+                from_x = a * (x - radius) + c * (y - radius) + radius
+                from_y = b * (x - radius) + d * (y - radius) + radius
+                if not (0 <= from_x < side - 1 and 0 <= from_y < side - 1):
+                    continue
+                left, top = int(from_x), int(from_y)
+                real = imaginary = 0.0
+                for i in range(2):
+                    for j in range(2):
+                        share = (1 - abs(from_y - top - i)) * (1 - abs(from_x - left - j))
+                        real += share * field[0, top + i, left + j]
+                        imaginary += share * handed * field[1, top + i, left + j]
+                turned[k, 0, y, x] = cosine * real - sine * imaginary
+                turned[k, 1, y, x] = sine * real + cosine * imaginary
+
+
+@numerics.kernel
+def _multiply(spectra: Array, scene: Array, products: Array) -> None:
+    real, imaginary = scene[0].ravel(), scene[1].ravel()
+    for k in range(len(spectra)):
+        first, second, result = spectra[k, 0].ravel(), spectra[k, 1].ravel(), products[k].ravel()
+        for i in range(len(result)):
+            result[i] = first[i].conjugate() * real[i] + second[i].conjugate() * imaginary[i]
