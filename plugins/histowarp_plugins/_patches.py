@@ -39,12 +39,16 @@ class Patches:
             before, peak, after = (
                 self.surfaces[patch, y + k * dy * inner, x + k * dx * inner] for k in (-1, 0, 1)
             )
-            shifts.append(at - self.radius + (after - before) / (4 * peak - 2 * (before + after) + 1e-9))
+            shifts.append(
+                at - self.radius + (after - before) / (4 * peak - 2 * (before + after) + 1e-9)
+            )
         return np.column_stack(shifts)
 
     def prominence(self, within: int | None = None) -> Array:
         """Return how far the best correlation `within` a shift rises above the patch's mean."""
-        near = slice(None) if within is None else slice(self.radius - within, self.radius + within + 1)
+        near = (
+            slice(None) if within is None else slice(self.radius - within, self.radius + within + 1)
+        )
         rise = self.surfaces[:, near, near].max(axis=(1, 2)) - self._flat.mean(axis=1)
         return np.asarray(np.maximum(rise, 0))
 
@@ -114,9 +118,15 @@ def _correlate(first: Array, second: Array, start: int, stop: int, products: Arr
                     line[x] = 0
                 for y in range(row * CELL, row * CELL + CELL):
                     real, other_real = index(y * width), index((y + dy) * wider + dx)
-                    imaginary, other_imaginary = real + index(len(a) // 2), other_real + index(len(b) // 2)
+                    imaginary, other_imaginary = (
+                        real + index(len(a) // 2),
+                        other_real + index(len(b) // 2),
+                    )
                     for i in range(index(width)):
-                        line[i] += a[real + i] * b[other_real + i] + a[imaginary + i] * b[other_imaginary + i]
+                        line[i] += (
+                            a[real + i] * b[other_real + i]
+                            + a[imaginary + i] * b[other_imaginary + i]
+                        )
                 for column in range(width // CELL):
                     total = np.float32(0)
                     for x in range(CELL):

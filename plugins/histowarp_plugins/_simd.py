@@ -94,7 +94,9 @@ def _distance(count: int) -> Any:
     def emit(code: _Code) -> Any:
         narrow, wide = ir.VectorType(_I8, count), ir.VectorType(_I32, count)
         first, second = (code.ir.zext(code.load(position, narrow), wide) for position in (0, 2))
-        gaps = code.call(f"llvm.abs.v{count}i32", wide, code.ir.sub(first, second), ir.IntType(1)(1))
+        gaps = code.call(
+            f"llvm.abs.v{count}i32", wide, code.ir.sub(first, second), ir.IntType(1)(1)
+        )
         return code.ir.zext(code.call(f"llvm.vector.reduce.add.v{count}i32", _I32, gaps), _I64)
 
     return _define(types.int64, emit)

@@ -55,7 +55,9 @@ def run_stages(
     return state, steps
 
 
-def assess(pipeline: Pipeline, state: State, landmarks: Landmarks | None) -> tuple[Judgement, Figures]:
+def assess(
+    pipeline: Pipeline, state: State, landmarks: Landmarks | None
+) -> tuple[Judgement, Figures]:
     """Judge and measure the final state, side by side."""
     tasks = (lambda: _judge(pipeline, state), lambda: measure(pipeline.metrics, state, landmarks))
     judgement, figures = numerics.parallel_map(lambda task: task(), tasks)

@@ -97,7 +97,9 @@ def _tables_by_name(stages: list[Spec], faults: list[str]) -> dict[str, Spec]:
     return tables
 
 
-def _override(spec: Spec, tables: dict[str, Spec], path: str, value: Any, faults: list[str]) -> None:
+def _override(
+    spec: Spec, tables: dict[str, Spec], path: str, value: Any, faults: list[str]
+) -> None:
     head, *keys = path.split(".")
     holder = spec if head in _DEFAULTS else tables
     if head not in holder:

@@ -19,7 +19,9 @@ _MAX_BYTES = 1_000_000
 _MAX_EXTENDS = 16
 
 
-def read_spec(source: SpecSource, registry: Registry, folder: Path = Path(), depth: int = 0) -> Spec:
+def read_spec(
+    source: SpecSource, registry: Registry, folder: Path = Path(), depth: int = 0
+) -> Spec:
     """Return the spec of a preset, a TOML file or a dict, with `extends` worked in."""
     if isinstance(source, Mapping):
         spec = dict(source)

@@ -111,9 +111,13 @@ def _run(record: dict[str, Any], folder: Path) -> Run:
         verdict=Verdict(record["verdict"]),
         reasons=tuple(record["reasons"]),
         landmarks=points
-        and Landmarks(as_points(points["fixed"]), as_points(points["moving"]), tuple(points["groups"])),
+        and Landmarks(
+            as_points(points["fixed"]), as_points(points["moving"]), tuple(points["groups"])
+        ),
         confidence=confidence
-        and numerics.Scan.of(_array(folder, confidence["file"]).astype("f4"), Grid(**confidence["grid"])),
+        and numerics.Scan.of(
+            _array(folder, confidence["file"]).astype("f4"), Grid(**confidence["grid"])
+        ),
         **{key: record[key] for key in ("metrics", "evidence", "spec", "versions", "fingerprint")},
     )
     if not any(step.transform for step in run.steps):
@@ -131,7 +135,9 @@ def _input(record: dict[str, Any], folder: Path) -> Input:
         path=path,
         viewer_origin=(record["viewer_origin"][0], record["viewer_origin"][1]),
         tissue=record["tissue"] and tuple(record["tissue"]),
-        **{key: record[key] for key in ("digest", "pixel_size_source", "channel", "scene", "plane")},
+        **{
+            key: record[key] for key in ("digest", "pixel_size_source", "channel", "scene", "plane")
+        },
     )
 
 

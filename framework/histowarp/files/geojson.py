@@ -64,7 +64,9 @@ class Annotations:
     def regions(self) -> dict[str, Any]:
         """Return the area that each class covers."""
         by_class: dict[str, list[Any]] = {}
-        for owner, member, shape in zip(self.owners, self.members, _valid(self.shapes), strict=True):
+        for owner, member, shape in zip(
+            self.owners, self.members, _valid(self.shapes), strict=True
+        ):
             if member is not owner.get("nucleusGeometry") and shape.area > 0:
                 by_class.setdefault(_class_of(owner), []).append(shape)
         return {name: shapely.union_all(shapes) for name, shapes in by_class.items()}
@@ -113,7 +115,9 @@ def _geometries(
     elif "geometry" in node:
         properties = node.get("properties")
         for holder in (node, properties) if isinstance(properties, dict) else (node,):
-            yield from ((node, holder[k]) for k in _GEOMETRY_KEYS if isinstance(holder.get(k), dict))
+            yield from (
+                (node, holder[k]) for k in _GEOMETRY_KEYS if isinstance(holder.get(k), dict)
+            )
             yield from _geometries(holder.get("childObjects") or [], owner, depth + 1)
     else:
         raise TypeError("an object in it has no `features`, `geometry` or `coordinates`")

@@ -57,7 +57,9 @@ def new_folder(
             _write_ledger(scratch, files)
             scratch.rename(target)
             return
-        stale = _ledger(target) - {name for name in _ledger(target) if _is_input(target / name, inputs)}
+        stale = _ledger(target) - {
+            name for name in _ledger(target) if _is_input(target / name, inputs)
+        }
         _write_ledger(target, stale | set(files))
         for name in sorted(stale, key=lambda name: name != last):
             (target / name).unlink(missing_ok=True)
@@ -77,7 +79,9 @@ def check_folder(
     ours = _ledger(target)
     for name in names:
         if (target / name).is_file() and name not in ours:
-            raise InputError(f"{target / name} exists, and histowarp did not write it: move it away")
+            raise InputError(
+                f"{target / name} exists, and histowarp did not write it: move it away"
+            )
     if (target / next(iter(names))).exists() and not overwrite:
         raise InputError(f"{target} holds finished output: use --overwrite to replace it")
 

@@ -8,7 +8,15 @@ from typing import Literal, TypeAlias
 import attrs
 import numpy as np
 
-from histowarp.files.tables import SEPARATORS, Row, Table, as_text, join_rows, parse_table, split_rows
+from histowarp.files.tables import (
+    SEPARATORS,
+    Row,
+    Table,
+    as_text,
+    join_rows,
+    parse_table,
+    split_rows,
+)
 from histowarp.files.text import read_text
 from histowarp.values.arrays import Array, Points, as_points
 from histowarp.values.errors import InputError

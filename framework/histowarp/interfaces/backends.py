@@ -48,7 +48,9 @@ def _describe(image: Image, extractor: FeatureExtractor) -> Array:
     check_array(extractor, "descriptors", descriptors, (*image.grid.shape, length))
     if descriptors.dtype != np.uint8:
         if descriptors.min() < -0.01 or descriptors.max() > 1.01:
-            raise PluginError(f"feature extractor {extractor.name!r} returned values outside 0 to 1")
+            raise PluginError(
+                f"feature extractor {extractor.name!r} returned values outside 0 to 1"
+            )
         descriptors = np.rint(np.clip(descriptors, 0, 1) * 255).astype(np.uint8)
     return np.require(descriptors, requirements=["C", "W"])
 

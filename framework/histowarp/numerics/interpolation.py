@@ -19,7 +19,9 @@ def interpolate(
 
     `lattice[i, j]` is the (x, y) in `pixels` of output pixel [i * step, j * step].
     """
-    if any((side - 1) // step + 2 > nodes for side, nodes in zip(shape, lattice.shape, strict=False)):
+    if any(
+        (side - 1) // step + 2 > nodes for side, nodes in zip(shape, lattice.shape, strict=False)
+    ):
         raise ValueError(f"a lattice of {lattice.shape} does not cover {shape}")
     result = np.empty((*shape, pixels.shape[2]), pixels.dtype)
     inside = np.empty(shape, np.bool_)

@@ -67,7 +67,9 @@ class Resampler:
         x, y = np.maximum(footprint / level.spacing * 1.02, 1).astype(int).tolist()
         self._factor = x, y
         self._grid = level.with_spacing((level.spacing[0] * x, level.spacing[1] * y))
-        blur = [0.4 * math.sqrt(r * r - 1) if r > 1.25 else 0 for r in footprint / self._grid.spacing]
+        blur = [
+            0.4 * math.sqrt(r * r - 1) if r > 1.25 else 0 for r in footprint / self._grid.spacing
+        ]
         self._blur = blur[0], blur[1]
         self._mapping = mapping.then(self._grid.to_pixels)
         # Mapping every pixel would cost more than looking it up, so map a lattice finer than any bend.

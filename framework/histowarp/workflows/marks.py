@@ -129,7 +129,9 @@ def load_mask(
             inside |= rasterize(region, in_pixels)
     else:
         source = _NonZero(open_image(given, registry=registry))
-        inside = numerics.Scan(source, same_extent(source, record.grid, name)).on(grid)[..., 0] > 127
+        inside = (
+            numerics.Scan(source, same_extent(source, record.grid, name)).on(grid)[..., 0] > 127
+        )
     if not (inside.any() or may_be_empty):
         raise InputError(f"{name} marks no tissue")
     if inside.all() and may_be_empty:

@@ -105,7 +105,9 @@ def open_pair(pair: Pair, registry: Registry) -> OpenPair:
 
     sides, guides = [fixed.side, moving.side], points("guides")
     if guides:
-        sides = [attrs.evolve(s, guides=getattr(guides, f)) for s, f in zip(sides, FRAMES, strict=True)]
+        sides = [
+            attrs.evolve(s, guides=getattr(guides, f)) for s, f in zip(sides, FRAMES, strict=True)
+        ]
     return OpenPair(fixed, moving, first_state(*sides), points("landmarks"))
 
 
@@ -117,7 +119,9 @@ def open_given(given: Given, frame: Frame, registry: Registry) -> OpenImage:
     except UnreadableError:
         raise
     except InputError as error:
-        raise InputError(f"cannot register {given.path or f'the {frame} image'}: {error}") from error
+        raise InputError(
+            f"cannot register {given.path or f'the {frame} image'}: {error}"
+        ) from error
     record = Input(
         grid=grid,
         path=given.path and given.path.resolve(),

@@ -76,7 +76,9 @@ class Result(Run):
         record: Input = getattr(self, frame)
         if record.path is None:
             raise InputError(f"the run names no file for its {frame} image: give the image itself")
-        source = open_image(record.path, scene=record.scene, plane=record.plane, registry=self.registry)
+        source = open_image(
+            record.path, scene=record.scene, plane=record.plane, registry=self.registry
+        )
         if content_digest(record.path) != record.digest:
             raise InputError(f"{record.path} has changed since it was registered")
         return source
@@ -92,7 +94,9 @@ class Result(Run):
         """Store the run, whole or not at all."""
         self.store(Path(folder), overwrite=overwrite, report=report, inputs=self.input_files)
 
-    def store(self, folder: Path, *, overwrite: bool, report: bool, inputs: Collection[Path]) -> None:
+    def store(
+        self, folder: Path, *, overwrite: bool, report: bool, inputs: Collection[Path]
+    ) -> None:
         from histowarp.workflows.reports.pictures import Pictures
 
         with new_folder(folder, RUN_FILES, overwrite=overwrite, inputs=inputs) as scratch:

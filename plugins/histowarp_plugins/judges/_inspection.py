@@ -27,7 +27,9 @@ def inspect(state: State) -> dict[str, float]:
     stretches = np.linalg.svd(linear_part(state).linear, compute_uv=False)
     return {
         "agreement": float((weights * agreeing).sum() / (weights.sum() + 1e-9)),
-        "prominence": float((weights * agreeing * patches.prominence()).sum() / (weights.sum() + 1e-9)),
+        "prominence": float(
+            (weights * agreeing * patches.prominence()).sum() / (weights.sum() + 1e-9)
+        ),
         "patches": float((weights > 0.1).sum()),
         "overlap": float(both.sum() / max(min(fixed.sum(), moving.sum()), 1)),
         "folded": float((ratios <= 0).mean()),

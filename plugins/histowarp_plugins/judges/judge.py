@@ -26,7 +26,9 @@ class PatchJudge(Judge):
         if figures["strain"] > _MOST_STRAIN:
             findings.append((Verdict.DOUBTFUL, "the tissue is stretched more than sections are"))
         if state.evidence.get("pose_lead", 10) < _LEAST_POSE_LEAD:
-            rival = "another rotation or mirroring fits almost as well; guide points would settle it"
+            rival = (
+                "another rotation or mirroring fits almost as well; guide points would settle it"
+            )
             findings.append((Verdict.DOUBTFUL, rival))
         verdict = max((verdict for verdict, _ in findings), key=lambda verdict: verdict.severity)
         findings.sort(key=lambda finding: -finding[0].severity)

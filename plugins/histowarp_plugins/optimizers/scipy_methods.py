@@ -37,7 +37,9 @@ class _InUnitCube:
 class NelderMead(Optimizer):
     """The downhill simplex, which the paper uses. It is local."""
 
-    step: float = option(0.1, "The first simplex, as a share of each range.", minimum=1e-6, maximum=0.5)
+    step: float = option(
+        0.1, "The first simplex, as a share of each range.", minimum=1e-6, maximum=0.5
+    )
     tolerance: float = option(0.001, _TOLERANCE_HELP, minimum=0)
 
     def minimize(
@@ -47,7 +49,11 @@ class NelderMead(Optimizer):
         inwards = np.where(cube.start > 0.5, -self.step, self.step)
         simplex = np.vstack([cube.start, cube.start + np.diag(inwards)])
         return cube.minimize(
-            "Nelder-Mead", initial_simplex=simplex, maxfev=budget, xatol=self.tolerance, fatol=np.inf
+            "Nelder-Mead",
+            initial_simplex=simplex,
+            maxfev=budget,
+            xatol=self.tolerance,
+            fatol=np.inf,
         )
 
 

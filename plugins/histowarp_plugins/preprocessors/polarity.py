@@ -10,7 +10,9 @@ from histowarp.plugin import Preprocessor, State, component, option
 class Polarity(Preprocessor):
     """Inverts the moving image if its gradients oppose the fixed image's. Run it after the pose."""
 
-    size: int = option(128, "Pixels along the working grid's longer side.", minimum=16, maximum=2048)
+    size: int = option(
+        128, "Pixels along the working grid's longer side.", minimum=16, maximum=2048
+    )
 
     def apply(self, state: State) -> State:
         from histowarp_plugins._gradients import gradients

@@ -7,7 +7,9 @@ from histowarp.plugin import Array
 
 
 @numerics.kernel
-def mean_distance(fixed: Array, moving: Array, valid: Array, samples: Array, matrix: Array) -> float:
+def mean_distance(
+    fixed: Array, moving: Array, valid: Array, samples: Array, matrix: Array
+) -> float:
     """Return the mean Euclidean distance from the sampled [row, column]s to where they map."""
     rows, columns, length = moving.shape
     total, count, one = 0.0, 0, np.float32(1)

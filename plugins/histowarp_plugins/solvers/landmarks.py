@@ -27,7 +27,11 @@ class GuidedStart(Solver):
                     f"the {side} guide points cannot tell a section from its mirror image: "
                     "give at least three that are not on one line"
                 )
-        start = shape_keeping(numerics.fit_affine(fixed, moving), fixed.mean(axis=0), same_units(state))
-        fit = self.transform.fit(fixed, start.inverse()(moving), np.ones(len(fixed)), state.fixed.grid)
+        start = shape_keeping(
+            numerics.fit_affine(fixed, moving), fixed.mean(axis=0), same_units(state)
+        )
+        fit = self.transform.fit(
+            fixed, start.inverse()(moving), np.ones(len(fixed)), state.fixed.grid
+        )
         guided = attrs.evolve(state, transform=fit.then(start))
         return guided.noting(guide_points=len(fixed), mirrored=start.mirrored)

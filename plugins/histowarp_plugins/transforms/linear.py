@@ -54,7 +54,9 @@ class Similarity(ParametricModel):
         centred, wanted = source - means[0], target - means[1]
         turn, scales = fitted.linear / fitted.scale, np.ones(2)
         for _ in range(30):  # The rotation and the scales each have a closed form, given the other.
-            scales = (weights @ (centred * (wanted @ turn)) + 1e-12) / (weights @ centred**2 + 1e-12)
+            scales = (weights @ (centred * (wanted @ turn)) + 1e-12) / (
+                weights @ centred**2 + 1e-12
+            )
             turn = numerics.fit_similarity(centred * scales, wanted, weights, scale=1.0).linear
         return Affine.about(turn * scales, *means)
 

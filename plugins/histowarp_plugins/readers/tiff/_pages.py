@@ -29,7 +29,9 @@ class PageReader:
         self._segment = lru_cache(kept)(partial(_decode, pages, threading.Lock()))
 
     def read(self, level: int, window: Window) -> Array:
-        parts = [self._read_page(level, number, window) for number in range(len(self._pages[level]))]
+        parts = [
+            self._read_page(level, number, window) for number in range(len(self._pages[level]))
+        ]
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
 
     def _read_page(self, level: int, number: int, window: Window) -> Array:

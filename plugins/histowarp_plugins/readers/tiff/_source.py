@@ -75,7 +75,9 @@ class _TiffSource(ImageSource):
         dtype = np.dtype(np.uint8 if palette or first.dtype == bool else first.dtype)
         size, size_source = pixel_size_of(file, series)
         self.info = ImageInfo(
-            levels=level_grids([(s.keyframe.imagelength, s.keyframe.imagewidth) for s in series.levels]),
+            levels=level_grids(
+                [(s.keyframe.imagelength, s.keyframe.imagewidth) for s in series.levels]
+            ),
             dtype=np.dtype(np.float32) if dtype == np.float16 else dtype.newbyteorder("="),
             channels=RGB if self._coloured else channels_of(file, series, pages[0], count),
             lossy=getattr(first.compression, "name", "") in _LOSSY,

@@ -25,7 +25,10 @@ class PoseSearch(Solver):
     )
     candidates: int = option(4, "Poses checked in each round.", minimum=1, maximum=64)
     convincing: float = option(
-        0.16, "A match below this starts a wider, slower search; 1 always does.", minimum=0, maximum=1
+        0.16,
+        "A match below this starts a wider, slower search; 1 always does.",
+        minimum=0,
+        maximum=1,
     )
 
     def apply(self, state: State) -> State:

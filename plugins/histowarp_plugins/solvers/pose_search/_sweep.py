@@ -43,7 +43,9 @@ class Template:
 
     def sweep(self, scene: Side, box: Points, scales: list[float], per_scale: int) -> list[Guess]:
         """Look for the template's centre within `box`, at each ratio of scene to template units."""
-        grids = [scene.grid.around(box, self.pixel * scale, 2 * self.pixel * scale) for scale in scales]
+        grids = [
+            scene.grid.around(box, self.pixel * scale, 2 * self.pixel * scale) for scale in scales
+        ]
         grids = [grid for grid in grids if max(grid.shape) <= _MAX_SCENE_SIDE]
         guesses: list[Guess] = []
         while grids:
@@ -54,7 +56,9 @@ class Template:
             guesses += self._sweep_group(scene, group, largest, per_scale)
         return guesses
 
-    def _sweep_group(self, scene: Side, grids: list[Grid], largest: Grid, count: int) -> list[Guess]:
+    def _sweep_group(
+        self, scene: Side, grids: list[Grid], largest: Grid, count: int
+    ) -> list[Guess]:
         shape = [
             fft.next_fast_len(max(side + self.radius, 2 * self.radius + 1), real=True)
             for side in largest.shape

@@ -28,6 +28,9 @@ class SiftFlow(DenseSolver):
     d: float = option(
         40.0, "The paper's d: the most that a tear costs per pixel.", minimum=0, maximum=1000
     )
+    coarse_alpha: float = option(
+        1.0, "α is multiplied by this on each coarser level.", minimum=0.1, maximum=2
+    )
     levels: int = option(4, "Levels of the pyramid, each half the last.", minimum=1, maximum=8)
     top_radius: int = option(10, "Search radius on the coarsest level.", minimum=1, maximum=24)
     radius: int = option(

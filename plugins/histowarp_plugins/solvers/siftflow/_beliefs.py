@@ -160,7 +160,10 @@ def _sweep(
             for k in range(0, span, LANES):
                 store(belief, k, add(load(known, y * span + k), load(heard, k)))
             # Neighbours' windows have different centres, so each lane has its own penalties.
-            here, there = load(centres, y * LANES), add(load(centres, to * LANES), splat(labels - 1))
+            here, there = (
+                load(centres, y * LANES),
+                add(load(centres, to * LANES), splat(labels - 1)),
+            )
             for k in range(2 * labels - 1):
                 gap = add(subtract(here, there), subtract(there, here))
                 penalty = minimum(multiply(minimum(gap, farthest), splat(alpha)), splat(limit))
@@ -255,7 +258,9 @@ def _decide(own: Array, vertical: Array, horizontal: Array, chosen: Array) -> No
             for k in range(labels):
                 tie = abs(k - labels // 2) * 64 + k
                 for lane in range(LANES):
-                    belief = np.int32(own[strip, y, k, lane]) + np.int32(vertical[strip, y, k, lane])
+                    belief = np.int32(own[strip, y, k, lane]) + np.int32(
+                        vertical[strip, y, k, lane]
+                    )
                     belief += np.int32(horizontal[strip, y, k, lane])
                     ranks[lane] = min(ranks[lane], np.int32(belief * 2048 + tie))
             for lane in range(min(LANES, chosen.shape[1] - strip * LANES)):

@@ -32,7 +32,9 @@ def match_costs(
     costs = np.zeros(shape, np.uint16)
     scale = round(weight * 65536)
     numerics.parallel_ranges(
-        lambda start, stop: _fill(*fixed, *moving, centres, step, scale, start, stop, costs), rows, 16
+        lambda start, stop: _fill(*fixed, *moving, centres, step, scale, start, stop, costs),
+        rows,
+        16,
     )
     return costs
 
@@ -72,7 +74,11 @@ def _fill(
             for row in range(top, top + labels):
                 for column in range(left, left + labels):
                     cost, pixel = unmatched, row * columns + column
-                    if index(row) < index(rows) and index(column) < index(columns) and usable[index(pixel)]:
+                    if (
+                        index(row) < index(rows)
+                        and index(column) < index(columns)
+                        and usable[index(pixel)]
+                    ):
                         other = pixel * length
                         if length == 128:
                             distance = distance_128(first, own, second, other)

@@ -32,7 +32,7 @@ def coarse_to_fine(options: "SiftFlow", fixed: Image, moving: Image) -> Array:
         costs = match_costs(first, second, centres, radius, step, options.data_weight * unit / 255)
         # A node stands for step² pixels, but its edge for only `step` of theirs.
         weights = Weights(
-            alpha=round(min(options.alpha, options.d) * unit / step),
+            alpha=round(min(options.alpha * options.coarse_alpha**level, options.d) * unit / step),
             limit=round(options.d * unit / step),
             eta=options.eta * 2**level * unit,
         )
