@@ -1,0 +1,1 @@
+"""Pictures and offline pages that show results."""
