@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar, Literal, TypeAlias
 
@@ -51,14 +52,18 @@ class Reader(Component, ABC):
         """Read the header, and leave the pixels for later."""
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, slots=False)
 class Layout:
-    """An image to be written. A volume has several `planes`, `plane_spacing` µm apart."""
+    """An image to be written. A volume has several `planes`, `plane_spacing` µm apart.
+
+    `lossy` allows JPEG. The reduced levels of `labels` are picked, not averaged.
+    """
 
     grid: Grid
     dtype: np.dtype[np.generic]
     channels: tuple[Channel, ...]
     lossy: bool = False
+    labels: bool = False
     planes: int = 1
     plane_spacing: float | None = None
     tile: int = 512
@@ -67,7 +72,7 @@ class Layout:
     def rgb(self) -> bool:
         return self.channels == RGB
 
-    @property
+    @cached_property
     def levels(self) -> list[Grid]:
         """The grid, halved until it fits one tile."""
         levels = [self.grid]

@@ -110,6 +110,12 @@ class _Overview(ImageSource):
         self._source, self._lock = source, threading.Lock()
         self._pyramid: list[Array] = []
 
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_lock"}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
+
     def read(self, level: int, window: Window) -> Array:
         if level < self._lazy:
             return self._source.read(level, window)

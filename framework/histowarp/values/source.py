@@ -14,6 +14,15 @@ MAX_PIXELS = 200 * 10**9
 MAX_CHANNELS = 512
 
 
+def check_size(shape: tuple[int, int]) -> None:
+    rows, columns = shape
+    if max(shape) > MAX_SIDE or rows * columns > MAX_PIXELS:
+        raise InputError(
+            f"{columns} x {rows} pixels is past the limit of {MAX_SIDE:,} a side "
+            f"and {MAX_PIXELS // 10**9} gigapixels"
+        )
+
+
 @attrs.frozen
 class Channel:
     name: str = ""
@@ -41,12 +50,7 @@ class ImageInfo:
     viewer_origin: tuple[float, float] = (0.0, 0.0)
 
     def __attrs_post_init__(self) -> None:
-        rows, columns = self.shape
-        if max(self.shape) > MAX_SIDE or rows * columns > MAX_PIXELS:
-            raise InputError(
-                f"{columns} x {rows} pixels is past the limit of {MAX_SIDE:,} a side "
-                f"and {MAX_PIXELS // 10**9} gigapixels"
-            )
+        check_size(self.shape)
         if len(self.channels) > MAX_CHANNELS:
             raise InputError(f"{len(self.channels)} channels is past the limit of {MAX_CHANNELS}")
         if self.dtype.kind not in "uif":

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -55,7 +55,7 @@ def open_image(
         if reader is None:
             names = ", ".join(sorted(cls.name for cls in classes))
             raise InputError(f"it is not an image that any reader knows ({names})")
-        return _NamedSource(reader.open(path, Selection(scene, plane)), path, reader.name)
+        return _NamedSource(reader, path, Selection(scene, plane))
 
 
 @contextmanager
@@ -75,8 +75,14 @@ def _naming(path: Path) -> Iterator[None]:
 class _NamedSource(ImageSource):
     """Names the file in errors of later reads, and holds its reader to the contract."""
 
-    def __init__(self, source: ImageSource, path: Path, reader: str) -> None:
-        self._source, self._path, self._reader, self.info = source, path, reader, source.info
+    def __init__(self, reader: Reader, path: Path, selection: Selection) -> None:
+        self._reader, self._path, self._selection = reader, path, selection
+        self._source = reader.open(path, selection)
+        self.info = self._source.info
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process opens the file again."""
+        return type(self), (self._reader, self._path, self._selection)
 
     def read(self, level: int, window: Window) -> Array:
         with _naming(self._path):
@@ -84,7 +90,7 @@ class _NamedSource(ImageSource):
         shape = *(side.stop - side.start for side in window), len(self.info.channels)
         if pixels.shape != shape or pixels.dtype != self.info.dtype:
             raise PluginError(
-                f"reader {self._reader!r} returned {pixels.dtype} {pixels.shape} from "
+                f"reader {self._reader.name!r} returned {pixels.dtype} {pixels.shape} from "
                 f"{self._path}, not {self.info.dtype} {shape}"
             )
         return pixels

@@ -105,7 +105,7 @@ class Result(Run):
                 pictures = Pictures(self, self.view("fixed"), self.view("moving"))
             except InputError:  # The images are gone; the transform is still worth keeping.
                 pictures = Pictures(self, None, None)
-            pictures.preview().save(scratch / "preview.jpg", quality=85)
+            pictures.before_and_after(320).save(scratch / "preview.jpg", quality=85)
             if report:
                 from histowarp.workflows.reports.run_page import run_page
 
@@ -119,6 +119,12 @@ class Result(Run):
 
     def __repr__(self) -> str:
         return f"<Result {self.verdict}: {'; '.join(self.reasons)}>"
+
+
+def other_frame(frame: Frame) -> Frame:
+    if frame not in ("fixed", "moving"):
+        raise InputError(f"a frame is 'fixed' or 'moving', not {frame!r}")
+    return "moving" if frame == "fixed" else "fixed"
 
 
 def load(folder: FilePath, *, registry: Registry | None = None) -> Result:

@@ -1,0 +1,14 @@
+"""How long jobs tell their caller where they stand."""
+
+import logging
+from collections.abc import Callable
+from typing import TypeAlias
+
+Progress: TypeAlias = Callable[[str, int, int], None]
+"""Called with a task's name, the steps done and all its steps, from any thread."""
+
+log = logging.getLogger("histowarp")
+
+
+def silent(task: str, done: int, total: int) -> None:
+    pass

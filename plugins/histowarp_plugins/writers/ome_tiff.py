@@ -1,0 +1,108 @@
+"""Pyramidal OME-TIFF, as QuPath and Bio-Formats open it."""
+
+import re
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from histowarp.plugin import Array, Channel, InputError, Layout, Tile, TileSink, Writer, component
+
+_QUALITY = 90
+
+
+@component("ome-tiff")
+class OmeTiffWriter(Writer):
+    """Tiled BigTIFF with deflate, or JPEG where loss is allowed."""
+
+    endings = ".ome.tif", ".ome.tiff"
+
+    @contextmanager
+    def create(self, path: Path, layout: Layout) -> Iterator[TileSink]:
+        if layout.dtype.kind != "f" and layout.dtype.itemsize > 4:
+            raise InputError(f"OME-TIFF cannot hold {layout.dtype}: use 32 bits, or .ome.zarr")
+        # A TIFF takes its levels one after another, so encoded tiles wait in a spool beside it.
+        with tempfile.TemporaryFile(dir=path.parent) as file:
+            spool = _Spool(file, layout)
+            yield spool.add
+            _assemble(path, layout, spool)
+
+
+class _Spool:
+    def __init__(self, file: IO[bytes], layout: Layout) -> None:
+        self._file, self._layout, self._lock = file, layout, threading.Lock()
+        self._places: dict[tuple[int, ...], tuple[int, int]] = {}
+        self.predicted = not layout.lossy and layout.dtype in (np.uint8, np.uint16)
+
+    def add(self, tile: Tile) -> None:
+        rows, columns, channels = tile.pixels.shape
+        spare = (0, self._layout.tile - rows), (0, self._layout.tile - columns), (0, 0)
+        # Repeating the edge keeps JPEG from ringing against black.
+        pixels = np.pad(tile.pixels, spare, "edge") if np.any(spare) else tile.pixels
+        pages = [pixels] if self._layout.rgb else [pixels[..., c] for c in range(channels)]
+        for page, data in enumerate(map(self._encoded, pages)):
+            with self._lock:
+                key = tile.level, tile.plane, page, tile.top, tile.left
+                self._places[key] = self._file.tell(), self._file.write(data)
+
+    def level(self, level: int) -> Iterator[bytes]:
+        for key in sorted(key for key in self._places if key[0] == level):
+            offset, length = self._places[key]
+            self._file.seek(offset)
+            yield self._file.read(length)
+
+    def _encoded(self, pixels: Array) -> bytes:
+        import imagecodecs
+
+        pixels = np.ascontiguousarray(pixels)
+        if self._layout.lossy:
+            return bytes(imagecodecs.jpeg8_encode(pixels, level=_QUALITY, subsampling=(2, 2)))
+        steps = imagecodecs.delta_encode(pixels, axis=1) if self.predicted else pixels
+        return bytes(imagecodecs.deflate_encode(steps, level=3))
+
+
+def _assemble(path: Path, layout: Layout, spool: _Spool) -> None:
+    import tifffile
+
+    with tifffile.TiffWriter(path, bigtiff=True, ome=True) as file:
+        for level, grid in enumerate(layout.levels):
+            shape = (*grid.shape, 3) if layout.rgb else (len(layout.channels), *grid.shape)
+            options: dict[str, Any] = {"subfiletype": 1, "metadata": None}
+            if level == 0:
+                options = {"subifds": len(layout.levels) - 1, "metadata": _metadata(layout)}
+            if grid.calibrated:
+                per_centimetre = 1e4 / grid.spacing[0], 1e4 / grid.spacing[1]
+                options |= {"resolution": per_centimetre, "resolutionunit": "CENTIMETER"}
+            file.write(
+                spool.level(level),
+                shape=(layout.planes, *shape),
+                dtype=layout.dtype,
+                tile=(layout.tile, layout.tile),
+                photometric="rgb" if layout.rgb else "minisblack",
+                compression="jpeg" if layout.lossy else "zlib",
+                predictor=spool.predicted,
+                **options,
+            )
+
+
+def _metadata(layout: Layout) -> dict[str, Any]:
+    metadata: dict[str, Any] = {"axes": "ZYXS" if layout.rgb else "ZCYX"}
+    x, y = layout.grid.spacing if layout.grid.calibrated else (None, None)
+    for axis, size in (("X", x), ("Y", y), ("Z", layout.plane_spacing)):
+        if size is not None:
+            metadata |= {f"PhysicalSize{axis}": size, f"PhysicalSize{axis}Unit": "µm"}
+    if not layout.rgb:
+        metadata["Channel"] = [_channel(channel) for channel in layout.channels]
+    return metadata
+
+
+def _channel(channel: Channel) -> dict[str, Any]:
+    name = re.sub(r"[\x00-\x1f]", " ", channel.name)  # XML cannot hold these at all.
+    entry: dict[str, Any] = {"Name": name} if name else {}
+    if channel.colour:
+        entry["Color"] = int.from_bytes([*channel.colour, 255], signed=True)
+    return entry

@@ -1,0 +1,80 @@
+"""OME-Zarr 0.4, the version that the most viewers open."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from histowarp.plugin import Layout, Tile, TileSink, Writer, component
+
+
+@component("ome-zarr")
+class ZarrWriter(Writer):
+    """A multiscale image with the axes c, z, y, x. It is always lossless."""
+
+    endings = (".zarr",)
+
+    @contextmanager
+    def create(self, path: Path, layout: Layout) -> Iterator[TileSink]:
+        import zarr
+
+        volume = layout.plane_spacing is not None
+        leading = (len(layout.channels), layout.planes)[: 1 + volume]
+        group = zarr.open_group(path, mode="w", zarr_format=2)
+        arrays = [
+            group.create_array(
+                str(level),
+                shape=(*leading, *grid.shape),
+                chunks=(*(1 for _ in leading), layout.tile, layout.tile),
+                dtype=layout.dtype,
+                compressors={"id": "blosc", "cname": "zstd", "clevel": 3, "shuffle": 1},
+                chunk_key_encoding={"name": "v2", "separator": "/"},
+            )
+            for level, grid in enumerate(layout.levels)
+        ]
+        brightest = []
+
+        def add(tile: Tile) -> None:
+            rows, columns, _ = tile.pixels.shape
+            window = slice(tile.top, tile.top + rows), slice(tile.left, tile.left + columns)
+            where = (slice(None), *(tile.plane,) * volume, *window)
+            arrays[tile.level][where] = np.moveaxis(tile.pixels, 2, 0)
+            if tile.level == len(arrays) - 1:
+                brightest.append(np.nan_to_num(tile.pixels, posinf=0).max(axis=(0, 1)))
+
+        yield add
+        display = _display(layout, np.max(brightest, axis=0).tolist())
+        group.attrs.update(multiscales=[_multiscale(layout)], omero=display)
+
+
+def _multiscale(layout: Layout) -> dict[str, Any]:
+    unit = {"unit": "micrometer"} if layout.grid.calibrated else {}
+    axes = [{"name": "c", "type": "channel"}, *({"name": a, "type": "space", **unit} for a in "yx")]
+    leading = [1.0]
+    if layout.plane_spacing is not None:
+        axes.insert(1, {"name": "z", "type": "space", "unit": "micrometer"})
+        leading.append(layout.plane_spacing)
+    pixel = np.array(layout.grid.spacing[::-1] if layout.grid.calibrated else (1.0, 1.0))
+
+    def dataset(level: int) -> dict[str, Any]:
+        shift = pixel * (0 if layout.labels else (2**level - 1) / 2)
+        steps = [
+            {"type": "scale", "scale": [*leading, *(pixel * 2**level).tolist()]},
+            {"type": "translation", "translation": [0.0] * len(leading) + shift.tolist()},
+        ]
+        return {"path": str(level), "coordinateTransformations": steps}
+
+    datasets = [dataset(level) for level in range(len(layout.levels))]
+    return {"version": "0.4", "name": "image", "axes": axes, "datasets": datasets}
+
+
+def _display(layout: Layout, brightest: list[float]) -> dict[str, Any]:
+    channels = []
+    for channel, seen in zip(layout.channels, brightest, strict=True):
+        top = 255 if layout.rgb and layout.dtype == np.uint8 else seen or 1
+        window = {"min": 0, "max": top, "start": 0, "end": top}
+        colour = bytes(channel.colour or (255, 255, 255)).hex().upper()
+        channels.append({"label": channel.name, "color": colour, "active": True, "window": window})
+    return {"channels": channels}
