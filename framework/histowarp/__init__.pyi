@@ -8,8 +8,17 @@ from .values.errors import InputError as InputError
 from .values.errors import PluginError as PluginError
 from .values.errors import SpecError as SpecError
 from .values.verdict import Verdict as Verdict
+from .workflows.batches import batch as batch
+from .workflows.carrying import carry_points as carry_points
+from .workflows.comparison import compare as compare
+from .workflows.exporting import export as export
 from .workflows.images import open_image as open_image
 from .workflows.registration import register as register
 from .workflows.result import FoldWarning as FoldWarning
 from .workflows.result import Result as Result
 from .workflows.result import load as load
+from .workflows.result import write_report as write_report
+from .workflows.stacking.calibration import oblique_pixel_size as oblique_pixel_size
+from .workflows.stacking.stack import stack as stack
+from .workflows.tuning.tune import tune as tune
+from .workflows.warping import warp as warp

@@ -3,7 +3,7 @@
 import numpy as np
 
 from histowarp import numerics
-from histowarp.plugin import Affine, InputError, Points, State
+from histowarp.plugin import Affine, Array, InputError, Points, Side, State
 
 
 def linear_part(state: State) -> Affine:
@@ -57,3 +57,12 @@ def shape_keeping(transform: Affine, centre: Points, rigid: bool = False) -> Aff
     left, _, right = np.linalg.svd(transform.linear)
     linear = (1.0 if rigid else transform.scale) * left @ right
     return Affine.about(linear, centre, transform([centre])[0])
+
+
+def is_excluded(side: Side, points: Points) -> Array:
+    """Say for each world point whether the user has excluded it."""
+    if side.exclude is None:
+        return np.zeros(len(points), bool)
+    grid = side.exclude.grid
+    x, y = np.clip(np.rint(grid.to_pixels(points)), 0, np.array(grid.shape[::-1]) - 1).astype(int).T
+    return np.asarray(side.exclude.covers(grid)[y, x])

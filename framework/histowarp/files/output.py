@@ -40,16 +40,23 @@ def new_file(target: Path, *, overwrite: bool, inputs: Collection[Path] = ()) ->
 
 @contextmanager
 def new_folder(
-    target: Path, names: Collection[str], *, overwrite: bool, inputs: Collection[Path] = ()
+    target: Path,
+    names: Collection[str],
+    *,
+    overwrite: bool,
+    inputs: Collection[Path] = (),
+    in_place: bool = False,
 ) -> Iterator[Path]:
     """Yield a folder to fill, and move its files into `target` at the end.
 
     `names` are the files to expect, so that a clash is found before the work. The first of them
-    marks a finished output, and arrives last.
+    marks a finished output, and arrives last. `in_place` makes `target` at once, for other outputs.
     """
     check_folder(target, names, overwrite=overwrite, inputs=inputs)
     beside = target.absolute().with_name(f".{target.name}.partial") if target.name else target
-    with _scratch(target, target / ".partial" if target.is_dir() else beside) as scratch:
+    with _scratch(
+        target, target / ".partial" if in_place or target.is_dir() else beside
+    ) as scratch:
         yield scratch
         last, files = next(iter(names)), _files_in(scratch)
         check_folder(target, [last, *files], overwrite=overwrite, inputs=inputs)
@@ -57,9 +64,7 @@ def new_folder(
             _write_ledger(scratch, files)
             scratch.rename(target)
             return
-        stale = _ledger(target) - {
-            name for name in _ledger(target) if _is_input(target / name, inputs)
-        }
+        stale = {name for name in _ledger(target) if not _is_input(target / name, inputs)}
         _write_ledger(target, stale | set(files))
         for name in sorted(stale, key=lambda name: name != last):
             (target / name).unlink(missing_ok=True)
@@ -84,6 +89,11 @@ def check_folder(
             )
     if (target / next(iter(names))).exists() and not overwrite:
         raise InputError(f"{target} holds finished output: use --overwrite to replace it")
+
+
+def written_in(folder: Path) -> set[str]:
+    """Return the names of the files and folders in a folder that histowarp wrote as one output."""
+    return {name.partition("/")[0] for name in _ledger(folder) if (folder / name).exists()}
 
 
 def adopt(folder: Path, name: str) -> None:
@@ -145,11 +155,14 @@ def _write_ledger(folder: Path, names: Collection[str]) -> None:
 
 
 def _is_input(path: Path, inputs: Collection[Path]) -> bool:
-    return any(
-        path.resolve().is_relative_to(given.resolve()) or (path.exists() and path.samefile(given))
-        for given in inputs
-        if given.exists()
-    )
+    """Say whether a path is an input, or lies in one that is a folder."""
+    if not path.exists():
+        return False
+    places = {
+        (stat.st_dev, stat.st_ino) for stat in map(Path.stat, (path, *path.resolve().parents))
+    }
+    stats = (given.stat() for given in inputs if given.exists())
+    return any((stat.st_dev, stat.st_ino) in places for stat in stats)
 
 
 def _spare(inputs: Collection[Path], targets: Collection[Path]) -> None:

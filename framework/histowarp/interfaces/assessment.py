@@ -47,11 +47,15 @@ class Trial:
 
 
 class Objective(Component, ABC):
-    """What `tune` minimises. An `alternating` one is searched as in the paper's Fig. 2."""
+    """What `tune` minimises."""
 
     kind: ClassVar[str] = "objective"
-    alternating: ClassVar[bool] = False
     needs_landmarks: ClassVar[bool] = False
+
+    @property
+    def alternation(self) -> tuple[int, float] | None:
+        """For a search as in the paper's Fig. 2: its rounds, and each one's share of the ranges."""
+        return None
 
     @abstractmethod
     def score(self, trial: Trial) -> float:

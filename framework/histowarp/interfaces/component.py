@@ -59,12 +59,14 @@ def option(
     minimum: float | None = None,
     maximum: float | None = None,
     tune: tuple[float, float] | None = None,
+    plot: tuple[float, float] | None = None,
 ) -> Any:
-    """Declare an option. `tune` is the range that `histowarp tune` searches by default.
+    """Declare an option.
 
+    `histowarp tune` searches the range `tune` by default, and only draws a curve over `plot`.
     An option that holds a component takes that component's name as its default.
     """
-    details = {"help": help, "minimum": minimum, "maximum": maximum, "tune": tune}
+    details = {"help": help, "minimum": minimum, "maximum": maximum, "tune": tune, "plot": plot}
     return attrs.field(default=default, metadata={"histowarp": details})
 
 
@@ -80,6 +82,7 @@ class Option:
     minimum: float | None = None
     maximum: float | None = None
     tune: tuple[float, float] | None = None
+    plot: tuple[float, float] | None = None
 
     @property
     def holds_component(self) -> bool:

@@ -84,7 +84,9 @@ class Block:
             layer, part = divmod(z / wavelength + 2.3 * turn, 1)
             lower, upper = self._lattice[int(layer) % 16], self._lattice[int(layer + 1) % 16]
             plane = lower * np.cos(part * np.pi / 2) + upper * np.sin(part * np.pi / 2)
-            _add_noise(plane * gain**octave, as_points(points), np.exp(1j * turn) / wavelength, total)
+            _add_noise(
+                plane * gain**octave, as_points(points), np.exp(1j * turn) / wavelength, total
+            )
         return total
 
 

@@ -1,6 +1,7 @@
 """Transforms map points of the fixed image to points of the moving image, in world units."""
 
 from abc import ABC, abstractmethod
+from typing import overload
 
 import attrs
 import numpy as np
@@ -76,6 +77,13 @@ class Affine(Transform):
         # By column, because a matrix product would wake BLAS's own threads.
         x, y = as_points(points).T
         return np.column_stack([a * x + b * y + shift for a, b, shift in self.matrix[:2]])
+
+    @overload
+    def then(self, following: "Affine") -> "Affine": ...
+    @overload
+    def then(self, following: Transform) -> Transform: ...
+    def then(self, following: Transform) -> Transform:
+        return Transform.then(self, following)
 
     def inverse(self) -> "Affine":
         return Affine(np.linalg.inv(self.matrix))

@@ -21,7 +21,9 @@ COLUMNS = ("name", "fixed", "moving", "specimen", "z", "annotations", *PAIR_OPTI
 
 _MAX_BYTES = 256 * 2**20
 _FILE_COLUMNS = ("fixed", "moving", "annotations", "landmarks", "guides", "mask", "exclude")
-_OUR_FILES = re.compile(r"(summary\.csv|index\.html|volumes\.csv|(volume|labels)\.ome\.\w+)")
+_OUR_FILES = re.compile(
+    r"_links|index\.html|cuts\.png|(summary|volumes|links)\.csv|(volume|labels)\.ome\.\w+"
+)
 _FAULTS_SHOWN = 20
 
 
@@ -44,7 +46,7 @@ class Row:
 
     @property
     def files(self) -> list[Path]:
-        return self.pair.files + [self.annotations] * (self.annotations is not None)  # type: ignore[list-item]
+        return [*self.pair.files, *filter(None, [self.annotations])]
 
 
 def read_manifest(manifest: FilePath, *, needs_fixed: bool = True) -> list[Row]:

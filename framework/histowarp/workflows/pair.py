@@ -154,9 +154,14 @@ def _look(scan: "numerics.Scan", channel: str | None) -> tuple["numerics.Scan", 
     rows, columns = scan.grid.shape
     if min(rows, columns) < _SMALLEST_SIDE:
         raise InputError(f"it has {columns} x {rows} pixels, and needs {_SMALLEST_SIDE} each way")
+    scan = with_channel(scan, channel)
     count = len(scan.source.info.channels)
-    if channel is not None:
-        scan = scan.mixed(np.eye(count)[scan.source.info.channel_index(str(channel))].tolist())
-        return scan, Appearance.of(scan)
-    scan = scan.with_overview()
-    return scan, Appearance.of(scan.mixed([1 / count] * count))
+    return scan, Appearance.of(scan if channel else scan.mixed([1 / count] * count))
+
+
+def with_channel(scan: "numerics.Scan", channel: str | None) -> "numerics.Scan":
+    """Return the chosen channel, or all of them, with the coarse levels kept in memory."""
+    if not channel:
+        return scan.with_overview()
+    info = scan.source.info
+    return scan.mixed(np.eye(len(info.channels))[info.channel_index(str(channel))].tolist())

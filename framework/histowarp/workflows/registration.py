@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import cache
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -10,11 +11,12 @@ import attrs
 from histowarp.composition.execution import assess, run_stages
 from histowarp.composition.pipeline import Pipeline, PipelineSource, compose
 from histowarp.composition.registry import Registry
-from histowarp.composition.run import Input, Run, Step
-from histowarp.interfaces.state import Side, State
+from histowarp.composition.run import Input, Run
+from histowarp.files.output import check_folder
+from histowarp.interfaces.state import Side
 from histowarp.workflows.images import ImageLike
-from histowarp.workflows.pair import OpenPair, Pair, open_pair
-from histowarp.workflows.result import Result
+from histowarp.workflows.pair import Pair, open_pair
+from histowarp.workflows.result import RUN_FILES, Result
 
 
 def register(
@@ -35,12 +37,19 @@ def register(
     return register_pair(Pair.of(fixed, moving, options), compose(pipeline, overrides, registry))
 
 
+def register_into(
+    folder: Path, pair: Pair, pipeline: Pipeline, *, report: bool, overwrite: bool
+) -> Result:
+    """Register and store, refusing an unusable folder before the work."""
+    check_folder(folder, RUN_FILES, overwrite=overwrite, inputs=pair.files)
+    result = register_pair(pair, pipeline)
+    result.store(folder, overwrite=overwrite, report=report, inputs=pair.files)
+    return result
+
+
 def register_pair(pair: Pair, pipeline: Pipeline) -> Result:
     opened = open_pair(pair, pipeline.registry)
-    return conclude(opened, pipeline, *run_stages(pipeline, opened.state, opened.landmarks))
-
-
-def conclude(opened: OpenPair, pipeline: Pipeline, state: State, steps: list[Step]) -> Result:
+    state, steps = run_stages(pipeline, opened.state, opened.landmarks)
     judgement, figures = assess(pipeline, state, opened.landmarks)
     run = Run(
         fixed=_with_tissue(opened.fixed.record, state.fixed),
@@ -56,7 +65,13 @@ def conclude(opened: OpenPair, pipeline: Pipeline, state: State, steps: list[Ste
         landmarks=opened.landmarks,
         confidence=state.confidence,
     )
-    return Result.of(run, pipeline.registry, (opened.fixed, opened.moving))
+    sides = {"fixed": opened.fixed, "moving": opened.moving}
+    return Result.of(
+        run,
+        pipeline.registry,
+        sources={frame: image.source for frame, image in sides.items()},
+        views={frame: image.side.scan for frame, image in sides.items()},
+    )
 
 
 def versions_of(pipeline: Pipeline) -> dict[str, str]:

@@ -1,8 +1,9 @@
 """A registration's result, as users hold it."""
 
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import Any
 
 import attrs
 import numpy as np
@@ -13,14 +14,14 @@ from histowarp.composition.registry import Registry
 from histowarp.composition.run import Input, Run
 from histowarp.composition.storage import RECORD, read_run, write_run
 from histowarp.files.identity import content_digest
-from histowarp.files.output import new_folder
+from histowarp.files.output import adopt, check_folder, new_file, new_folder
 from histowarp.files.points import Frame
 from histowarp.values.arrays import Points, as_points
 from histowarp.values.errors import InputError
 from histowarp.values.source import ImageSource
 from histowarp.values.transform import Transform
 from histowarp.workflows.images import FilePath, open_image
-from histowarp.workflows.pair import OpenImage
+from histowarp.workflows.pair import with_channel
 
 RUN_FILES = RECORD, "preview.jpg", "report.html"
 _RETURN_TOLERANCE = 0.1
@@ -35,17 +36,13 @@ class Result(Run):
     """A transform with its `verdict`, `reasons`, `metrics` and `steps`."""
 
     registry: Registry
-    _opened: tuple[OpenImage | None, OpenImage | None] = (None, None)
+    _sources: Mapping[Frame, ImageSource] = attrs.Factory(dict)
+    _views: Mapping[Frame, "numerics.Scan"] = attrs.Factory(dict)
 
     @classmethod
-    def of(
-        cls,
-        run: Run,
-        registry: Registry,
-        opened: tuple[OpenImage | None, OpenImage | None] = (None, None),
-    ) -> "Result":
+    def of(cls, run: Run, registry: Registry, **already_open: Any) -> "Result":
         values = {field.name: getattr(run, field.name) for field in attrs.fields(Run)}
-        return cls(**values, registry=registry, opened=opened)
+        return cls(**values, registry=registry, **already_open)
 
     def to_moving(self, points: ArrayLike) -> Points:
         """Carry (n, 2) points from the fixed image to the moving one, in full-resolution pixels."""
@@ -71,8 +68,8 @@ class Result(Run):
 
     def source(self, frame: Frame) -> ImageSource:
         """Open one of the two images, provided that it is still the one that was registered."""
-        if opened := self._opened[frame == "moving"]:
-            return opened.source
+        if frame in self._sources:
+            return self._sources[frame]
         record: Input = getattr(self, frame)
         if record.path is None:
             raise InputError(f"the run names no file for its {frame} image: give the image itself")
@@ -85,10 +82,12 @@ class Result(Run):
 
     def view(self, frame: Frame) -> "numerics.Scan | None":
         """Return an image for pictures, or None for a side that was an array or a bare grid."""
-        if opened := self._opened[frame == "moving"]:
-            return opened.side.scan
+        if frame in self._views:
+            return self._views[frame]
         record: Input = getattr(self, frame)
-        return record.path and numerics.Scan(self.source(frame), record.grid).with_overview()
+        if record.path is None:
+            return None
+        return with_channel(numerics.Scan(self.source(frame), record.grid), record.channel)
 
     def save(self, folder: FilePath, *, overwrite: bool = False, report: bool = True) -> None:
         """Store the run, whole or not at all."""
@@ -125,6 +124,20 @@ def other_frame(frame: Frame) -> Frame:
     if frame not in ("fixed", "moving"):
         raise InputError(f"a frame is 'fixed' or 'moving', not {frame!r}")
     return "moving" if frame == "fixed" else "fixed"
+
+
+def write_report(folder: FilePath, *, overwrite: bool = False) -> Path:
+    """Add `report.html` to a stored run, whose images must still be there."""
+    from histowarp.workflows.reports.pictures import Pictures
+    from histowarp.workflows.reports.run_page import run_page
+
+    result, target = load(folder), Path(folder) / "report.html"
+    check_folder(Path(folder), [target.name], overwrite=True)
+    with new_file(target, overwrite=overwrite) as path:
+        pictures = Pictures(result, result.view("fixed"), result.view("moving"))
+        path.write_text(run_page(result, pictures), "utf-8")
+        adopt(Path(folder), target.name)
+    return target
 
 
 def load(folder: FilePath, *, registry: Registry | None = None) -> Result:

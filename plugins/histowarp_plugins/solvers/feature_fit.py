@@ -53,7 +53,6 @@ class FeatureFit(Solver):
         samples = np.argwhere(usable[::step, ::step]) * step
         to_unit = Affine.about(np.eye(2) * 2 / max(grid.extent), grid.centre, (0, 0))
         into, back = grid.to_world.then(to_unit), to_unit.inverse().then(grid.to_pixels)
-        assert isinstance(into, Affine) and isinstance(back, Affine)
 
         def in_pixels(parameters: Array) -> Array:
             return np.asarray(back.matrix @ self.transform.build(parameters).matrix @ into.matrix)

@@ -69,6 +69,8 @@ class Pictures:
     def before_and_after(self, longest: int) -> Image.Image:
         grid = self.grid(longest)
         fixed, start = self.fixed.ink(grid), self.run.steps[0].transform or IDENTITY
-        before, after = (overlay(fixed, self.moving.ink(grid, t)) for t in (start, self.run.transform))
+        before, after = (
+            overlay(fixed, self.moving.ink(grid, t)) for t in (start, self.run.transform)
+        )
         rule = np.full((grid.shape[0], 2, 3), 200, np.uint8)
         return Image.fromarray(np.hstack([before, rule, after]))

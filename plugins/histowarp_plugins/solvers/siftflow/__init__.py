@@ -26,7 +26,11 @@ class SiftFlow(DenseSolver):
         tune=(0.0005, 0.1),
     )
     d: float = option(
-        40.0, "The paper's d: the most that a tear costs per pixel.", minimum=0, maximum=1000
+        40.0,
+        "The paper's d: the most that a tear costs per pixel.",
+        minimum=0,
+        maximum=1000,
+        plot=(1, 100),
     )
     coarse_alpha: float = option(
         1.0, "α is multiplied by this on each coarser level.", minimum=0.1, maximum=2

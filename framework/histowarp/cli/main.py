@@ -1,0 +1,42 @@
+"""The `histowarp` command. Commands import the API when they run, so that help is quick."""
+
+import os
+import warnings
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from histowarp.cli import cohorts, discovery, pairs
+from histowarp.cli.terminal import complain, showing_notes
+from histowarp.values.errors import HistowarpError
+
+BAD_INPUT, INTERRUPTED = 2, 130
+
+app = App(
+    name="histowarp",
+    help="Register histology sections to blockface photographs and other stains.",
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+for order, command in enumerate((*pairs.COMMANDS, *cohorts.COMMANDS, *discovery.COMMANDS)):
+    app.command(command, sort_key=order)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    # Its idle threads would spin beside ours, and nothing here is large enough for them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        with showing_notes(), warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: complain("warning", message)
+            return int(app(arguments, exit_on_error=False, print_error=False) or 0)
+    except CycloptsError as error:
+        error.verbose = False
+        complain("error", f"{error} See --help.")
+    except HistowarpError as error:
+        complain("error", error)
+    except MemoryError:
+        complain("error", "there is not enough memory: choose a coarser pixel size or fewer --jobs")
+    except KeyboardInterrupt:
+        complain("interrupted", "finished runs are kept, and nothing is left half written")
+        return INTERRUPTED
+    return BAD_INPUT

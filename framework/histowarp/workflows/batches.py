@@ -1,0 +1,114 @@
+"""Registers every row of a manifest."""
+
+import operator
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from histowarp.composition.pipeline import Pipeline, PipelineSource, compose
+from histowarp.composition.registry import Registry
+from histowarp.composition.storage import RECORD
+from histowarp.files.output import new_folder, written_in
+from histowarp.files.tables import write_table
+from histowarp.values.errors import InputError
+from histowarp.workflows.images import FilePath
+from histowarp.workflows.manifest import Row, read_manifest
+from histowarp.workflows.progress import Progress, log, silent
+from histowarp.workflows.resuming import Job, method_digest
+from histowarp.workflows.summaries import Outcome, tally
+from histowarp.workflows.workers import Failure, Workers, start_workers
+
+SUMMARY_FILES = "summary.csv", "index.html"
+
+
+def batch(
+    manifest: FilePath,
+    output: FilePath,
+    *,
+    pipeline: PipelineSource = "default",
+    overrides: Mapping[str, Any] | None = None,
+    registry: Registry | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    report: bool = True,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> list[Outcome]:
+    """Write a run for each row, `summary.csv` and `index.html`. Runs that still hold are kept."""
+    from histowarp.workflows.reports.index_page import index_page
+
+    method, rows, folder = compose(pipeline, overrides, registry), read_rows(manifest), Path(output)
+    with (
+        summary_folder(folder, SUMMARY_FILES, manifest, rows, overwrite) as scratch,
+        start_workers(jobs, scheduler, len(rows), progress) as workers,
+    ):
+        work = jobs_for(rows, method, folder, report=report, overwrite=overwrite)
+        outcomes = run_jobs("Registering", work, workers)
+        write_summary(scratch / "summary.csv", rows, outcomes)
+        runs = [(outcome.name, outcome) for outcome in outcomes]
+        page = index_page(Path(manifest).name, f"{tally(outcomes)}.", [], runs, linked=report)
+        (scratch / "index.html").write_text(page, "utf-8")
+    return outcomes
+
+
+def read_rows(manifest: FilePath, *, needs_fixed: bool = True) -> list[Row]:
+    """Read a manifest, and say at once which of its files are missing."""
+    rows = read_manifest(manifest, needs_fixed=needs_fixed)
+    missing = [(row, file) for row in rows for file in row.files if not file.exists()]
+    if len({row.name for row, _ in missing}) == len(rows):
+        raise InputError(
+            f"no row of {manifest} can run: {missing[0][1]} does not exist, for one; "
+            "paths are relative to the manifest"
+        )
+    for row, file in missing[:10]:
+        log.warning(f"{row.name} will not run: {file} does not exist")
+    return rows
+
+
+@contextmanager
+def summary_folder(
+    folder: Path, names: Sequence[str], manifest: FilePath, rows: Sequence[Row], overwrite: bool
+) -> Iterator[Path]:
+    """Lock a folder of runs, and yield a scratch folder for the files that sum them up.
+
+    Those of the same job and cohort are brought up to date. Any others need `overwrite`.
+    """
+    if (earlier := written_in(folder)) and not overwrite:
+        runs = {
+            path.parent.name for glob in ("*", "*/*") for path in folder.glob(f"{glob}/{RECORD}")
+        }
+        same_job = names[0] in earlier and earlier <= set(names)
+        if not same_job or (runs and runs.isdisjoint(row.name for row in rows)):
+            raise InputError(f"{folder} holds other finished output: use --overwrite to replace it")
+    inputs = {Path(manifest), *(file for row in rows for file in row.files)}
+    with new_folder(folder, names, overwrite=True, inputs=inputs, in_place=True) as scratch:
+        yield scratch
+
+
+def jobs_for(
+    rows: Sequence[Row], pipeline: Pipeline, folder: Path, *, report: bool, overwrite: bool
+) -> list[Job]:
+    shared: dict[str, Any] = {"pipeline": pipeline, "method": method_digest(pipeline)}
+    shared |= {"report": report, "overwrite": overwrite}
+    return [
+        Job(name=r.name, pair=r.pair, folder=folder.absolute() / r.name, **shared) for r in rows
+    ]
+
+
+def run_jobs(task: str, jobs: Sequence[Any], workers: Workers) -> list[Outcome]:
+    """Each job has a `name`, and returns its outcome when it is called."""
+    results: list[Outcome | Failure] = workers.map(task, operator.call, jobs)
+    return [
+        Outcome(name=job.name, reasons=(result.cause,)) if isinstance(result, Failure) else result
+        for job, result in zip(jobs, results, strict=True)
+    ]
+
+
+def write_summary(path: Path, rows: Sequence[Row], outcomes: Sequence[Outcome]) -> None:
+    def record(row: Row, outcome: Outcome) -> dict[str, object]:
+        own = outcome.record()
+        notes = {"specimen": row.specimen or None, **row.notes}
+        return own | {f"manifest_{k}" if k in own else k: v for k, v in notes.items() if v}
+
+    write_table(path, [record(*pair) for pair in zip(rows, outcomes, strict=True)])

@@ -1,0 +1,34 @@
+"""Registers a phantom from files, as a user's own would be."""
+
+from pathlib import Path
+
+from histowarp.composition.pipeline import Pipeline
+from histowarp.files.output import adopt, new_file, new_folder
+from histowarp.testing import phantom
+from histowarp.values.errors import InputError
+from histowarp.workflows.pair import Pair
+from histowarp.workflows.registration import register_pair
+from histowarp.workflows.reports.pictures import Pictures
+from histowarp.workflows.result import Result
+from histowarp.workflows.samples import write_phantom
+
+PICTURE = "before-and-after.png"
+
+
+def demo(folder: Path, pipeline: Pipeline, seed: int, *, overwrite: bool) -> Result:
+    """Write the phantom's files, its run as `run`, and a picture."""
+    if seed < 0:
+        raise InputError(f"--seed must be 0 or more, not {seed}")
+    pair = phantom(seed, section_pixel=55.0)
+    with new_folder(folder, ["blockface.png", PICTURE], overwrite=overwrite) as scratch:
+        row = write_phantom(pair, scratch, ".")
+    files = {key: folder / str(row[key]) for key in ("fixed_landmarks", "moving_landmarks")}
+    images = (folder / str(row[key]) for key in ("fixed", "moving"))
+    result = register_pair(Pair.of(next(images), next(images), files | pair.pixel_sizes), pipeline)
+    result.save(folder / "run", overwrite=overwrite)
+    with new_file(folder / PICTURE, overwrite=overwrite) as path:
+        Pictures(result, result.view("fixed"), result.view("moving")).before_and_after(700).save(
+            path
+        )
+        adopt(folder, PICTURE)
+    return result

@@ -1,0 +1,37 @@
+"""What every page shares: templates that escape all text, and pictures embedded as data."""
+
+import base64
+import io
+from functools import cache
+from typing import Any
+
+import jinja2
+from PIL import Image
+
+from histowarp.values.arrays import Array
+from histowarp.workflows.summaries import figure
+
+
+def render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(**values)
+
+
+def embedded(picture: Array | Image.Image, quality: int = 82) -> str:
+    """Return a data address: PNG for a picture with transparency, otherwise JPEG."""
+    image = picture if isinstance(picture, Image.Image) else Image.fromarray(picture)
+    kind, buffer = "png" if image.mode == "RGBA" else "jpeg", io.BytesIO()
+    image.save(buffer, kind, quality=quality)
+    return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["figure"] = figure
+    return environment

@@ -1,0 +1,74 @@
+"""The plots of `compare` and `tune`."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+
+from histowarp.values.arrays import Array
+
+_BLUE = "#2166d6"
+
+
+def plot_errors(path: Path, errors: Mapping[str, Array], unit: str) -> None:
+    """One column for each pipeline, with a line through each pair's errors."""
+    figure, (axes,) = _figure(1, 1, (2.5 + 1.3 * len(errors), 4))
+    table = np.array(list(errors.values()))
+    axes.plot(table, color="0.8", linewidth=0.6, marker="o", markersize=3, markeredgecolor="0.45")
+    axes.plot(table.mean(axis=1), "_", color=_BLUE, markersize=34, markeredgewidth=3, label="mean")
+    axes.set_xticks(range(len(errors)), list(errors), parse_math=False)
+    axes.set(xlim=(-0.5, len(errors) - 0.5), ylabel=f"each pair's mean error ({unit})")
+    axes.set_yscale("log" if table.min() > 0 else "linear")
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_formatter(lambda x, _: f"{x:g}" if f"{x:e}"[0] in "25" else "")
+    axes.legend(frameon=False, markerscale=0.5)
+    figure.savefig(path, dpi=130)
+
+
+def plot_sensitivity(
+    path: Path, curves: Mapping[str, tuple[Sequence[float], Array, float]], objective: str
+) -> None:
+    """Each curve is an option's values, the mean score at each, and the value that was chosen."""
+    figure, panels = _figure(1, len(curves), (3.4, 3))
+    for axes, (option, (values, scores, chosen)) in zip(panels, curves.items(), strict=True):
+        axes.plot(values, scores, "o-", color=_BLUE)
+        axes.axvline(chosen, color="0.5", linestyle=":")
+        axes.set_xlabel(option, parse_math=False)
+        axes.set_xscale("log" if 0 < 10 * min(values) <= max(values) else "linear")
+        axes.sharey(panels[0])
+    panels[0].set_ylabel(objective, parse_math=False)
+    figure.savefig(path, dpi=130)
+
+
+def plot_grids(path: Path, grids: Mapping[str, Sequence[Array]], columns: int) -> None:
+    figure, panels = _figure(len(grids) // columns, columns, (3.4, 3.2))
+    for axes, (title, lines) in zip(panels, grids.items(), strict=True):
+        axes.add_collection(LineCollection(lines, colors=_BLUE, linewidths=0.6))
+        axes.autoscale()
+        axes.set(aspect="equal", yinverted=True)
+        axes.set_title(title, fontsize=10, parse_math=False)
+        axes.axis("off")
+    figure.savefig(path, dpi=130)
+
+
+def _figure(rows: int, columns: int, panel: tuple[float, float]) -> tuple[Figure, list[Any]]:
+    figure = Figure((panel[0] * columns, panel[1] * rows), layout="constrained")
+    panels = list(figure.subplots(rows, columns, squeeze=False).flat)
+    for axes in panels:
+        axes.spines[["top", "right"]].set_visible(False)
+    return figure, panels
+
+
+def plot_cuts(path: Path, cuts: Mapping[str, Array], aspect: float) -> None:
+    """Four RGB cuts of [section, pixel]; `aspect` is a section's true height in pixels."""
+    sections, length, _ = next(iter(cuts.values())).shape
+    shown = float(np.clip(aspect, 0.3 * length / sections, 0.8 * length / sections))
+    figure, panels = _figure(2, 2, (6, 0.5 + 6 * shown * sections / length))
+    for axes, (title, pixels) in zip(panels, cuts.items(), strict=True):
+        axes.imshow(pixels, aspect=shown, interpolation="nearest")
+        axes.set_title(title, fontsize=11)
+        axes.axis("off")
+    figure.savefig(path, dpi=110)

@@ -1,0 +1,107 @@
+"""Keeps a stored run for as long as its inputs, its spec and its components' code are the same."""
+
+import hashlib
+import inspect
+import json
+import sys
+from collections.abc import Callable, Collection
+from functools import cache
+from pathlib import Path
+
+import attrs
+
+from histowarp.composition.pipeline import Pipeline
+from histowarp.composition.storage import read_run
+from histowarp.files.identity import change_stamp
+from histowarp.files.output import check_folder
+from histowarp.values.errors import InputError
+from histowarp.workflows.pair import Pair
+from histowarp.workflows.registration import register_pair, versions_of
+from histowarp.workflows.result import RUN_FILES, Result
+from histowarp.workflows.summaries import Outcome
+
+
+@attrs.frozen(kw_only=True)
+class Job:
+    """One pair to be registered into `folder`. `method` is its pipeline's `method_digest`."""
+
+    name: str
+    pair: Pair
+    folder: Path
+    pipeline: Pipeline
+    method: str
+    report: bool
+    overwrite: bool
+
+    def __call__(self) -> Outcome:
+        def stamp(value: object) -> str:
+            return change_stamp(value) if isinstance(value, Path) and value.exists() else str(value)
+
+        return keep_or_make(
+            self.name,
+            self.folder,
+            digest(self.method, json.dumps(attrs.asdict(self.pair), default=stamp)),
+            lambda: register_pair(self.pair, self.pipeline),
+            report=self.report,
+            overwrite=self.overwrite,
+            inputs=self.pair.files,
+        )
+
+
+def keep_or_make(
+    name: str,
+    folder: Path,
+    fingerprint: str,
+    make: Callable[[], Result],
+    *,
+    report: bool,
+    overwrite: bool,
+    inputs: Collection[Path],
+) -> Outcome:
+    """A stale or damaged run is made again. One that `register` stored needs `overwrite`."""
+    try:
+        stored = None if overwrite else read_run(folder)
+    except InputError:
+        stored = None
+    if stored and stored.fingerprint == fingerprint:
+        paths = {side.path for side in (stored.fixed, stored.moving) if side.path}
+        here = paths <= {path.resolve() for path in inputs}
+        if here and all((folder / file).exists() for file in RUN_FILES[: 2 + report]):
+            return Outcome.of(name, stored, kept=True)
+    check_folder(folder, RUN_FILES, overwrite=not stored or bool(stored.fingerprint), inputs=inputs)
+    result = attrs.evolve(make(), fingerprint=fingerprint)
+    result.store(folder, overwrite=True, report=report, inputs=inputs)
+    return Outcome.of(name, result)
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def method_digest(pipeline: Pipeline) -> str:
+    classes = [type(component) for component in pipeline.components.values()]
+    code = sorted({_code_digest(cls) for cls in (Pipeline, *classes)})
+    return digest(pipeline.spec, versions_of(pipeline), code)
+
+
+def _code_digest(cls: type) -> str:
+    """Hash the class's whole package, since its kernels may live in any file of it."""
+    package = sys.modules.get(cls.__module__.partition(".")[0])
+    if folders := getattr(package, "__path__", None):
+        return _package_digest(tuple(folders))
+    if file := getattr(package, "__file__", None):
+        return digest(Path(file).read_bytes()) if Path(file).is_file() else _pickled(cls)
+    return _pickled(cls)
+
+
+@cache
+def _package_digest(folders: tuple[str, ...]) -> str:
+    files = (file for folder in folders for file in sorted(Path(folder).rglob("*.py")))
+    return digest(*(file.read_bytes() for file in files))
+
+
+def _pickled(cls: type) -> str:
+    """A notebook's class has no file, but its methods and what they use can be serialised."""
+    import cloudpickle
+
+    return digest(cloudpickle.dumps([m for m in vars(cls).values() if inspect.isfunction(m)]))

@@ -1,0 +1,1 @@
+"""Stacks sections into a volume."""

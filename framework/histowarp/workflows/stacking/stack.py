@@ -1,0 +1,169 @@
+"""Builds a volume from a manifest of sections."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from histowarp.composition.pipeline import PipelineSource, compose
+from histowarp.composition.registry import Registry
+from histowarp.files.geojson import read_annotations
+from histowarp.files.tables import write_table
+from histowarp.values.errors import InputError
+from histowarp.values.grid import Grid
+from histowarp.values.length import format_pixel_size, parse_length
+from histowarp.workflows.batches import read_rows, run_jobs, summary_folder, write_summary
+from histowarp.workflows.images import FilePath
+from histowarp.workflows.progress import Progress, silent
+from histowarp.workflows.reports.index_page import Section, index_page
+from histowarp.workflows.stacking.linking import Linker
+from histowarp.workflows.stacking.planes import Planes, arrange
+from histowarp.workflows.stacking.planning import (
+    Plan,
+    plan_with_photographs,
+    plan_without_photographs,
+)
+from histowarp.workflows.stacking.volume import Volume
+from histowarp.workflows.summaries import Outcome, tally
+from histowarp.workflows.workers import start_workers
+
+_FILES = (
+    *("links.csv", "summary.csv", "volumes.csv", "cuts.png", "index.html"),
+    *(f"{name}.ome.{ending}" for name in ("volume", "labels") for ending in ("tif", "zarr")),
+)
+
+
+@attrs.frozen(kw_only=True)
+class Stack:
+    """`outcomes` are in order of z. `volumes` has each annotated class, its label and its mm³."""
+
+    path: Path
+    frame: Grid
+    outcomes: Sequence[Outcome]
+    volumes: Sequence[Mapping[str, object]]
+
+
+def stack(
+    manifest: FilePath,
+    output: FilePath,
+    *,
+    spacing: str | None = None,
+    pixel_size: str | None = None,
+    fixed_camera: bool = False,
+    reach: int = 3,
+    zarr: bool = False,
+    pipeline: PipelineSource = "default",
+    overrides: Mapping[str, Any] | None = None,
+    registry: Registry | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    report: bool = True,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> Stack:
+    """Write `volume.ome.tif`, and a run into its frame for each section. Runs that hold are kept.
+
+    Each image is linked to the next `reach` ones.
+    """
+    method, folder = compose(pipeline, overrides, registry), Path(output)
+    planes = arrange(read_rows(manifest, needs_fixed=False), spacing)
+    rows, ending = planes.rows, "ome.zarr" if zarr else "ome.tif"
+    _check(planes, reach, pixel_size)
+    with summary_folder(folder, _FILES, manifest, rows, overwrite) as scratch:
+        with start_workers(jobs, scheduler, len(rows), progress) as workers:
+            linker = Linker(
+                rows=rows,
+                folder=folder,
+                pipeline=method,
+                workers=workers,
+                report=report,
+                overwrite=overwrite,
+            )
+            if rows[0].fixed:
+                plan = plan_with_photographs(linker, reach, fixed_camera, pixel_size)
+            else:
+                plan = plan_without_photographs(linker, planes, reach, pixel_size)
+            placed = run_jobs("Placing", list(plan.placements.values()), workers)
+        known = {**plan.errors, **dict(zip(plan.placements, placed, strict=True))}
+        outcomes = [known[row] for row in range(len(rows))]
+        runs = {row: place.folder for row, place in plan.placements.items() if known[row].verdict}
+        if not runs:
+            raise InputError(f"no section could be placed: {outcomes[0].reasons[0]}")
+        shown = {row: run for row, run in runs.items() if row not in plan.hidden} or runs
+        volume = Volume(
+            planes=planes, frame=plan.frame, runs=shown, registry=method.registry, progress=progress
+        )
+        volume.write_image(scratch / f"volume.{ending}")
+        volumes = []
+        if any(row.annotations for row in rows):
+            volumes = volume.write_labels(scratch / f"labels.{ending}")
+            write_table(scratch / "volumes.csv", volumes)
+        planned = [
+            attrs.evolve(r, notes={**r.notes, "plane": str(p + 1)})
+            for r, p in zip(rows, planes.indices, strict=True)
+        ]
+        write_summary(scratch / "summary.csv", planned, outcomes)
+        sections = _sections(scratch, volume, plan, volumes, report)
+        headline = f"{_extent(volume)} Sections: {tally(outcomes)}."
+        cards = [(outcome.name, outcome) for outcome in outcomes]
+        (scratch / "index.html").write_text(
+            index_page(Path(manifest).name, headline, sections, cards, linked=report), "utf-8"
+        )
+    return Stack(
+        path=folder / f"volume.{ending}", frame=plan.frame, outcomes=outcomes, volumes=volumes
+    )
+
+
+def _check(planes: Planes, reach: int, pixel_size: str | None) -> None:
+    """Find now what would otherwise stop the work at its end."""
+    if reach < 1:
+        raise InputError(f"--reach must be 1 or more, not {reach}")
+    if pixel_size is not None and parse_length(pixel_size) <= 0:
+        raise InputError(f"--pixel-size must be above zero, not {pixel_size}")
+    for row in planes.rows:
+        if row.annotations:
+            read_annotations(row.annotations)
+
+
+def _extent(volume: Volume) -> str:
+    (rows, columns), frame, planes = volume.frame.shape, volume.frame, volume.planes
+    size = f" of {format_pixel_size(frame.spacing)}" if frame.calibrated else ""
+    empty = planes.count - len(volume.runs)
+    gaps = f" {empty} of the planes are left empty." * bool(empty)
+    return (
+        f"{columns} × {rows} pixels{size}, in {planes.count} planes {planes.step:g}um apart.{gaps}"
+    )
+
+
+def _sections(
+    folder: Path, volume: Volume, plan: Plan, volumes: Sequence[Mapping[str, object]], report: bool
+) -> list[Section]:
+    names = [row.name for row in volume.planes.rows]
+    links = [
+        {
+            "first": names[link.first],
+            "second": names[link.second],
+            "verdict": link.verdict.value,
+            "used": "yes" if link in plan.poses.trusted[link.first] else "no",
+            "reasons": "; ".join(link.reasons),
+        }
+        for link in plan.links
+    ]
+    write_table(folder / "links.csv", links)
+    sections = [Section("Annotated volumes", table=volumes)] * bool(volumes)
+    if report:
+        from histowarp.workflows.reports.plots import plot_cuts
+
+        plot_cuts(folder / "cuts.png", *volume.cuts())
+        note = "Through the volume's middle, with the first section at the top. z is scaled to fit."
+        sections.append(Section("Cuts across the sections", note, picture="cuts.png"))
+    unused = [link for link in links if link["used"] == "no"]
+    return [
+        *sections,
+        Section(
+            "Links that were not used",
+            f"{len(unused)} of {len(links)}; links.csv has them all.",
+            unused,
+        ),
+    ]

@@ -1,0 +1,34 @@
+"""The paper's statistics, for errors that are paired by image."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+def describe(errors: ArrayLike) -> dict[str, float]:
+    values = np.asarray(errors, float)
+    return {
+        "mean": float(values.mean()),
+        "std": float(values.std(ddof=1)) if len(values) > 1 else math.nan,
+        "median": float(np.median(values)),
+        "max": float(values.max()),
+    }
+
+
+def paired_tests(first: ArrayLike, second: ArrayLike) -> dict[str, float]:
+    """Test the differences `first - second`, two-sided. A p is NaN where its test cannot be made.
+
+    A low `shapiro_p` says that they are not normal, so that Wilcoxon's p is the one to read.
+    """
+    from scipy import stats
+
+    differences = np.subtract(first, second, dtype=float)
+    testable = len(differences) >= 3 and np.ptp(differences) > 1e-12
+    tests = {
+        "t_test_p": lambda: stats.ttest_1samp(differences, 0),
+        "wilcoxon_p": lambda: stats.wilcoxon(differences),
+        "shapiro_p": lambda: stats.shapiro(differences),
+    }
+    chances = {name: float(test().pvalue) if testable else math.nan for name, test in tests.items()}
+    return {"mean_difference": float(differences.mean()), **chances}

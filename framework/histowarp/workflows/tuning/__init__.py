@@ -1,0 +1,1 @@
+"""Tunes a pipeline's numeric options over a cohort."""

@@ -1,0 +1,183 @@
+"""Tunes a pipeline, and writes what a lab needs to believe the result."""
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+import numpy as np
+
+from histowarp.composition.composer import create
+from histowarp.composition.pipeline import Pipeline, PipelineSource, compose
+from histowarp.composition.registry import Registry
+from histowarp.files.output import check_folder
+from histowarp.files.tables import write_table
+from histowarp.interfaces.assessment import Objective
+from histowarp.interfaces.backends import Optimizer
+from histowarp.values.errors import InputError
+from histowarp.workflows.batches import read_rows, summary_folder
+from histowarp.workflows.comparison import COMPARISON_FILES, Comparison, run_each
+from histowarp.workflows.images import FilePath
+from histowarp.workflows.manifest import Row
+from histowarp.workflows.progress import Progress, silent
+from histowarp.workflows.reports.index_page import Section, index_page
+from histowarp.workflows.tuning.scoring import Scorer
+from histowarp.workflows.tuning.search import Found, Search
+from histowarp.workflows.tuning.space import Candidate, Space
+from histowarp.workflows.workers import start_workers
+
+_FILES = "tuned.toml", "validation.csv", "sensitivity.png", "grids.png", *COMPARISON_FILES
+_CURVE_POINTS = 7
+
+
+@attrs.frozen(kw_only=True)
+class Tuning:
+    """`values` are the options that changed. `gain` is cross-validated, or None where it cannot be."""
+
+    pipeline: Pipeline
+    values: Candidate
+    gain: float | None
+    conclusion: str
+    comparison: Comparison
+
+
+def tune(
+    manifest: FilePath,
+    output: FilePath,
+    *,
+    pipeline: PipelineSource = "default",
+    overrides: Mapping[str, Any] | None = None,
+    registry: Registry | None = None,
+    objective: Any = None,
+    vary: Mapping[str, tuple[float, float]] | None = None,
+    optimizer: Any = "nelder-mead",
+    evaluations: int = 40,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    report: bool = True,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> Tuning:
+    """Write `tuned.toml`, and compare the starting and the tuned pipeline on the manifest.
+
+    `objective` and `optimizer` are each a name, a table or a component. One evaluation scores one
+    candidate on every pair.
+    """
+    start, rows, folder = compose(pipeline, overrides, registry), read_rows(manifest), Path(output)
+    space, goal = Space.of(start, vary), _objective(objective, rows, start.registry)
+    refiner = create(Optimizer, optimizer, start.registry)
+    if evaluations < 2:
+        raise InputError(f"--evaluations must be 2 or more, not {evaluations}")
+    check_folder(folder, _FILES, overwrite=overwrite)
+    first = min(list(start.stages).index(axis.path.partition(".")[0]) for axis in space.axes)
+    with (
+        summary_folder(folder, _FILES, manifest, rows, overwrite) as scratch,
+        start_workers(jobs, scheduler, len(rows), progress) as workers,
+        tempfile.TemporaryDirectory(dir=scratch) as states,
+    ):
+        scorer = Scorer(start, goal, first, rows, Path(states).absolute(), workers)
+        scorer.prepare()
+        search, groups = Search(space, scorer, refiner, evaluations), _groups(rows)
+        limits = goal.alternation
+        found = search.alternate(*limits) if limits else search.coarse_then_fine(groups)
+        values = found.best if found.gain is None or found.gain > 0 else {}
+        both = {"start": start, "tuned": compose(start, values)}
+        tuning = Tuning(
+            pipeline=both["tuned"],
+            values=values,
+            gain=found.gain,
+            conclusion=_conclusion(
+                found, goal, "pair" if len(set(groups)) == len(rows) else "specimen"
+            ),
+            comparison=run_each(both, rows, folder, workers, report=report, overwrite=False),
+        )
+        sections = [_values(space, values), _validation(scratch, rows, found, goal)]
+        sections += _figures(scratch, space, scorer, values) if report else []
+        sections += tuning.comparison.write(scratch)
+        runs, title = tuning.comparison.runs, Path(manifest).name
+        page = index_page(title, tuning.conclusion, sections, runs, linked=report)
+        (scratch / "index.html").write_text(page, "utf-8")
+        (scratch / "tuned.toml").write_text(
+            f"# {tuning.conclusion}\n{tuning.pipeline.to_toml()}", "utf-8"
+        )
+    return tuning
+
+
+def _objective(given: Any, rows: Sequence[Row], registry: Registry) -> Objective:
+    unmarked = [row.name for row in rows if "fixed_landmarks" not in row.options]
+    goal = create(Objective, given or ("known-warp" if unmarked else "tre"), registry)
+    if goal.needs_landmarks and unmarked:
+        raise InputError(
+            f"the objective {goal.name!r} needs landmarks, and {unmarked[0]} has none: "
+            "use --objective known-warp"
+        )
+    return goal
+
+
+def _groups(rows: Sequence[Row]) -> list[str]:
+    if len({row.specimen for row in rows} - {""}) < 2:
+        return [row.name for row in rows]
+    return [row.specimen.casefold() or f"/{row.name}" for row in rows]
+
+
+def _conclusion(found: Found, goal: Objective, left_out: str) -> str:
+    if goal.alternation:
+        return f"{goal.name} is no error, so this is not validated: judge it by the landmarks."
+    if found.gain is None:
+        return "One pair cannot be cross-validated, so these values may suit no other."
+    change = f"the mean {goal.name} by {abs(found.gain):.1%}, leaving out one {left_out} at a time"
+    if found.gain > 0:
+        return f"Tuning lowered {change}."
+    return f"Tuning did not help: it raised {change}. The starting values are kept."
+
+
+def _values(space: Space, values: Candidate) -> Section:
+    table = [
+        {
+            "option": a.path,
+            "from": a.low,
+            "to": a.high,
+            "start": a.start,
+            "tuned": values.get(a.path, a.start),
+        }
+        for a in space.axes
+    ]
+    return Section("Values", table=table)
+
+
+def _validation(folder: Path, rows: Sequence[Row], found: Found, goal: Objective) -> Section:
+    held_out = np.full(len(rows), np.nan) if found.held_out is None else found.held_out
+    table = [
+        {"name": row.name, "specimen": row.specimen, "start": start, "held_out": score}
+        for row, start, score in zip(rows, found.start.tolist(), held_out.tolist(), strict=True)
+    ]
+    write_table(folder / "validation.csv", table)
+    note = (
+        f"Each pair's {goal.name} at the start, and under the values that the other specimens or "
+        "pairs chose. The tables further down use the final values, which saw every pair."
+    )
+    return Section("Cross-validation", note, table)
+
+
+def _figures(folder: Path, space: Space, scorer: Scorer, best: Candidate) -> list[Section]:
+    from histowarp.workflows.reports.plots import plot_grids, plot_sensitivity
+
+    curves, shown = {}, {}
+    for axis in (*space.axes, *space.plotted):
+        values = [axis.value(share) for share in np.linspace(0, 1, _CURVE_POINTS)]
+        table = scorer.table(axis.path, [best | {axis.path: value} for value in values], best)
+        chosen = best.get(axis.path, values[0] if axis.start is None else axis.start)
+        curves[axis.path] = values, table.mean(axis=0), chosen
+        for kind, value in (("low", values[0]), ("chosen", chosen), ("high", values[-1])):
+            shown[f"{axis.path} = {value:g} ({kind})"] = best | {axis.path: value}
+    plot_sensitivity(folder / "sensitivity.png", curves, f"mean {scorer.objective.name}")
+    plot_grids(
+        folder / "grids.png", dict(zip(shown, scorer.grids([*shown.values()]), strict=True)), 3
+    )
+    return [
+        Section(
+            "Sensitivity", "One option at a time; dots mark the choice.", picture="sensitivity.png"
+        ),
+        Section("Deformed grids", "For the first pair.", picture="grids.png"),
+    ]

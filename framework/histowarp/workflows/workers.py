@@ -1,0 +1,170 @@
+"""Runs tasks in local worker processes or on Dask, and survives their deaths."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent import futures
+from contextlib import contextmanager
+from functools import partial
+from itertools import islice
+from typing import Any, Protocol, TypeVar
+
+import attrs
+
+from histowarp import numerics
+from histowarp.values.errors import HistowarpError, InputError
+from histowarp.workflows.progress import Progress
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_THREAD_SETTINGS = "HISTOWARP_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
+_CONNECT_SECONDS = 30
+
+
+@attrs.frozen
+class Failure:
+    cause: str
+
+
+class _Pool(Protocol):
+    def __call__(
+        self, function: Callable[[T], R], items: Sequence[T]
+    ) -> Iterator[tuple[int, R | Failure]]: ...
+
+
+@attrs.frozen
+class Workers:
+    pool: _Pool
+    progress: Progress
+
+    def map(self, task: str, function: Callable[[T], R], items: Sequence[T]) -> list[R | Failure]:
+        """Return each item's result, or why it has none. An empty `task` shows no progress."""
+        results: dict[int, R | Failure] = {}
+        if task and items:
+            self.progress(task, 0, len(items))
+        for index, result in self.pool(partial(_attempt, function), items):
+            results[index] = result
+            if task:
+                self.progress(task, len(results), len(items))
+        return [results[index] for index in range(len(items))]
+
+
+@contextmanager
+def start_workers(
+    jobs: int | None, scheduler: str | None, tasks: int, progress: Progress
+) -> Iterator[Workers]:
+    """The cores are shared out among `jobs` processes: by default, one for each core or task."""
+    if jobs is not None and jobs < 1:
+        raise InputError(f"--jobs must be 1 or more, not {jobs}")
+    if scheduler is not None:
+        if jobs is not None:
+            raise InputError("--jobs is for local workers; with --scheduler, Dask's are used")
+        with _connect(scheduler) as client:
+            yield Workers(partial(_on_dask, client), progress)
+        return
+    cores = numerics.thread_count()
+    count = max(min(jobs or cores, tasks), 1)
+    processes = _Processes(count, max(cores // count, 1))
+    try:
+        yield Workers(processes, progress)
+    finally:
+        processes.stop()
+
+
+def _attempt(function: Callable[[T], R], item: T) -> R | Failure:
+    try:
+        return function(item)
+    except HistowarpError as error:
+        return Failure(str(error))
+    except Exception as error:  # noqa: BLE001 - one row must not stop the others
+        return Failure(f"{type(error).__name__}: {error}")
+
+
+class _Processes:
+    """Each process has an executor to itself, so that a death is traced to the task that it ran."""
+
+    def __init__(self, count: int, threads: int) -> None:
+        self._settings = dict.fromkeys(_THREAD_SETTINGS, "1") | {"HISTOWARP_THREADS": str(threads)}
+        self._executors = [self._start() for _ in range(count)]
+
+    def __call__(
+        self, function: Callable[[T], R], items: Sequence[T]
+    ) -> Iterator[tuple[int, R | Failure]]:
+        from loky.process_executor import TerminatedWorkerError
+
+        waiting, running = enumerate(items), {}
+
+        def feed(slot: int) -> None:
+            for index, item in islice(waiting, 1):
+                running[self._executors[slot].submit(function, item)] = index, slot
+
+        for slot in range(len(self._executors)):
+            feed(slot)
+        while running:
+            for future in futures.wait(running, return_when=futures.FIRST_COMPLETED).done:
+                index, slot = running.pop(future)
+                try:
+                    result = future.result()
+                except TerminatedWorkerError as error:
+                    codes = str(error).partition("{")[2].partition("}")[0] or "an unknown status"
+                    result = Failure(f"its worker died with {codes}: a crash, or no memory left")
+                    self._executors[slot] = self._start()
+                feed(slot)
+                yield index, result
+
+    def stop(self) -> None:
+        for executor in self._executors:
+            executor.shutdown(kill_workers=True)
+
+    def _start(self) -> Any:
+        from loky import ProcessPoolExecutor
+
+        return ProcessPoolExecutor(
+            1, env=self._settings, initializer=_follow, initargs=(os.getpid(),)
+        )
+
+
+def _follow(parent: int) -> None:
+    """End with the parent, even if it is killed, and leave Ctrl-C to it."""
+    import signal
+    import threading
+    import time
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if os.getppid() == parent:
+        threading.Thread(target=watch, daemon=True).start()
+
+
+def _connect(scheduler: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise InputError("--scheduler needs Dask: install histowarp's extra `cluster`") from error
+    try:
+        return Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach the Dask scheduler {scheduler}: {error}") from error
+
+
+def _on_dask(
+    client: Any, function: Callable[[T], R], items: Sequence[T]
+) -> Iterator[tuple[int, R | Failure]]:
+    """Dask gives a dead worker's tasks to another, until one task has killed several."""
+    from distributed import KilledWorker, as_completed
+
+    def alone(item: T) -> R:
+        with numerics.thread_limit(1):  # Dask runs one task for each of a worker's threads.
+            return function(item)
+
+    submitted = client.map(alone, items, pure=False)
+    indices = {future.key: index for index, future in enumerate(submitted)}
+    for future in as_completed(submitted, loop=client.loop):
+        try:
+            yield indices[future.key], future.result()
+        except KilledWorker:
+            yield indices[future.key], Failure("every worker that took it died")

@@ -1,0 +1,27 @@
+"""The paper's own objective, Eq. 3."""
+
+from histowarp.plugin import DenseSolver, InputError, Objective, Trial, component, option
+
+
+@component("energy")
+class Energy(Objective):
+    """The dense solver's energy with its flow held, in the alternation of the paper's Fig. 2.
+
+    It only falls as α and η fall, so it ends wherever `rounds` and `step` leave it.
+    """
+
+    rounds: int = option(3, "How often the flows are solved again.", minimum=1, maximum=100)
+    step: float = option(
+        0.04, "The share of its range that an option may move in a round.", minimum=0.001, maximum=1
+    )
+
+    @property
+    def alternation(self) -> tuple[int, float]:
+        return self.rounds, self.step
+
+    def score(self, trial: Trial) -> float:
+        for index, (held, tried) in enumerate(zip(trial.held, trial.stages, strict=True)):
+            if isinstance(held, DenseSolver) and isinstance(tried, DenseSolver):
+                images = trial.run(trial.held[:index], trial.start).images()
+                return tried.energy(*images, held.flow(*images))
+        raise InputError("the objective `energy` needs a dense solver among the tuned stages")
