@@ -2,8 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 
 import attrs
 import numpy as np
@@ -12,10 +11,10 @@ from histowarp import numerics
 from histowarp.composition.pipeline import Pipeline
 from histowarp.composition.run import Figures, Step
 from histowarp.interfaces.assessment import Metric
-from histowarp.interfaces.component import Component
+from histowarp.interfaces.component import Component, blaming
 from histowarp.interfaces.stages import Stage
 from histowarp.interfaces.state import Side, State
-from histowarp.values.errors import HistowarpError, PluginError
+from histowarp.values.errors import PluginError
 from histowarp.values.landmarks import Landmarks
 from histowarp.values.transform import Affine
 from histowarp.values.verdict import Judgement, Verdict
@@ -73,18 +72,6 @@ def measure(metrics: Sequence[Metric], state: State, landmarks: Landmarks | None
         if checked := _finite(metric, found):
             figures[metric.name] = checked
     return figures
-
-
-@contextmanager
-def blaming(component: Component) -> Iterator[None]:
-    """Name the component in an error that it did not raise on purpose."""
-    try:
-        yield
-    except (HistowarpError, MemoryError):
-        raise
-    except Exception as error:
-        cause = f"{type(error).__name__}: {error}"
-        raise PluginError(f"{component.kind} {component.name!r} failed with {cause}") from error
 
 
 def _judge(pipeline: Pipeline, state: State) -> Judgement:

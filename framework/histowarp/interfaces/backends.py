@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from histowarp.interfaces.component import Component
+from histowarp.interfaces.component import Component, blaming
 from histowarp.interfaces.stages import check_array
 from histowarp.values.arrays import Array, Points
 from histowarp.values.errors import PluginError
@@ -43,7 +43,8 @@ class FeatureExtractor(Component, ABC):
 
 
 def _describe(image: Image, extractor: FeatureExtractor) -> Array:
-    descriptors = extractor.extract(image)
+    with blaming(extractor):
+        descriptors = extractor.extract(image)
     length = max(np.shape(descriptors)[2], 1) if np.ndim(descriptors) == 3 else 1
     check_array(extractor, "descriptors", descriptors, (*image.grid.shape, length))
     if descriptors.dtype != np.uint8:
@@ -96,6 +97,7 @@ class Optimizer(Component, ABC):
         self, function: Callable[[Array], float], start: Array, bounds: Array, budget: int
     ) -> Array:
         """Return `minimize`'s point, checked. Solvers call this."""
-        best = self.minimize(function, start, bounds, budget)
+        with blaming(self):
+            best = self.minimize(function, start, bounds, budget)
         check_array(self, "a point", best, start.shape)
         return np.asarray(np.clip(best, bounds[:, 0], bounds[:, 1]))

@@ -5,13 +5,14 @@ import math
 import numbers
 import types
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, ClassVar, Literal, TypeVar, dataclass_transform
 
 import attrs
 
-from histowarp.values.errors import InputError, PluginError, SpecError
+from histowarp.values.errors import HistowarpError, InputError, PluginError, SpecError
 from histowarp.values.length import Length, parse_length
 
 _SCALARS = {bool: "true or false", int: "an integer", float: "a number", str: "text"}
@@ -31,6 +32,18 @@ class Component:
         ]
         if faults:
             raise SpecError(*faults)
+
+
+@contextmanager
+def blaming(component: Component) -> Iterator[None]:
+    """Name the component in an error that it did not raise on purpose."""
+    try:
+        yield
+    except (HistowarpError, MemoryError):
+        raise
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise PluginError(f"{component.kind} {component.name!r} failed with {cause}") from error
 
 
 C = TypeVar("C", bound=Component)

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from histowarp import numerics
-from histowarp.interfaces.component import Component
+from histowarp.interfaces.component import Component, blaming
 from histowarp.interfaces.state import State
 from histowarp.values.arrays import Array
 from histowarp.values.errors import PluginError
@@ -66,7 +66,8 @@ class DenseSolver(Solver):
 
     def flow(self, fixed: Image, moving: Image) -> Flow:
         """Return `solve`'s flow, checked. A solver that wraps another calls this."""
-        flow = self.solve(fixed, moving)
+        with blaming(self):
+            flow = self.solve(fixed, moving)
         if not isinstance(flow, Flow):
             raise PluginError(f"solver {self.name!r} returned {type(flow).__name__}, not a Flow")
         shape = fixed.grid.every(flow.step).shape

@@ -1,1 +1,253 @@
-def check_component(): ...
+"""Holds a component to the contract of its kind."""
+
+import tempfile
+from collections.abc import Callable
+from functools import cache, singledispatch
+from pathlib import Path
+
+import attrs
+import numpy as np
+
+from histowarp import numerics
+from histowarp.composition.composer import create
+from histowarp.composition.execution import advance, measure
+from histowarp.composition.registry import Registry
+from histowarp.interfaces.assessment import Judge, Metric, Objective, Trial
+from histowarp.interfaces.backends import (
+    FeatureExtractor,
+    Optimizer,
+    ParametricModel,
+    TransformModel,
+)
+from histowarp.interfaces.component import Component, blaming
+from histowarp.interfaces.formats import Layout, Reader, Selection, Tile, Writer
+from histowarp.interfaces.stages import DenseSolver, Preprocessor, Solver
+from histowarp.interfaces.state import State
+from histowarp.testing.phantoms import phantom
+from histowarp.values.arrays import Array
+from histowarp.values.errors import PluginError
+from histowarp.values.grid import Grid
+from histowarp.values.image import Image
+from histowarp.values.landmarks import Landmarks
+from histowarp.values.source import RGB
+from histowarp.values.transform import Affine, rotation
+from histowarp.values.verdict import Verdict
+
+Expect = Callable[[object, str], None]
+
+
+def check_component(
+    component: Component, sample: Path | None = None, registry: Registry | None = None
+) -> None:
+    """Raise a `PluginError` that says how the component breaks its contract, if it does.
+
+    A reader needs a `sample` file that it can open.
+    """
+    built = create(type(component), component, registry)
+
+    def expect(holds: object, otherwise: str) -> None:
+        if not holds:
+            raise PluginError(f"{built.kind} {built.name!r} {otherwise}")
+
+    expect(type(built).__doc__, "has no docstring for `histowarp plugins` to show")
+    with blaming(built):
+        if isinstance(built, Reader):
+            _check_reader(built, expect, sample)
+        else:
+            _check(built, expect)
+
+
+@cache
+def _aligned() -> tuple[State, Landmarks]:
+    """A phantom of equal polarity, with masks, under the best affine through its landmarks."""
+    state, landmarks = phantom(1, blockface_pixel=300, section_pixel=250).state()
+    fixed, moving = (
+        attrs.evolve(
+            side,
+            tissue=numerics.Scan.of(
+                np.abs(image.pixels - side.appearance.background_tone) > 0.07, image.grid
+            ),
+        )
+        for side in (state.fixed, state.moving)
+        for image in [side.image(side.grid)]
+    )
+    moving = attrs.evolve(moving, appearance=moving.appearance.inverted())
+    transform = numerics.fit_affine(landmarks.fixed, landmarks.moving)
+    return attrs.evolve(state, fixed=fixed, moving=moving, transform=transform), landmarks
+
+
+def _crop(left: int = 0, top: int = 0) -> Image:
+    """Return tissue at an odd size, which shows at p what the first crop shows at p + (left, top)."""
+    side = _aligned()[0].fixed
+    pixels = side.image(side.grid).pixels[50 + top : 161 + top, 60 + left : 191 + left].copy()
+    return Image(pixels, np.ones(pixels.shape, bool), Grid(pixels.shape))
+
+
+def _error(state: State, landmarks: Landmarks) -> float:
+    return float(
+        np.median(np.hypot(*(state.transform(landmarks.fixed) - landmarks.moving).T))
+        / state.grid.pixel
+    )
+
+
+@singledispatch
+def _check(component: Component, expect: Expect) -> None:
+    expect(False, "is of no kind that can be checked")
+
+
+@_check.register
+def _check_features(extractor: FeatureExtractor, expect: Expect) -> None:
+    image, blank = _crop(), attrs.evolve(_crop(), pixels=np.zeros_like(_crop().pixels))
+    extractor.describe(blank)
+    own, shifted = (extractor.describe(each) / 255 for each in (image, _crop(5, 3)))
+    expect(np.array_equal(image.pixels, _crop().pixels), "changes the image that it is given")
+    unrelated = np.abs(own[:50, :60] - own[-50:, -60:]).sum(axis=2).mean()
+    same = np.abs(own[33:-27, 35:-25] - shifted[30:-30, 30:-30]).sum(axis=2).mean()
+    expect(same < 0.3 * unrelated, "describes one place differently once the image has moved")
+    stated = f"states a distance of {extractor.distance:.3g}, but unrelated places are {unrelated:.3g} apart"
+    expect(unrelated / 2.5 < extractor.distance < unrelated * 2.5, stated)
+
+
+@_check.register
+def _check_dense_solver(solver: DenseSolver, expect: Expect) -> None:
+    for shift in ((0, 0), (3, -2)):
+        fixed, moving = _crop(*shift), _crop()
+        vectors = solver.flow(fixed, moving).vectors
+        expect(np.array_equal(moving.pixels, _crop().pixels), "changes the image that it is given")
+        x, y = found = np.median(vectors.reshape(-1, 2), axis=0)
+        expect(
+            np.abs(found - shift).max() < 0.5,
+            f"found ({x:.1f}, {y:.1f}) for a shift of {shift}; a flow is (x, y), from fixed to moving",
+        )
+
+
+@_check.register
+def _check_solver(solver: Solver, expect: Expect) -> None:
+    state, landmarks = _aligned()
+    start = state.refined(Affine.about(np.eye(2), (0, 0), (2 * state.grid.pixel, 0)))
+    before, after = _error(start, landmarks), _error(advance([solver], start), landmarks)
+    expect(after <= before + 1, f"took an error of {before:.1f} px to {after:.1f} px")
+
+
+@_check.register
+def _check_preprocessor(preprocessor: Preprocessor, expect: Expect) -> None:
+    state = _aligned()[0]
+    after = advance([preprocessor], state)
+    expect(after.transform is state.transform, "changes the transform, which only a solver may")
+    expect(all(image.pixels.std() > 0.01 for image in after.images()), "leaves an image blank")
+
+
+@_check.register
+def _check_transform(model: TransformModel, expect: Expect) -> None:
+    domain = Grid((100, 120))
+    source = domain.with_shape((4, 5)).points()
+    target = Affine.about(rotation(0.1), (60, 50), (63, 48))(source)
+    fit = model.fit(source, target, np.ones(len(source)), domain)
+    expect(
+        np.abs(fit(source) - target).max() < 0.1, "does not take the source points to the target"
+    )
+    expect(np.abs(fit.inverse()(fit(source)) - source).max() < 0.1, "has no true inverse")
+    if isinstance(model, ParametricModel):
+        expect(
+            np.allclose(model.build(np.zeros(model.size)).matrix, np.eye(3)),
+            "is not the identity at zero",
+        )
+        steps = [
+            np.abs(model.build(0.01 * unit).matrix - np.eye(3)).max() for unit in np.eye(model.size)
+        ]
+        expect(
+            0.002 < min(steps) <= max(steps) < 0.05, "has a parameter that is not on the scale of 1"
+        )
+
+
+@_check.register
+def _check_optimizer(optimizer: Optimizer, expect: Expect) -> None:
+    bounds, calls = np.array([[-1.0, 2.0], [10.0, 30.0]]), []
+
+    def bowl(point: Array) -> float:
+        calls.append(np.array(point))
+        return float((((point - (0.6, 24)) / (1, 7)) ** 2).sum())
+
+    best = optimizer.search(bowl, np.array([0.0, 20.0]), bounds, 300)
+    expect(len(calls) <= 600, f"made {len(calls)} calls on a budget of 300")
+    expect(bowl(best) < 0.01, "does not find the bottom of a bowl")
+    inside = (np.array(calls) >= bounds[:, 0] - 1e-9) & (np.array(calls) <= bounds[:, 1] + 1e-9)
+    expect(inside.all(), "tries points outside the bounds")
+
+
+@_check.register
+def _check_metric(metric: Metric, expect: Expect) -> None:
+    state, landmarks = _aligned()
+    measure([metric], state, None)
+    figures = measure([metric], state, landmarks)
+    expect(figures, "gives no figure for a pair with masks and landmarks")
+    expect(figures == measure([metric], state, landmarks), "gives other figures the second time")
+
+
+@_check.register
+def _check_judge(judge: Judge, expect: Expect) -> None:
+    state = _aligned()[0]
+    right, wrong = (
+        judge.assess(state),
+        judge.assess(state.refined(Affine.about(rotation(2), (0, 0), (0, 0)))),
+    )
+    expect(right.verdict != Verdict.FAILED, "fails a right alignment")
+    expect(wrong.verdict != Verdict.GOOD, "calls a wrong alignment good")
+    expect(right.reasons and wrong.reasons, "gives no reason")
+
+
+@_check.register
+def _check_objective(objective: Objective, expect: Expect) -> None:
+    state, landmarks = _aligned()
+    stages = [create(DenseSolver, "siftflow", step=2)]
+    first, second = (
+        objective.score(Trial(state, stages, stages, landmarks, advance)) for _ in range(2)
+    )
+    expect(0 <= first < np.inf, f"scores {first}, which is not a figure from zero up")
+    expect(first == second, "gives another score the second time")
+
+
+@_check.register
+def _check_writer(writer: Writer, expect: Expect) -> None:
+    layout = Layout(grid=Grid((70, 90)), dtype=np.dtype(np.uint8), channels=RGB, tile=64)
+    pixels = np.random.default_rng(0).integers(0, 256, (70, 90, 3), np.uint8)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / f"image{writer.endings[0]}"
+        with writer.create(path, layout) as sink:
+            for level, grid in reversed(list(enumerate(layout.levels))):
+                for window in reversed(list(grid.tiles(layout.tile))):
+                    part = numerics.block_mean(pixels, 2**level)[window]
+                    sink(Tile(0, level, window[0].start, window[1].start, part))
+        expect(path.exists(), "writes nothing at the path that it is given")
+        head = path.read_bytes()[:512] if path.is_file() else b""
+        for reader in (cls() for cls in Registry.installed().all_of(Reader)):
+            if reader.accepts(path, head):
+                found = reader.open(path, Selection()).read(0, (slice(0, 70), slice(0, 90)))
+                expect(
+                    np.array_equal(found, pixels),
+                    "does not keep the pixels of tiles that come in any order",
+                )
+
+
+def _check_reader(reader: Reader, expect: Expect, sample: Path | None) -> None:
+    expect(sample, "can be checked only with a sample file")
+    assert sample is not None
+    expect(
+        reader.accepts(sample, sample.read_bytes()[:512] if sample.is_file() else b""),
+        "refuses its sample",
+    )
+    expect(not reader.accepts(Path(__file__), b"not an image"), "accepts a file that is no image")
+    source = reader.open(sample, Selection())
+    for level, grid in enumerate(source.info.levels):
+        rows, columns = (min(side, 300) for side in grid.shape)
+        whole = source.read(level, (slice(0, rows), slice(0, columns)))
+        stated = (rows, columns, len(source.info.channels)), source.info.dtype
+        expect(
+            (whole.shape, whole.dtype) == stated,
+            f"reads {whole.shape} of {whole.dtype}, not {stated}",
+        )
+        part = slice(rows // 3, rows), slice(columns // 2, columns)
+        expect(
+            np.array_equal(source.read(level, part), whole[part], True),
+            "reads a window from the wrong place",
+        )

@@ -5,7 +5,7 @@ import math
 from histowarp.plugin import Array, FeatureExtractor, Image, component, option
 
 # Measured between unrelated places on tissue, for all 128 values.
-_DISTANCE = 7.0
+_DISTANCE = 7.5
 
 
 @component("dense-sift")

@@ -19,7 +19,7 @@ class Intensity(FeatureExtractor):
 
     @property
     def distance(self) -> float:
-        return 1.3
+        return 1.5
 
     @property
     def reach(self) -> int:

@@ -17,7 +17,7 @@ class Mind(FeatureExtractor):
 
     @property
     def distance(self) -> float:
-        return 1.9
+        return 2.1
 
     @property
     def reach(self) -> int:

@@ -8,34 +8,43 @@ from histowarp.plugin import Grid, State, Transform
 from histowarp_plugins._geometry import box_area, coarser_pixel, linear_part, shared_tissue
 from histowarp_plugins._patches import match_patches
 
-_SIZE = 192
 _RADIUS = 6
-_AGREES = 1.5
 
 
 def inspect(state: State) -> dict[str, float]:
+    """`fine` and `coarse` are the shares of patches found in place at two scales."""
     points = shared_tissue(state)
-    spacing = max(np.sqrt(box_area(points)) / _SIZE, coarser_pixel(state))
-    grid = state.fixed.grid.around(points, spacing, 4 * spacing)
-    smooth = attrs.evolve(state, transform=_smoothed(state, grid))
-    patches = match_patches(*smooth.images(grid), _RADIUS)
-    fixed, moving = state.fixed.tissue_on(grid), state.moving.tissue_on(grid, smooth.transform)
+
+    def grid_of(size: int) -> Grid:
+        spacing = max(np.sqrt(box_area(points)) / size, coarser_pixel(state))
+        return state.fixed.grid.around(points, spacing, 4 * spacing)
+
+    grid = grid_of(192)
+    (fine, patches), (coarse, _) = _agreement(state, grid, 1.5), _agreement(state, grid_of(96), 2.5)
+    fixed, moving = state.fixed.tissue_on(grid), state.moving.tissue_on(grid, state.transform)
     both = fixed & moving
-    weights = np.minimum(patches.fixed_texture, patches.moving_texture)
-    agreeing = np.hypot(*patches.shifts().T) <= _AGREES
-    ratios = numerics.area_ratios(state.transform, grid)[both if both.any() else slice(None)]
+    tissue = both if both.any() else np.ones_like(both)
+    ratios = numerics.area_ratios(state.transform, grid)[tissue]
     stretches = np.linalg.svd(linear_part(state).linear, compute_uv=False)
     return {
-        "agreement": float((weights * agreeing).sum() / (weights.sum() + 1e-9)),
-        "prominence": float(
-            (weights * agreeing * patches.prominence()).sum() / (weights.sum() + 1e-9)
-        ),
-        "patches": float((weights > 0.1).sum()),
+        "fine": fine,
+        "coarse": coarse,
+        "patches": patches,
+        "confidence": float(state.confidence.on(grid)[tissue].mean()) if state.confidence else 0.0,
         "overlap": float(both.sum() / max(min(fixed.sum(), moving.sum()), 1)),
         "folded": float((ratios <= 0).mean()),
         "strain": float(np.log(np.maximum(ratios, 0.05)).std()),
         "elongation": float(stretches[0] / (stretches[1] + 1e-12)),
     }
+
+
+def _agreement(state: State, grid: Grid, tolerance: float) -> tuple[float, float]:
+    """Return the textured share of the patches that lie within `tolerance` pixels, and their count."""
+    smooth = attrs.evolve(state, transform=_smoothed(state, grid))
+    patches = match_patches(*smooth.images(grid), _RADIUS)
+    weights = np.minimum(patches.fixed_texture, patches.moving_texture)
+    agreeing = np.hypot(*patches.shifts().T) <= tolerance
+    return float((weights * agreeing).sum() / (weights.sum() + 1e-9)), float((weights > 0.1).sum())
 
 
 def _smoothed(state: State, grid: Grid) -> Transform:

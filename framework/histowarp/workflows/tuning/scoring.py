@@ -10,9 +10,10 @@ from typing import Any
 import attrs
 import numpy as np
 
-from histowarp.composition.execution import advance, blaming
+from histowarp.composition.execution import advance
 from histowarp.composition.pipeline import Pipeline, compose
 from histowarp.interfaces.assessment import Objective, Trial
+from histowarp.interfaces.component import blaming
 from histowarp.interfaces.stages import Stage
 from histowarp.values.arrays import Array
 from histowarp.values.errors import HistowarpError, InputError

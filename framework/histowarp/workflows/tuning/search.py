@@ -1,11 +1,11 @@
 """Finds the best candidate, and says how much of its gain would hold for new tissue."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import attrs
 import numpy as np
 
-from histowarp.composition.execution import blaming
 from histowarp.interfaces.backends import Optimizer
 from histowarp.values.arrays import Array
 from histowarp.workflows.tuning.scoring import Scorer
@@ -74,11 +74,8 @@ class Search:
                 self.scorer.workers.progress("Refining", len(seen) - 1, budget)
             return seen[key]
 
-        try:
-            with blaming(self.optimizer):
-                self.optimizer.search(mean_score, self.space.shares(start), bounds, max(budget, 1))
-        except _BudgetSpent:
-            pass
+        with suppress(_BudgetSpent):
+            self.optimizer.search(mean_score, self.space.shares(start), bounds, max(budget, 1))
         return dict(min(seen, key=seen.__getitem__))
 
 

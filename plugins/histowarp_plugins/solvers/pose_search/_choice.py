@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from histowarp import numerics
-from histowarp.plugin import Affine, Image, Points, Side
+from histowarp.plugin import Affine, Image, InputError, Points, Side
 from histowarp_plugins._patches import match_patches
 from histowarp_plugins.solvers.pose_search._sweep import Guess, Template
 
@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from histowarp_plugins.solvers.pose_search import PoseSearch
 
 _SCALE_STEP = 1.13
-_CHECK_SIZES = 112, 224
+_CHECK_SIZE = 112
+_CLEAR = 3.0
+"""A pose that matches this many times better than the next needs only half the usual match."""
 _RADIUS = 5
 
 
@@ -47,16 +49,25 @@ def find_pose(options: "PoseSearch", fixed: Side, moving: Side) -> tuple[Pose, f
     """Return the best pose, and how many times better it matches than any other."""
     checker, checked = _Checker(fixed, moving), []
     for proposed in _proposals(options, fixed, moving):
-        checked += checker.check(_distinct(proposed, options.candidates), _CHECK_SIZES[0])
-        if checked and max(pose.score for pose in checked) >= options.convincing:
+        checked += checker.check(_distinct(proposed, options.candidates), _CHECK_SIZE)
+        best, second, *_ = [pose.score for pose in _distinct(checked, 2)] + [0.0, 0.0]
+        if sure := best >= options.convincing or best >= max(
+            options.convincing / 2, _CLEAR * second
+        ):
             break
-    ranked = _distinct(checked, 3)
-    close = [pose for pose in ranked if pose.score > 0.6 * ranked[0].score]
+    if not checked:
+        raise InputError(
+            "no pose can be tried: one image's tissue is far longer than it is wide, or far larger than the other's; check the pixel sizes"
+        )
+    ranked = _distinct(checked, 3 if sure else 2 * options.candidates)
+    close = [pose for pose in ranked if pose.score > (0.6 if sure else 0.3) * ranked[0].score]
     if len(close) > 1:
-        ranked = checker.check(close, _CHECK_SIZES[1])
-    best = max(ranked, key=lambda p: p.score / (options.mirror_lead if p.transform.mirrored else 1))
-    rival = max((pose.score for pose in ranked if pose.differs_from(best)), default=0.0)
-    return best, min(best.score / (rival + 1e-9), 10.0)
+        ranked = checker.on_all_scales(close)
+    chosen = max(
+        ranked, key=lambda p: p.score / (options.mirror_lead if p.transform.mirrored else 1)
+    )
+    rival = max((pose.score for pose in ranked if pose.differs_from(chosen)), default=0.0)
+    return chosen, min(chosen.score / (rival + 1e-9), 10.0)
 
 
 def _proposals(options: "PoseSearch", fixed: Side, moving: Side) -> Iterator[list[Pose]]:
@@ -119,6 +130,14 @@ class _Checker:
                 self._views[pose.forward, size] = side.image(grid)
         return numerics.parallel_map(lambda p: self._fitted(p, self._views[p.forward, size]), poses)
 
+    def on_all_scales(self, poses: list[Pose]) -> list[Pose]:
+        """Average three scales: distant sections share only coarse shapes, and spongy ones only fine."""
+        coarse, fine = (self.check(poses, round(_CHECK_SIZE * factor)) for factor in (0.6, 2))
+        return [
+            attrs.evolve(max(views, key=lambda v: v.score), score=sum(v.score for v in views) / 3)
+            for views in zip(coarse, poses, fine, strict=True)
+        ]
+
     def _fitted(self, pose: Pose, view: Image) -> Pose:
         scene, transform = self.moving if pose.forward else self.fixed, pose.transform
         patches = match_patches(view, scene.image(view.grid, transform), _RADIUS)
@@ -126,7 +145,7 @@ class _Checker:
             return attrs.evolve(pose, score=0.0)
         step = numerics.fit_robustly(numerics.fit_affine, *patches.pairs(), 1.5 * view.grid.pixel)
         if np.abs(step.linear - np.eye(2)).max() < 0.3:
-            transform = Affine(transform.matrix @ step.matrix)
+            transform = step.then(transform)
             patches = match_patches(view, scene.image(view.grid, transform), _RADIUS)
         texture = patches.fixed_texture
         agreeing = np.hypot(*patches.shifts().T) <= 2.5

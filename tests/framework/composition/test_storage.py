@@ -1,0 +1,65 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import registered, small_phantom
+
+import histowarp
+from histowarp import InputError
+
+STORED = Path(__file__).parent / "run-v1"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    registered().save(tmp_path / "run", report=False)
+    return tmp_path / "run"
+
+
+def test_a_moved_run_gives_exactly_the_same_points(folder):
+    loaded, points = (
+        histowarp.load(folder.rename(folder.with_name("é a.b (1)+"))),
+        small_phantom().moving_landmarks,
+    )
+    assert np.array_equal(loaded.to_fixed(points), registered().to_fixed(points))
+    assert (loaded.verdict, loaded.reasons, loaded.spec) == (
+        "good",
+        registered().reasons,
+        registered().spec,
+    )
+
+
+def test_a_run_of_format_version_1_opens_whole():
+    result, expected = histowarp.load(STORED), json.loads((STORED / "expected.json").read_text())
+    assert np.allclose(result.to_fixed(expected["moving"]), expected["fixed"], atol=1e-3)
+    assert result.verdict == "good" and result.confidence and len(result.landmarks.fixed) == 44
+    assert result.metrics["tre"]["fixed_mean_mm"] == pytest.approx(expected["mean_mm"])
+
+
+def test_a_run_finds_images_that_moved_with_it_and_refuses_changed_ones(cohort, tmp_path):
+    home = shutil.copytree(cohort / "01", tmp_path / "a")
+    histowarp.register(home / "blockface.png", home / "section.png").save(
+        home / "run", report=False
+    )
+    moved = home.rename(tmp_path / "b")
+    assert histowarp.write_report(moved / "run").is_file()
+    shutil.copy(cohort / "02" / "section.png", moved)
+    with pytest.raises(InputError, match="has changed"):
+        histowarp.load(moved / "run").source("moving")
+
+
+def test_a_newer_format_asks_for_an_upgrade(folder):
+    (folder / "result.json").write_text('{"format_version": 2}')
+    with pytest.raises(InputError, match="upgrade"):
+        histowarp.load(folder)
+
+
+@pytest.mark.parametrize("pattern", ["result.json", "field-*.npy"])
+@pytest.mark.parametrize("kept", [0, 0.5])
+def test_a_damaged_run_is_called_damaged(folder, pattern, kept):
+    file = next(folder.glob(pattern))
+    file.write_bytes(file.read_bytes()[: int(kept * file.stat().st_size)])
+    with pytest.raises(InputError, match="damaged"):
+        histowarp.load(folder)

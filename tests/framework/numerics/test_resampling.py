@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+from support import texture, wavy
+
+from histowarp import numerics
+from histowarp.plugin import Affine, Grid, rotation
+
+
+def test_resampling_equals_scipy():
+    pixels, grid = texture((61, 83)), Grid((61, 83))
+    turn = Affine.about(rotation(0.4), grid.centre, grid.centre + 1.3)
+    x, y = turn(grid.points()).T
+    expected = ndimage.map_coordinates(pixels, [y, x], order=1, cval=np.nan).reshape(grid.shape)
+    found, inside = numerics.Scan.of(pixels, grid).on(grid, turn)[..., 0], np.isfinite(expected)
+    assert np.abs(found - expected)[inside].max() < 1e-4
+
+
+@pytest.mark.parametrize("sigma", [0.7, 3.0])
+def test_smoothing_equals_scipy(sigma):
+    pixels = np.random.default_rng(0).random((23, 37, 2))
+    radius = int(np.ceil(2.5 * sigma))
+    expected = ndimage.gaussian_filter(pixels, sigma, mode="nearest", radius=radius, axes=(0, 1))
+    assert np.allclose(numerics.gaussian(pixels, sigma), expected, atol=1e-5)
+
+
+def test_reducing_does_not_alias():
+    stripes = np.tile(np.float32([0, 1]), (400, 200))
+    reduced = numerics.Scan.of(stripes, Grid(stripes.shape)).on(Grid((400, 400)).reduced(6.3))
+    assert np.abs(reduced[2:-2, 2:-2] - 0.5).max() < 0.05
+
+
+def test_interpolation_never_overshoots():
+    pixels = np.random.default_rng(0).choice(np.uint8([10, 240]), (50, 50))
+    grid = Grid((50, 50))
+    found = numerics.Scan.of(pixels, grid).on(grid.reduced(0.3), wavy(grid, grid), fill=10)
+    assert found.min() == 10 and 200 < found.max() <= 240
+
+
+def test_a_robust_fit_ignores_outliers():
+    random = np.random.default_rng(0)
+    source, true = random.uniform(0, 100, (100, 2)), Affine([[1.1, 0.2, 3], [-0.1, 0.9, 5]])
+    target = true(source)
+    target[:25] += random.normal(0, 30, (25, 2))
+    fit = numerics.fit_robustly(numerics.fit_affine, source, target, np.ones(100), 1.0)
+    assert np.abs(fit(source) - true(source)).max() < 0.2

@@ -1,0 +1,99 @@
+from contextlib import contextmanager
+
+import attrs
+import numpy as np
+import pytest
+from support import registered, small_phantom
+
+import histowarp
+from histowarp import PluginError, Registry, plugin
+from histowarp.testing import check_component
+
+BUILT_IN = [entry for entry in Registry.installed().entries if entry.kind != "preset"]
+SAMPLES = {"plain": "a.png", "tiff": "a.ome.tif", "ome-zarr": "a.ome.zarr"}
+
+
+@pytest.mark.parametrize("entry", [e for e in BUILT_IN if e.kind != "reader"], ids=lambda e: e.name)
+def test_built_ins_conform(entry):
+    assert check_component(entry.item()) is None
+
+
+@pytest.mark.parametrize("name", ["plain", "tiff", "ome-zarr"])
+def test_built_in_readers_conform(name, tmp_path):
+    histowarp.warp(registered(), tmp_path / SAMPLES[name], pixel_size="100um")
+    assert check_component(histowarp.create(plugin.Reader, name), tmp_path / SAMPLES[name]) is None
+
+
+@contextmanager
+def writes_nothing(self, path, layout):
+    yield lambda tile: None
+
+
+def reads_from_the_corner(self, path, selection):
+    class Source(plugin.ArraySource):
+        def read(self, level, window):
+            return super().read(level, tuple(slice(0, s.stop - s.start) for s in window))
+
+    return Source(small_phantom().blockface)
+
+
+def swaps_the_axes(self, fixed, moving):
+    flow = histowarp.create(plugin.DenseSolver, "siftflow").flow(fixed, moving)
+    return plugin.Flow(flow.vectors[..., ::-1])
+
+
+def shifted(self, state):
+    return state.refined(plugin.Affine([[1, 0, 3000], [0, 1, 0]]))
+
+
+def noise(self, image):
+    return np.random.default_rng(0).random((*image.grid.shape, 4))
+
+
+BROKEN = [
+    (plugin.FeatureExtractor, {"distance": 1.3, "reach": 1, "extract": noise}, "differently"),
+    (
+        plugin.FeatureExtractor,
+        {"distance": 50, "reach": 1, "extract": lambda s, i: i.pixels[..., None]},
+        "distance of 50",
+    ),
+    (plugin.DenseSolver, {"solve": swaps_the_axes}, "for a shift"),
+    (plugin.Solver, {"apply": shifted}, "took an error"),
+    (plugin.Preprocessor, {"apply": shifted}, "changes the transform"),
+    (
+        plugin.TransformModel,
+        {"fit": lambda s, a, b, w, d: histowarp.numerics.fit_affine(b, a)},
+        "does not take",
+    ),
+    (plugin.Optimizer, {"minimize": lambda s, f, start, b, n: start}, "bottom of a bowl"),
+    (plugin.Metric, {"measure": lambda s, state, marks: {"a": np.nan}}, "nan"),
+    (
+        plugin.Judge,
+        {"assess": lambda s, state: plugin.Judgement("good", ("sure",))},
+        "wrong alignment",
+    ),
+    (plugin.Objective, {"score": lambda s, trial: -1}, "from zero up"),
+    (plugin.Writer, {"endings": (".x",), "create": writes_nothing}, "writes nothing"),
+    (
+        plugin.Reader,
+        {"accepts": lambda s, p, h: p.suffix == ".x", "open": reads_from_the_corner},
+        "wrong place",
+    ),
+]
+
+
+@pytest.mark.parametrize(("kind", "members", "cause"), BROKEN, ids=[cause for *_, cause in BROKEN])
+def test_each_check_rejects_a_broken_component(kind, members, cause, tmp_path):
+    broken = plugin.component("broken")(type("Broken", (kind,), {"__doc__": "Broken.", **members}))
+    with pytest.raises(PluginError, match=f"'broken'.*{cause}"):
+        check_component(broken(), tmp_path / "sample.x")
+
+
+def test_the_phantoms_landmarks_lie_on_its_fiducials():
+    pair = attrs.evolve(small_phantom(2), z=3000)
+    for image, points in (
+        (pair.blockface, pair.fixed_landmarks),
+        (pair.section, pair.moving_landmarks),
+    ):
+        x, y = np.rint(points[:4]).astype(int).T
+        assert (image[y, x].mean(axis=1) < 0.4 * image[y + 8, x].mean(axis=1)).all()

@@ -1,0 +1,108 @@
+"""Helpers that many tests share."""
+
+import csv
+import os
+import subprocess
+import sys
+import time
+from functools import cache
+from pathlib import Path
+
+import attrs
+import numpy as np
+import pytest
+
+import histowarp
+from histowarp import numerics
+from histowarp.composition.run import Input, Run, Step
+from histowarp.files.identity import content_digest
+from histowarp.plugin import Affine, Grid, Image, Verdict, rotation
+from histowarp.testing import phantom
+
+ROOT = Path(__file__).parent.parent
+DATA = ROOT.parent / "shared" / "data"
+needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the evaluation data is not here")
+COMMAND = [sys.executable, "-m", "histowarp"]
+
+
+@cache
+def small_phantom(seed=1, **cut):
+    return phantom(seed, blockface_pixel=260, section_pixel=200, **cut)
+
+
+@cache
+def registered(seed=1):
+    pair = small_phantom(seed)
+    return histowarp.register(pair.blockface, pair.section, **pair.pixel_sizes)
+
+
+def texture(shape, seed=0, sigma=2.0):
+    noise = numerics.gaussian(np.random.default_rng(seed).random(shape), sigma)
+    return (noise - noise.min()) / np.ptp(noise)
+
+
+def image_of(pixels):
+    pixels = np.ascontiguousarray(pixels, np.float32)
+    return Image(pixels, np.ones(pixels.shape, bool), Grid(pixels.shape))
+
+
+def wavy(fixed, moving, angle=0.5, mirrored=False):
+    """A smooth bend of a few pixels, then a turn from one grid's centre to the other's."""
+    size = max(fixed.extent)
+    bend = numerics.Field.sample(
+        lambda points: points + size / 90 * np.sin(points[:, ::-1] / size * 9), fixed.fitted(48)
+    )
+    scale = 1 if fixed.unit == moving.unit else max(moving.extent) / size
+    linear = scale * rotation(angle) * (-1 if mirrored else 1, 1)
+    return bend.then(Affine.about(linear, fixed.centre, moving.centre))
+
+
+def result_with(transform, fixed, moving, moving_file=None, **moving_record):
+    """A result whose transform is known exactly."""
+    record = Input(grid=moving, **moving_record)
+    if moving_file:
+        record = attrs.evolve(record, path=moving_file, digest=content_digest(moving_file))
+    run = Run(
+        fixed=Input(grid=fixed),
+        moving=record,
+        steps=(Step("start", 0.0, transform),),
+        grid=fixed.fitted(128),
+        verdict=Verdict.GOOD,
+        reasons=("made up",),
+        metrics={},
+        evidence={},
+        spec={},
+        versions={},
+    )
+    return histowarp.Result.of(run, histowarp.Registry.installed())
+
+
+def read_csv(path):
+    with Path(path).open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def write_csv(path, rows):
+    with Path(path).open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, list(dict.fromkeys(key for row in rows for key in row)))
+        writer.writeheader()
+        writer.writerows(rows)
+    return path
+
+
+def run_python(code, *arguments, **environment):
+    done = subprocess.run(
+        [sys.executable, "-c", code, *map(str, arguments)],
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.01)
