@@ -43,7 +43,7 @@ def _differences(pixels: Array, valid: Array, result: Array) -> None:
 
 @numerics.kernel
 def _double_angles(
-    along_x: Array, along_y: Array, softness: float, real: Array, imaginary: Array
+    along_x: Array, along_y: Array, softness: np.float32, real: Array, imaginary: Array
 ) -> None:
     for i in range(len(along_x)):
         x, y = along_x[i], along_y[i]

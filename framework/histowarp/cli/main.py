@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -18,7 +19,8 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-for order, command in enumerate((*pairs.COMMANDS, *cohorts.COMMANDS, *discovery.COMMANDS)):
+_COMMANDS: tuple[Any, ...] = (*pairs.COMMANDS, *cohorts.COMMANDS, *discovery.COMMANDS)
+for order, command in enumerate(_COMMANDS):
     app.command(command, sort_key=order)
 
 

@@ -196,7 +196,7 @@ def _load(run: Path) -> "Result":
     if result.verdict != "good":
         complain(
             "warning",
-            f"this run's verdict is {result.verdict}: {result.reasons[0] if result.reasons else ''}",
+            f"this run is {result.verdict}: {'; '.join(result.reasons)}",
         )
     return result
 

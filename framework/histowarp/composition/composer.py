@@ -80,7 +80,7 @@ def create(kind: type[C], use: Any, registry: Registry | None = None, **options:
 
 
 def table_of(component: Component, registry: Registry) -> Spec:
-    """Return a component's spec with every default filled in. TOML has no None, so it is left out."""
+    """Return a component's spec with every default filled in, but for None, which TOML lacks."""
     table: Spec = {"use": registry.spec_name(type(component))}
     for entry in options_of(type(component)):
         if (value := getattr(component, entry.name)) is not None:

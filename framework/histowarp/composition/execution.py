@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import attrs
 import numpy as np
@@ -58,7 +58,10 @@ def assess(
     pipeline: Pipeline, state: State, landmarks: Landmarks | None
 ) -> tuple[Judgement, Figures]:
     """Judge and measure the final state, side by side."""
-    tasks = (lambda: _judge(pipeline, state), lambda: measure(pipeline.metrics, state, landmarks))
+    tasks: tuple[Callable[[], object], ...] = (
+        lambda: _judge(pipeline, state),
+        lambda: measure(pipeline.metrics, state, landmarks),
+    )
     judgement, figures = numerics.parallel_map(lambda task: task(), tasks)
     assert isinstance(judgement, Judgement) and isinstance(figures, dict)
     return judgement, figures

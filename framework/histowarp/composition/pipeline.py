@@ -18,7 +18,7 @@ from histowarp.interfaces.stages import Stage
 PipelineSource: TypeAlias = "SpecSource | Sequence[Any] | Pipeline"
 
 _KEYS = ("stages", "metrics", "judge", "extends")
-_DEFAULTS = {"metrics": ["tre"], "judge": "judge"}
+_DEFAULTS: Spec = {"metrics": ["tre"], "judge": "judge"}
 
 
 @attrs.frozen

@@ -1,4 +1,4 @@
-"""A run on disk: `result.json`, and plain arrays for what is too large for it. See docs/run-format.md."""
+"""A run on disk: `result.json` and plain arrays, as docs/run-format.md describes."""
 
 import json
 import os

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import attrs
 
@@ -109,7 +110,7 @@ def _fitted(row: Row, header: Row, path: Path) -> Row:
 
 def join_rows(rows: Iterable[Sequence[str]], separator: str = ",", *, quoted: bool = False) -> str:
     buffer = io.StringIO()
-    quoting = csv.QUOTE_ALL if quoted else csv.QUOTE_MINIMAL
+    quoting: Any = csv.QUOTE_ALL if quoted else csv.QUOTE_MINIMAL
     csv.writer(buffer, delimiter=separator, lineterminator="\n", quoting=quoting).writerows(rows)
     return buffer.getvalue()
 

@@ -141,8 +141,12 @@ class Option:
         )
 
 
+def options_of(cls: type) -> tuple[Option, ...]:
+    return _options_of(cls)
+
+
 @cache
-def options_of(cls: type[Component]) -> tuple[Option, ...]:
+def _options_of(cls: type[Component]) -> tuple[Option, ...]:
     hints = typing.get_type_hints(cls)
     return tuple(_read(cls, field, hints[field.name]) for field in attrs.fields(cls))  # type: ignore[arg-type]
 

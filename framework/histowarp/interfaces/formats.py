@@ -83,7 +83,7 @@ class Layout:
 
 @attrs.frozen(eq=False)
 class Tile:
-    """`pixels` (rows, columns, channels) start at [top, left] of a level. Edge tiles are smaller."""
+    """`pixels` (rows, columns, channels) start at [top, left] of a level, and end with it."""
 
     plane: int
     level: int

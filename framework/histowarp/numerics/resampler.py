@@ -72,7 +72,7 @@ class Resampler:
         ]
         self._blur = blur[0], blur[1]
         self._mapping = mapping.then(self._grid.to_pixels)
-        # Mapping every pixel would cost more than looking it up, so map a lattice finer than any bend.
+        # Mapping a pixel costs more than looking it up, so map a lattice finer than any bend.
         self._step = (
             _AFFINE_STEP
             if math.isinf(mapping.detail)

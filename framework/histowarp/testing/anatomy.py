@@ -12,9 +12,16 @@ BLOCK_EXTENT = 76_000.0, 63_000.0
 FIDUCIALS = np.array([[-27, -19], [25, -21], [27, 20], [-24, 22]]) * 1000.0
 """Four rods that run straight through the block, beside the specimen."""
 
-# Wax or glass, fat, fibroglandular tissue, tumour, vessels and fiducials, painted in this order.
-_PHOTOGRAPHED = (52, 56, 62), (128, 116, 88), (190, 180, 162), (222, 218, 216), (96, 62, 54), (8, 8, 8)  # fmt: skip
-_STAINED = (244, 243, 245), (232, 208, 224), (222, 128, 176), (122, 62, 150), (186, 44, 78), (48, 40, 44)  # fmt: skip
+# Each material's colour in the photograph, and in H&E. They are painted in this order.
+_MATERIALS = {
+    "wax or glass": ((52, 56, 62), (244, 243, 245)),
+    "fat": ((128, 116, 88), (232, 208, 224)),
+    "fibroglandular": ((190, 180, 162), (222, 128, 176)),
+    "tumour": ((222, 218, 216), (122, 62, 150)),
+    "vessel": ((96, 62, 54), (186, 44, 78)),
+    "fiducial": ((8, 8, 8), (48, 40, 44)),
+}
+_PHOTOGRAPHED, _STAINED = np.array(list(_MATERIALS.values()), np.float32).swapaxes(0, 1)
 
 
 @attrs.frozen(slots=False)
@@ -43,11 +50,11 @@ class Block:
         """Return the colours in H&E, with nuclei that no photograph shows."""
         colours, grain, tissue = self._painted(_STAINED, points, z, pixel)
         nuclei = tissue * self._noise(6, points, z, 6 * pixel, 2 * pixel, gain=1.0)
-        glass, depth = np.float32(_STAINED[0]), 1 + 0.3 * grain + 0.12 * nuclei
+        glass, depth = _STAINED[0], 1 + 0.3 * grain + 0.12 * nuclei
         return np.asarray(glass - (glass - colours) * depth[:, None].astype(np.float32))
 
     def _painted(
-        self, palette: tuple[tuple[int, int, int], ...], points: Points, z: float, pixel: float
+        self, palette: Array, points: Points, z: float, pixel: float
     ) -> tuple[Array, Array, Array]:
         def share(depth: Array) -> Array:
             return np.clip(0.5 + depth / (1.5 * pixel), 0, 1).astype(np.float32)
@@ -65,9 +72,9 @@ class Block:
             tissue * share(vessels),
             share(750 - rods),
         )
-        colours = np.tile(np.float32(palette[0]), (len(points), 1))
+        colours = np.tile(palette[0], (len(points), 1))
         for amount, colour in zip(shares, palette[1:], strict=True):
-            colours += amount[:, None] * (np.float32(colour) - colours)
+            colours += amount[:, None] * (colour - colours)
         return colours, tissue * self._noise(5, points, z, 1400, 2 * pixel, gain=0.85), tissue
 
     @cached_property

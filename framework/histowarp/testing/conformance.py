@@ -77,7 +77,7 @@ def _aligned() -> tuple[State, Landmarks]:
 
 
 def _crop(left: int = 0, top: int = 0) -> Image:
-    """Return tissue at an odd size, which shows at p what the first crop shows at p + (left, top)."""
+    """Return tissue at an odd size. It shows at p what `_crop()` shows at p + (left, top)."""
     side = _aligned()[0].fixed
     pixels = side.image(side.grid).pixels[50 + top : 161 + top, 60 + left : 191 + left].copy()
     return Image(pixels, np.ones(pixels.shape, bool), Grid(pixels.shape))
@@ -104,7 +104,7 @@ def _check_features(extractor: FeatureExtractor, expect: Expect) -> None:
     unrelated = np.abs(own[:50, :60] - own[-50:, -60:]).sum(axis=2).mean()
     same = np.abs(own[33:-27, 35:-25] - shifted[30:-30, 30:-30]).sum(axis=2).mean()
     expect(same < 0.3 * unrelated, "describes one place differently once the image has moved")
-    stated = f"states a distance of {extractor.distance:.3g}, but unrelated places are {unrelated:.3g} apart"
+    stated = f"states a distance of {extractor.distance:.3g}, but it measures {unrelated:.3g}"
     expect(unrelated / 2.5 < extractor.distance < unrelated * 2.5, stated)
 
 
@@ -117,7 +117,7 @@ def _check_dense_solver(solver: DenseSolver, expect: Expect) -> None:
         x, y = found = np.median(vectors.reshape(-1, 2), axis=0)
         expect(
             np.abs(found - shift).max() < 0.5,
-            f"found ({x:.1f}, {y:.1f}) for a shift of {shift}; a flow is (x, y), from fixed to moving",
+            f"found ({x:.1f}, {y:.1f}) for a shift of {shift}; a flow is (x, y), fixed to moving",
         )
 
 

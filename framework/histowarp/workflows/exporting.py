@@ -11,19 +11,18 @@ from histowarp.workflows.images import FilePath
 from histowarp.workflows.result import Result
 
 _MOST_NODES = 4096**2
+_TOLERANCE = 0.08
 
 
 def export(result: Result, output: FilePath, *, overwrite: bool = False) -> Grid:
     """Write moving = p + u(p) as MetaImage, in mm or, for an image without a size, in pixels.
 
-    Returns the field's grid, which is the fixed image's unless that has over 16 megapixels.
+    Returns the field's grid.
     """
-    target, grid = Path(output), result.fixed.grid
+    target = Path(output)
     if target.suffix.lower() != ".mha":
         raise InputError(f"cannot write {target}: a displacement field's name must end in .mha")
-    if grid.size > _MOST_NODES:
-        spacing = min(grid.pixel * np.sqrt(grid.size / _MOST_NODES), result.transform.detail / 2)
-        grid = grid.around(grid.corners, spacing, spacing)
+    grid = _nodes(result)
     fixed, moving = (1e-3 if s.grid.calibrated else 1.0 for s in (result.fixed, result.moving))
     rows, columns = grid.shape
     header = {
@@ -47,3 +46,25 @@ def export(result: Result, output: FilePath, *, overwrite: bool = False) -> Grid
             points = grid.crop((slice(top, min(top + 64, rows)), slice(0, columns))).points()
             file.write((moving * result.transform(points) - fixed * points).astype("<f8").data)
     return grid
+
+
+def _nodes(result: Result) -> Grid:
+    """Take the fixed image's grid, thinned if it is huge and divided if ITK would stray on it."""
+    frame = grid = result.fixed.grid
+    if grid.size > _MOST_NODES:
+        spacing = min(grid.pixel * np.sqrt(4 * grid.size / _MOST_NODES), result.transform.detail)
+        grid = frame.around(frame.corners, spacing, spacing)
+    while 4 * grid.size <= _MOST_NODES and _straying(result, grid) > _TOLERANCE:
+        grid = frame.around(frame.corners, grid.pixel / 2, grid.pixel / 2)
+    return grid
+
+
+def _straying(result: Result, grid: Grid) -> float:
+    """Return how far interpolating between the nodes misses, in moving pixels, tears aside."""
+    places = np.random.default_rng(0).uniform(0, np.array(grid.shape[::-1]) - 1, (20_000, 2))
+    misses = result.transform(grid.to_world(places))
+    for corner in ((0, 0), (0, 1), (1, 0), (1, 1)):
+        nodes = np.floor(places) + corner
+        shares = (1 - np.abs(places - nodes)).prod(axis=1, keepdims=True)
+        misses -= shares * result.transform(grid.to_world(nodes))
+    return float(np.percentile(np.hypot(*(misses / result.moving.grid.spacing).T), 99.8))

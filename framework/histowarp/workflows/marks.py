@@ -148,4 +148,4 @@ class _NonZero(ImageSource):
     def read(self, level: int, window: Window) -> Array:
         pixels = self._source.read(level, window) if level else self._source.read_labels(window)
         noise = 24 if self._source.info.lossy else 0  # JPEG rings around a mask's edge.
-        return (pixels > noise).any(axis=2, keepdims=True) * np.uint8(255)
+        return np.asarray((pixels > noise).any(axis=2, keepdims=True) * np.uint8(255))

@@ -28,7 +28,7 @@ _RETURN_TOLERANCE = 0.1
 
 
 class FoldWarning(UserWarning):
-    """Points lie where the transform folds, so that they have no single place in the other image."""
+    """Points lie where the transform folds, and have no single place in the other image."""
 
 
 @attrs.frozen(kw_only=True, eq=False, repr=False)

@@ -79,8 +79,7 @@ def digest(*parts: object) -> str:
 
 
 def method_digest(pipeline: Pipeline) -> str:
-    classes = [type(component) for component in pipeline.components.values()]
-    code = sorted({_code_digest(cls) for cls in (Pipeline, *classes)})
+    code = sorted({_code_digest(type(part)) for part in (pipeline, *pipeline.components.values())})
     return digest(pipeline.spec, versions_of(pipeline), code)
 
 

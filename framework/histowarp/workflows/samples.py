@@ -31,11 +31,11 @@ def write_phantoms(
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> None:
-    """Write pairs and `pairs.csv`. With `spacing` they are slices of one block, in `sections.csv` too."""
+    """Write pairs and `pairs.csv`. With `spacing`, cut one block and write `sections.csv` too."""
     pixel, step = parse_length(pixel_size), parse_length(spacing or "0um")
     if count < 1 or seed < 0 or not _FINEST <= pixel <= 1000:
         raise InputError(
-            f"phantoms need a --count from 1, a --seed from 0 and a --pixel-size from {_FINEST:g}um to 1mm"
+            f"--count starts at 1, --seed at 0, and --pixel-size is {_FINEST:g}um to 1mm"
         )
     if spacing is not None and not 0 < step * count <= _MOST_DEPTH:
         raise InputError(

@@ -1,6 +1,7 @@
 """The paper's statistics, for errors that are paired by image."""
 
 import math
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,9 +27,11 @@ def paired_tests(first: ArrayLike, second: ArrayLike) -> dict[str, float]:
     differences = np.subtract(first, second, dtype=float)
     testable = len(differences) >= 3 and np.ptp(differences) > 1e-12
     tests = {
-        "t_test_p": lambda: stats.ttest_1samp(differences, 0),
-        "wilcoxon_p": lambda: stats.wilcoxon(differences),
-        "shapiro_p": lambda: stats.shapiro(differences),
+        "t_test_p": partial(stats.ttest_1samp, popmean=0),
+        "wilcoxon_p": stats.wilcoxon,
+        "shapiro_p": stats.shapiro,
     }
-    chances = {name: float(test().pvalue) if testable else math.nan for name, test in tests.items()}
+    chances = {
+        k: float(test(differences).pvalue) if testable else math.nan for k, test in tests.items()
+    }
     return {"mean_difference": float(differences.mean()), **chances}

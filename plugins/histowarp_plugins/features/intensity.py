@@ -10,7 +10,7 @@ _OFFSETS = -1, 0, 1
 
 @component("intensity")
 class Intensity(FeatureExtractor):
-    """The grey values around each pixel, over their local mean and contrast. Needs equal polarity."""
+    """The grey values around each pixel, evened in mean and contrast. Needs equal polarity."""
 
     spacing: int = option(2, "Pixels between the 3 x 3 samples.", minimum=1, maximum=16)
     window: float = option(

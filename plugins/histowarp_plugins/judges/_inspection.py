@@ -30,7 +30,6 @@ def inspect(state: State) -> dict[str, float]:
         "fine": fine,
         "coarse": coarse,
         "patches": patches,
-        "confidence": float(state.confidence.on(grid)[tissue].mean()) if state.confidence else 0.0,
         "overlap": float(both.sum() / max(min(fixed.sum(), moving.sum()), 1)),
         "folded": float((ratios <= 0).mean()),
         "strain": float(np.log(np.maximum(ratios, 0.05)).std()),
@@ -39,7 +38,7 @@ def inspect(state: State) -> dict[str, float]:
 
 
 def _agreement(state: State, grid: Grid, tolerance: float) -> tuple[float, float]:
-    """Return the textured share of the patches that lie within `tolerance` pixels, and their count."""
+    """Return the share of the patches that lie within `tolerance` pixels, and their count."""
     smooth = attrs.evolve(state, transform=_smoothed(state, grid))
     patches = match_patches(*smooth.images(grid), _RADIUS)
     weights = np.minimum(patches.fixed_texture, patches.moving_texture)

@@ -1,14 +1,17 @@
 """The verdict, from the final alignment and without landmarks."""
 
+from collections.abc import Iterator
+
 from histowarp.plugin import Judge, Judgement, State, Verdict, component, option
 
 _FEWEST_PATCHES = 24
+_LEAST_OVERLAP = 0.5
 _MOST_FOLDED = 0.002
-_MOST_STRAIN = 0.35
+_MOST_STRAIN = 0.4
 _MOST_ELONGATION = 1.6
 _LEAST_POSE_LEAD = 1.15
-_CLEAR_POSE_LEAD = 2.2
-_CLEAR_CONFIDENCE = 0.22
+_CLEAR = {"pose_lead": 1.6, "returned": 0.36}
+"""Evidence that stages may leave, and the values that unrelated tissue does not reach."""
 
 
 @component("judge")
@@ -26,7 +29,7 @@ class PatchJudge(Judge):
     )
     failed: float = option(
         0.6,
-        "Below this share of coarse patches it has `failed`; below half of it, if the pose or the flow was clear.",
+        "Below this share of coarse patches it has `failed`. A clear pose or flow halves it.",
         minimum=0,
         maximum=1,
     )
@@ -34,27 +37,20 @@ class PatchJudge(Judge):
     def assess(self, state: State) -> Judgement:
         from histowarp_plugins.judges._inspection import inspect
 
-        figures, lead = inspect(state), state.evidence.get("pose_lead")
-        doubts = {
-            f"the transform folds over {figures['folded']:.1%} of the tissue, so some of it is shown twice": figures[
-                "folded"
-            ]
-            > _MOST_FOLDED,
-            "the tissue is stretched more than sections are": figures["strain"] > _MOST_STRAIN
-            or figures["elongation"] > _MOST_ELONGATION,
-            "another rotation or mirroring fits almost as well; guide points would settle it": lead
-            is not None
-            and lead < _LEAST_POSE_LEAD,
-        }
-        clear = (lead or 0) >= _CLEAR_POSE_LEAD or figures["confidence"] >= _CLEAR_CONFIDENCE
-        findings = [self._agreement(figures, clear)]
-        findings += [(Verdict.DOUBTFUL, reason) for reason, holds in doubts.items() if holds]
+        figures = inspect(state)
+        support = [state.evidence[k] >= least for k, least in _CLEAR.items() if k in state.evidence]
+        findings = [self._agreement(figures, any(support))]
+        findings += [(Verdict.DOUBTFUL, doubt) for doubt in _doubts({**state.evidence, **figures})]
+        if support == [False, False]:
+            findings.append(
+                (Verdict.DOUBTFUL, "neither the pose nor the flow stood out from chance")
+            )
         findings.sort(key=lambda finding: -finding[0].severity)
         return Judgement(findings[0][0], tuple(reason for _, reason in findings), figures)
 
     def _agreement(self, figures: dict[str, float], clear: bool) -> tuple[Verdict, str]:
         coarse, fine = figures["coarse"], figures["fine"]
-        if figures["overlap"] < 0.1:
+        if figures["overlap"] < (0.1 if clear else 0.35):
             return Verdict.FAILED, "the two images' tissue hardly overlaps"
         if figures["patches"] < _FEWEST_PATCHES:
             return Verdict.DOUBTFUL, "there is too little texture to check the alignment"
@@ -69,3 +65,14 @@ class PatchJudge(Judge):
         if fine < self.detail:
             return Verdict.DOUBTFUL, f"{found}, but only {fine:.0%} in fine detail"
         return Verdict.GOOD, f"{found}, and {fine:.0%} in fine detail"
+
+
+def _doubts(figures: dict[str, float]) -> Iterator[str]:
+    if figures["folded"] > _MOST_FOLDED:
+        yield f"the transform folds over {figures['folded']:.1%} of the tissue and shows it twice"
+    if figures["strain"] > _MOST_STRAIN or figures["elongation"] > _MOST_ELONGATION:
+        yield "the tissue is stretched more than sections are"
+    if figures["overlap"] < _LEAST_OVERLAP:
+        yield f"only {figures['overlap']:.0%} of the smaller piece of tissue lies on the other"
+    if figures.get("pose_lead", _LEAST_POSE_LEAD) < _LEAST_POSE_LEAD:
+        yield "another rotation or mirroring fits almost as well; guide points would settle it"

@@ -72,7 +72,7 @@ class Powell(Optimizer):
 
 @component("differential-evolution")
 class DifferentialEvolution(Optimizer):
-    """A seeded population search over the whole of the bounds. It is global, and wants more calls."""
+    """A seeded population search. It is global, and wants more calls."""
 
     population: int = option(4, "Members for each parameter.", minimum=2, maximum=100)
     seed: int = option(0, "The same seed gives the same result.", minimum=0)

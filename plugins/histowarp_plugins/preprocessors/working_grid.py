@@ -9,7 +9,7 @@ from histowarp_plugins._geometry import box_area, coarser_pixel, in_fixed_units,
 
 @component("working-grid")
 class WorkingGrid(Preprocessor):
-    """Fits the working grid to the tissue, whatever the size of its canvas. Run it after the pose."""
+    """Fits the working grid to the tissue, whatever its canvas. Run it after the pose."""
 
     size: int = option(
         512, "The tissue's box gets about this many pixels squared.", minimum=32, maximum=3500

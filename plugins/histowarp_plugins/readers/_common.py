@@ -82,5 +82,5 @@ class _Oriented(ImageSource):
         return rows, columns
 
     def _shown(self, pixels: Array) -> Array:
-        flipped = np.flip(pixels, [axis for axis in (0, 1) if self._flips[axis]])
+        flipped = np.flip(pixels, tuple(axis for axis in (0, 1) if self._flips[axis]))
         return flipped.swapaxes(0, 1) if self._swap else flipped

@@ -8,7 +8,7 @@ from histowarp.plugin import Solver, State, TransformModel, component, option
 
 @component("patch-fit")
 class PatchFit(Solver):
-    """Matches patches by their edges' directions, and fits a transform that ignores the outliers."""
+    """Matches patches by their edges' directions, and fits a transform, ignoring outliers."""
 
     transform: TransformModel = option("affine", "The family that is fitted.")
     size: int = option(224, "Pixels along the longer side, at the end.", minimum=32, maximum=2048)

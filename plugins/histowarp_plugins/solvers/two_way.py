@@ -3,7 +3,7 @@
 import numpy as np
 
 from histowarp import numerics
-from histowarp.plugin import Array, DenseSolver, Flow, Grid, Image, component, option
+from histowarp.plugin import Array, DenseSolver, Flow, Grid, Image, State, component, option
 
 _NODE_STEP = 2
 
@@ -22,6 +22,17 @@ class TwoWay(DenseSolver):
     smoothing: float = option(
         4.0, "Sigma of the finest smoothing, in pixels.", minimum=0.5, maximum=100
     )
+
+    def apply(self, state: State) -> State:
+        """Tell the judge how much returned in the first pass. Later ones start from its fit."""
+        state = super().apply(state)
+        if "returned" in state.evidence or state.confidence is None:
+            return state
+        grid = state.grid.fitted(96)
+        both = state.fixed.tissue_on(grid) & state.moving.tissue_on(grid, state.transform)
+        return state.noting(
+            returned=float(state.confidence.on(grid)[both].sum() / max(both.sum(), 1))
+        )
 
     def energy(self, fixed: Image, moving: Image, flow: Flow) -> float:
         return self.solver.energy(fixed, moving, flow)

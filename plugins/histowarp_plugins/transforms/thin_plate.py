@@ -19,7 +19,7 @@ _MAX_POINTS = 5000
 
 @component("thin-plate-spline")
 class ThinPlateSpline(TransformModel):
-    """The least bent map through the points. It is kept as a field, smoothed where it would fold."""
+    """The least bent map through the points, kept as a field and smoothed where it would fold."""
 
     stiffness: float = option(
         0.0, "0 passes through the points; about 0.01 smooths their noise.", minimum=0

@@ -62,7 +62,7 @@ class _Spool:
         if self._layout.lossy:
             return bytes(imagecodecs.jpeg8_encode(pixels, level=_QUALITY, subsampling=(2, 2)))
         steps = imagecodecs.delta_encode(pixels, axis=1) if self.predicted else pixels
-        return bytes(imagecodecs.deflate_encode(steps, level=3))
+        return bytes(imagecodecs.deflate_encode(steps.tobytes(), level=3))
 
 
 def _assemble(path: Path, layout: Layout, spool: _Spool) -> None:

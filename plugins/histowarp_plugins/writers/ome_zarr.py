@@ -22,7 +22,7 @@ class ZarrWriter(Writer):
 
         volume = layout.plane_spacing is not None
         leading = (len(layout.channels), layout.planes)[: 1 + volume]
-        group = zarr.open_group(path, mode="w", zarr_format=2)
+        group: Any = zarr.open_group(path, mode="w", zarr_format=2)
         arrays = [
             group.create_array(
                 str(level),

@@ -75,8 +75,8 @@ def _canvas(layout: Layout) -> tuple[Array, TileSink]:
     shape = layout.planes, *layout.grid.shape, len(layout.channels)
     if np.prod(shape, dtype=float) * layout.dtype.itemsize > _MAX_BYTES:
         raise InputError(
-            f"{shape[2]} x {shape[1]} pixels is past the limit of {_MAX_BYTES >> 30} GB for PNG and "
-            "plain TIFF: write .ome.tif, or choose a larger --pixel-size"
+            f"{shape[2]} x {shape[1]} pixels is past the limit of {_MAX_BYTES >> 30} GB for PNG "
+            "and plain TIFF: write .ome.tif, or choose a larger --pixel-size"
         )
     pixels = np.empty(shape, layout.dtype)
 

@@ -15,7 +15,8 @@ PLUGINS = {
     "misspelt": HEAD + "@hookimpl\ndef histowarp_component(): return []",
     "future": HEAD + "@hookimpl\ndef histowarp_api_version(): return 99",
     "rival": HEAD
-    + "@component('dice')\nclass Dice(Metric):\n    def measure(self, state, landmarks): return {'own': 1}\n"
+    + "@component('dice')\nclass Dice(Metric):\n"
+    + "    def measure(self, state, landmarks): return {'own': 1}\n"
     + "@hookimpl\ndef histowarp_components(): return [Dice]",
 }
 

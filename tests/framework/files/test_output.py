@@ -54,7 +54,8 @@ def test_a_full_disk_keeps_the_old_file_and_leaves_nothing_else(tmp_path):
 def test_a_second_writer_is_refused_and_a_killed_one_leaves_nothing_finished(tmp_path, writer):
     code = (
         "import sys, pathlib; from histowarp.files.output import *; p = pathlib.Path(sys.argv[1])\n"
-        f"with {writer} as q: (q / 'x' if q.is_dir() else q).write_text('half'); print(flush=True); input()"
+        f"with {writer} as q: (q / 'x' if q.is_dir() else q).write_text('half'); "
+        "print(flush=True); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", code, tmp_path / "out"], **pipes) as first:

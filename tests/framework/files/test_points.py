@@ -51,7 +51,8 @@ def test_an_ambiguous_or_broken_file_names_the_cause(tmp_path, text, cause):
 
 
 def test_bigwarp_gives_each_side_its_columns_and_skips_unset_rows(tmp_path):
-    text = '"a","true","1","2","3","4"\n"b","false","5","6","7","8"\n"c","true","9","9","Infinity","Infinity"\n'
+    text = '"a","true","1","2","3","4"\n"b","false","5","6","7","8"\n'
+    text += '"c","true","9","9","Infinity","Infinity"\n'
     for frame, expected in (("moving", [[1, 2]]), ("fixed", [[3, 4]])):
         found = read(tmp_path, text, frame)
         assert found.points[found.paired].tolist() == expected

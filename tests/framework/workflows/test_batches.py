@@ -75,7 +75,8 @@ def test_only_runs_whose_inputs_or_spec_changed_are_redone(rows, tmp_path):
 def test_a_change_of_a_plugins_code_changes_the_digest(tmp_path, monkeypatch):
     from histowarp.workflows.resuming import method_digest
 
-    code = "from histowarp.plugin import *\n@component('mine')\nclass Mine(Preprocessor):\n    def apply(self, s): return s\n"
+    code = "from histowarp.plugin import *\n@component('mine')\n"
+    code += "class Mine(Preprocessor):\n    def apply(self, s): return s\n"
     (tmp_path / "my_plugin.py").write_text(code)
     monkeypatch.syspath_prepend(tmp_path)
     pipeline = histowarp.compose([__import__("my_plugin").Mine()])

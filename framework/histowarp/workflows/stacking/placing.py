@@ -97,7 +97,7 @@ class Placement:
         )
 
     def _among_neighbours(self, runs: list[Run]) -> Result:
-        """Move each point to where a straight line through it and its neighbours' matches passes."""
+        """Move each point onto the straight line through it and its matches in the neighbours."""
         back = self.to_volume.inverse()
         if not runs:
             return self._result(self.record, {"pose": back}, {})
@@ -122,7 +122,7 @@ class Placement:
         return self._result(own, {"pose": back, "stack": bend.then(back)}, backdrop)
 
     def _backdrop(self, scan: "numerics.Scan | None", transform: Transform) -> dict[str, Any]:
-        """The frame has no image, so the run's pictures show the photograph or a neighbour in it."""
+        """The frame has no image, so pictures show the photograph or a neighbour in it."""
         assert scan is not None
         grid = self.frame.fitted(_BACKDROP_SIDE)
         return {"fixed": numerics.Scan.of(scan.on(grid, transform, fill=scan.background()), grid)}
@@ -152,7 +152,8 @@ class Placement:
             evidence={"mirrored": float(overall.mirrored)},
             spec=self.pipeline.spec,
             versions=versions_of(self.pipeline),
-            **{"metrics": {}} | known,
+            metrics=known.get("metrics", {}),
+            landmarks=known.get("landmarks"),
         )
         return Result.of(run, self.pipeline.registry, views=views)
 

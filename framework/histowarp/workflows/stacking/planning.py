@@ -27,7 +27,7 @@ _LONGEST_SIDE = 1024
 
 @attrs.frozen(kw_only=True)
 class Plan:
-    """Rows that could be read have `placements`, and the rest `errors`. `hidden` ones match nothing."""
+    """Each row is in `placements` or `errors`. The `hidden` ones failed to match."""
 
     frame: Grid
     links: Sequence[Link]

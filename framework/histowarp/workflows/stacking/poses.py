@@ -108,7 +108,7 @@ def _relax(poses: dict[int, Affine], links: Sequence[Link]) -> dict[int, Affine]
 
 
 def _differences(links: Sequence[Link], weights: Array, wanted: Array) -> Array:
-    """Return a row for each image, such that second minus first is nearest to each link's `wanted`."""
+    """Return a row for each image, so that each link's second minus first is near `wanted`."""
     from scipy import sparse
     from scipy.sparse.linalg import spsolve
 

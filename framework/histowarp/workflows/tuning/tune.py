@@ -33,7 +33,7 @@ _CURVE_POINTS = 7
 
 @attrs.frozen(kw_only=True)
 class Tuning:
-    """`values` are the options that changed. `gain` is cross-validated, or None where it cannot be."""
+    """`values` are the options that changed. `gain` is cross-validated, where that can be done."""
 
     pipeline: Pipeline
     values: Candidate

@@ -102,7 +102,7 @@ class _TiffSource(ImageSource):
             paper = brightest(pixels) - pixels[..., :4].astype(np.float32)
             pixels = np.rint(paper[..., :3] * paper[..., 3:] / brightest(pixels))
         elif kind == PHOTOMETRIC.YCBCR and not self.info.lossy:
-            luma, blue, red = np.moveaxis(pixels - np.float32([0, 128, 128]), -1, 0)
+            luma, blue, red = np.moveaxis(pixels - np.array([0, 128, 128], "f4"), -1, 0)
             mixed = luma + 1.402 * red, luma - 0.344 * blue - 0.714 * red, luma + 1.772 * blue
             pixels = np.rint(np.stack(mixed, -1)).clip(0, 255)
         elif kind == PHOTOMETRIC.MINISWHITE and pixels.dtype.kind == "u":

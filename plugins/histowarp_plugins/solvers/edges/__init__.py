@@ -9,7 +9,7 @@ _POINTS_HELP = "Points along each outline."
 
 @component("fourier-icp")
 class FourierIcp(Solver):
-    """Aligns the outlines by their elliptic Fourier descriptors, then by iterated closest points."""
+    """Aligns the outlines by elliptic Fourier descriptors, then by iterated closest points."""
 
     transform: TransformModel = option("similarity", "The family that the closest points fit.")
     harmonics: int = option(8, "Harmonics that describe an outline.", minimum=2, maximum=64)

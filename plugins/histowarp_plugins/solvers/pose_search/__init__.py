@@ -36,7 +36,7 @@ class PoseSearch(Solver):
             return state
         from histowarp_plugins.solvers.pose_search._choice import find_pose
 
-        pose, lead = find_pose(self, state.fixed, state.moving)
+        pose, lead = find_pose(self, state)
         rigid = self.scale_range == 1 and same_units(state)
         transform = shape_keeping(pose.to_moving, pose.anchors.mean(axis=0), rigid)
         found = attrs.evolve(state, transform=transform)

@@ -7,7 +7,8 @@ import attrs
 import numpy as np
 
 from histowarp import numerics
-from histowarp.plugin import Affine, Image, InputError, Points, Side
+from histowarp.plugin import Affine, Image, Points, Side, State
+from histowarp_plugins._geometry import linear_part
 from histowarp_plugins._patches import match_patches
 from histowarp_plugins.solvers.pose_search._sweep import Guess, Template
 
@@ -19,13 +20,14 @@ _CHECK_SIZE = 112
 _CLEAR = 3.0
 """A pose that matches this many times better than the next needs only half the usual match."""
 _RADIUS = 5
+_LONGEST_RADIUS = 60
 
 
 @attrs.frozen(eq=False)
 class Pose:
-    """An affine from a template's world to its scene's, which is the moving image's if `forward`."""
+    """An affine from one image's `tissue` points to the other: the moving one if `forward`."""
 
-    template: Template
+    tissue: Points
     forward: bool
     transform: Affine
     score: float
@@ -37,7 +39,7 @@ class Pose:
     @property
     def anchors(self) -> Points:
         """Points across the tissue, in the fixed world."""
-        points = self.template.points[:: len(self.template.points) // 50 + 1]
+        points = self.tissue[:: len(self.tissue) // 50 + 1]
         return points if self.forward else self.transform(points)
 
     def differs_from(self, other: "Pose") -> bool:
@@ -45,20 +47,19 @@ class Pose:
         return bool(np.hypot(*(ours - theirs).T).mean() > 0.3 * _spread(ours))
 
 
-def find_pose(options: "PoseSearch", fixed: Side, moving: Side) -> tuple[Pose, float]:
+def find_pose(options: "PoseSearch", state: State) -> tuple[Pose, float]:
     """Return the best pose, and how many times better it matches than any other."""
-    checker, checked = _Checker(fixed, moving), []
-    for proposed in _proposals(options, fixed, moving):
-        checked += checker.check(_distinct(proposed, options.candidates), _CHECK_SIZE)
+    checker, checked = _Checker(state.fixed, state.moving), []
+    for number, proposed in enumerate(_proposals(options, state.fixed, state.moving)):
+        likely = _distinct(proposed, options.candidates)
+        if number == 1:  # The images may be aligned already, in a way that no sweep can see.
+            likely.append(Pose(state.fixed.tissue_points(), True, linear_part(state), 0.0))
+        checked += checker.check(likely, _CHECK_SIZE)
         best, second, *_ = [pose.score for pose in _distinct(checked, 2)] + [0.0, 0.0]
         if sure := best >= options.convincing or best >= max(
             options.convincing / 2, _CLEAR * second
         ):
             break
-    if not checked:
-        raise InputError(
-            "no pose can be tried: one image's tissue is far longer than it is wide, or far larger than the other's; check the pixel sizes"
-        )
     ranked = _distinct(checked, 3 if sure else 2 * options.candidates)
     close = [pose for pose in ranked if pose.score > (0.6 if sure else 0.3) * ranked[0].score]
     if len(close) > 1:
@@ -78,11 +79,14 @@ def _proposals(options: "PoseSearch", fixed: Side, moving: Side) -> Iterator[lis
     known = fixed.grid.calibrated and moving.grid.calibrated
 
     def poses(own: int, radius: int, box: Points, low: float, high: float) -> list[Pose]:
-        template = Template(sides[own], points[own], radius, options.mirror)
+        # A needle core needs a longer template, to be more than a pixel or two wide.
+        length, width = np.linalg.svd(points[own] - points[own].mean(axis=0), compute_uv=False)
+        needed = min(round(5 * length / (width + 1e-9)), _LONGEST_RADIUS)
+        template = Template(sides[own], points[own], max(radius, needed), options.mirror)
         steps = round(np.log(high / low) / np.log(_SCALE_STEP)) + 1
         scales = np.geomspace(low, high, steps).tolist()
         guesses: list[Guess] = template.sweep(sides[1 - own], box, scales, 3)
-        return [Pose(template, own == 0, guess.transform, guess.score) for guess in guesses]
+        return [Pose(points[own], own == 0, guess.transform, guess.score) for guess in guesses]
 
     if known:
         limits = 1 / options.scale_range, options.scale_range
@@ -123,15 +127,15 @@ class _Checker:
         """Fit each pose to matched patches, then score how well the patches agree with it."""
         for pose in poses:
             if (pose.forward, size) not in self._views:
-                side, points = pose.template.side, pose.template.points
+                side, points = self.fixed if pose.forward else self.moving, pose.tissue
                 extent = np.ptp(points, axis=0) + 4 * side.grid.pixel
-                spacing = max(np.sqrt(extent.prod()), extent.max() / 2) / size
+                spacing = max(np.sqrt(extent.prod()), extent.max() / 4) / size
                 grid = side.grid.around(points, spacing, 4 * spacing)
                 self._views[pose.forward, size] = side.image(grid)
         return numerics.parallel_map(lambda p: self._fitted(p, self._views[p.forward, size]), poses)
 
     def on_all_scales(self, poses: list[Pose]) -> list[Pose]:
-        """Average three scales: distant sections share only coarse shapes, and spongy ones only fine."""
+        """Average three scales, since some pairs share only shapes and others only detail."""
         coarse, fine = (self.check(poses, round(_CHECK_SIZE * factor)) for factor in (0.6, 2))
         return [
             attrs.evolve(max(views, key=lambda v: v.score), score=sum(v.score for v in views) / 3)

@@ -23,7 +23,7 @@ class Template:
     """One image's tissue, `radius` pixels about its centre, turned in every way."""
 
     def __init__(self, side: Side, points: Points, radius: int, mirror: bool) -> None:
-        self.side, self.points, self.radius = side, points, radius
+        self.radius = radius
         self.centre = (points.min(axis=0) + points.max(axis=0)) / 2
         reach = np.percentile(np.hypot(*(points - self.centre).T), 99) + side.grid.pixel
         self.pixel = float(reach / (radius - 1))

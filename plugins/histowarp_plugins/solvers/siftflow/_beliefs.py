@@ -206,7 +206,7 @@ def _sweep_columns(
 
 
 @numerics.kernel
-def _transpose_tile(target: Array, to: int, source: Array, at: int, labels: int) -> None:
+def _transpose_tile(target: Array, to: int, source: Array, at: int | np.int64, labels: int) -> None:
     """Swap rows and lanes in a tile of [LANES rows, label, lane]."""
     span = labels * LANES
     for label in range(0, span, LANES):
