@@ -12,7 +12,7 @@ from histowarp.interfaces.formats import Layout, Reader, Selection, Tile, TileSi
 from histowarp.interfaces.hooks import API_VERSION, hookimpl
 from histowarp.interfaces.stages import DenseSolver, Flow, Preprocessor, Solver, Stage
 from histowarp.interfaces.state import Appearance, Side, State
-from histowarp.values.arrays import Array, Points
+from histowarp.values.arrays import Array, Points, box_of
 from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid, Window
 from histowarp.values.image import Image
@@ -66,6 +66,7 @@ __all__ = [
     "Verdict",
     "Window",
     "Writer",
+    "box_of",
     "component",
     "hookimpl",
     "option",

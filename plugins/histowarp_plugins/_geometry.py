@@ -3,7 +3,7 @@
 import numpy as np
 
 from histowarp import numerics
-from histowarp.plugin import Affine, Array, InputError, Points, Side, State
+from histowarp.plugin import Affine, Array, InputError, Points, Side, State, box_of
 
 
 def linear_part(state: State) -> Affine:
@@ -29,23 +29,25 @@ def in_fixed_units(state: State, micrometres: float) -> float:
 
 
 def box_area(points: Points) -> float:
-    return float(np.prod(np.ptp(points, axis=0)))
+    return float(np.prod(np.ptp(box_of(points), axis=0)))
 
 
 def shared_tissue(state: State) -> Points:
-    """Return fixed points whose box holds the tissue that both images may show."""
-    corners = state.fixed.grid.corners
-    moved = linear_part(state).inverse()(state.moving.tissue_points())
-    moved = moved[((moved >= corners[0]) & (moved <= corners[2])).all(axis=1)]
-    own = state.fixed.tissue_points()
-    if len(moved) < 3:
+    """Return the fixed world's box around the tissue that both images may show."""
+    (left, top), (right, bottom) = state.fixed.grid.corners[[0, 2]]
+    x, y = (moved := linear_part(state).inverse()(state.moving.tissue_points)).T
+    inside, own = (
+        (x >= left) & (x <= right) & (y >= top) & (y <= bottom),
+        box_of(state.fixed.tissue_points),
+    )
+    if inside.sum() < 3:
         return own
     # One mask may miss faint tissue, so take both, unless one is mostly something else.
-    both, smaller = np.vstack([own, moved]), min(own, moved, key=box_area)
+    other = box_of(moved.compress(inside, axis=0))
+    both, smaller = box_of(np.vstack([own, other])), min(own, other, key=box_area)
     if box_area(both) <= 2.5 * box_area(smaller):
         return both
-    centre = (smaller.min(axis=0) + smaller.max(axis=0)) / 2
-    return np.asarray(centre + (smaller - centre) * 1.15)
+    return np.asarray(smaller.mean(axis=0) + (smaller - smaller.mean(axis=0)) * 1.15)
 
 
 def same_units(state: State) -> bool:

@@ -1,12 +1,13 @@
 """What one stage hands to the next. Evaluation landmarks are deliberately not part of it."""
 
 from collections.abc import Mapping
+from functools import cached_property
 
 import attrs
 import numpy as np
 
 from histowarp import numerics
-from histowarp.values.arrays import Array, Points
+from histowarp.values.arrays import Array, Points, frozen
 from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid
 from histowarp.values.image import Image
@@ -83,12 +84,13 @@ class Side:
         frame = numerics.Scan.of(np.ones((1, 1), bool), self.grid.with_shape((1, 1)))
         return (self.tissue or frame).covers(grid, transform)
 
+    @cached_property
     def tissue_points(self) -> Points:
-        """Return evenly spread world points on the tissue."""
-        grid = (self.tissue or self.scan).grid.fitted(160)
+        """Evenly spread world points on the tissue."""
+        grid = (self.tissue or self.scan).grid.fitted(128)
         points = grid.points()
         inside = self.tissue_on(grid).ravel()
-        return points[inside] if inside.any() else points
+        return frozen(points[inside] if inside.any() else points)
 
 
 def _within_limit(_: object, __: object, grid: Grid) -> None:

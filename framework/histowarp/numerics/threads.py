@@ -1,10 +1,12 @@
 """One budget of threads, shared out among nested parallel calls."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import cache
 from typing import TypeVar
 
 from histowarp.values.errors import InputError
@@ -12,6 +14,7 @@ from histowarp.values.errors import InputError
 T = TypeVar("T")
 R = TypeVar("R")
 
+_MOST_HELPERS = 256
 _budget: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
@@ -37,16 +40,44 @@ def thread_limit(count: int) -> Iterator[None]:
 
 
 def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """Return the results in order. It pays only where `function` releases the GIL."""
-    work, budget = list(items), thread_count()
-    workers = min(budget, len(work))
+    """Return the results in order. It pays only where `function` releases the GIL.
+
+    The caller works too, so a helper that is slow to wake costs nothing.
+    """
+    waiting, budget = deque(enumerate(items)), thread_count()
+    workers = min(budget, len(waiting))
     if workers <= 1:
-        return [function(item) for item in work]
-    pool = ThreadPoolExecutor(workers, initializer=_budget.set, initargs=(budget // workers,))
+        return [function(item) for _, item in waiting]
+    results: dict[int, R] = {}
+
+    def work() -> None:
+        try:
+            with thread_limit(budget // workers):
+                for index, item in _draining(waiting):
+                    results[index] = function(item)
+        finally:
+            waiting.clear()  # After an error, the others stop too.
+
+    helpers = [_helpers(os.getpid()).submit(work) for _ in range(workers - 1)]
     try:
-        return list(pool.map(function, work))
+        work()
     finally:
-        pool.shutdown(cancel_futures=True)
+        started = wait([helper for helper in helpers if not helper.cancel()]).done
+    for helper in started:
+        helper.result()
+    return [results[index] for index in range(len(results))]
+
+
+def _draining(queue: deque[T]) -> Iterator[T]:
+    with suppress(IndexError):
+        while True:
+            yield queue.popleft()
+
+
+@cache
+def _helpers(process: int) -> ThreadPoolExecutor:
+    """Threads are kept, since starting one takes longer than most tasks. A fork gets its own."""
+    return ThreadPoolExecutor(_MOST_HELPERS, "histowarp")
 
 
 def parallel_ranges(function: Callable[[int, int], object], count: int, least: int = 1) -> None:

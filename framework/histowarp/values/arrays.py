@@ -14,7 +14,9 @@ Points: TypeAlias = NDArray[np.float64]
 
 def as_points(values: ArrayLike) -> Points:
     """Return `values` as a contiguous (n, 2) array of floats."""
-    points = np.require(values, np.float64, ["C", "W"])
+    points = np.asarray(values, np.float64, order="C")
+    if not points.flags.writeable:  # Kernels would be compiled again for it.
+        points = points.copy()
     if points.size == 0:
         return np.empty((0, 2))
     if points.ndim != 2 or points.shape[1] != 2:
@@ -27,3 +29,9 @@ def frozen(array: Array) -> Array:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def box_of(points: Points) -> Points:
+    """Return the top left and the bottom right corner of the points' bounding box."""
+    x, y = points.T  # Far quicker than reducing along the first axis.
+    return np.array([[x.min(), y.min()], [x.max(), y.max()]])

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 import attrs
 import numpy as np
 
-from histowarp.values.arrays import Points
+from histowarp.values.arrays import Points, box_of, frozen
 from histowarp.values.errors import InputError
 from histowarp.values.transform import Affine
 
@@ -57,21 +58,21 @@ class Grid:
         """Width and height, from outer edge to outer edge."""
         return self.shape[1] * self.spacing[0], self.shape[0] * self.spacing[1]
 
-    @property
+    @cached_property
     def corners(self) -> Points:
         """The outer corners, clockwise from the top left."""
         right, bottom = self.shape[1] - 0.5, self.shape[0] - 0.5
-        return self.to_world([[-0.5, -0.5], [right, -0.5], [right, bottom], [-0.5, bottom]])
+        return frozen(self.to_world([[-0.5, -0.5], [right, -0.5], [right, bottom], [-0.5, bottom]]))
 
     @property
     def centre(self) -> Points:
         return np.asarray(self.corners.mean(axis=0))
 
-    @property
+    @cached_property
     def to_world(self) -> Affine:
         return Affine([[self.spacing[0], 0, self.origin[0]], [0, self.spacing[1], self.origin[1]]])
 
-    @property
+    @cached_property
     def to_pixels(self) -> Affine:
         (width, height), (x, y) = self.spacing, self.origin
         return Affine([[1 / width, 0, -x / width], [0, 1 / height, -y / height]])
@@ -85,7 +86,7 @@ class Grid:
 
     def around(self, points: Points, spacing: float, margin: float = 0.0) -> "Grid":
         """Return a grid of square pixels, in this one's unit, over the points' bounding box."""
-        low, high = points.min(axis=0) - margin, points.max(axis=0) + margin
+        low, high = box_of(points) + np.array([[-margin], [margin]])
         counts = np.maximum(np.ceil((high - low) / spacing - 1e-6), 1)
         return Grid(counts[::-1], (spacing, spacing), low + spacing / 2, self.unit)
 

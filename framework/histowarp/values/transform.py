@@ -41,11 +41,14 @@ class Transform(ABC):
         return parts[0] if len(parts) == 1 else Chain(tuple(parts))
 
 
+_LAST_ROW = np.array([[0.0, 0.0, 1.0]])
+
+
 def _as_matrix(values: ArrayLike) -> Array:
     matrix = np.array(values, np.float64)
     if matrix.shape not in ((2, 3), (3, 3)) or not np.isfinite(matrix).all():
         raise InputError("an affine matrix must be 2 x 3 or 3 x 3 and hold no NaN or infinity")
-    return frozen(np.vstack([matrix[:2], [0, 0, 1]]))
+    return frozen(np.concatenate([matrix[:2], _LAST_ROW]))
 
 
 @attrs.frozen(eq=False)
@@ -74,9 +77,13 @@ class Affine(Transform):
         return bool(np.linalg.det(self.linear) < 0)
 
     def __call__(self, points: ArrayLike) -> Points:
-        # By column, because a matrix product would wake BLAS's own threads.
-        x, y = as_points(points).T
-        return np.column_stack([a * x + b * y + shift for a, b, shift in self.matrix[:2]])
+        # As complex numbers, because a matrix product would wake BLAS's own threads.
+        (a, b, x), (c, d, y), _ = self.matrix.tolist()
+        given = as_points(points).view(np.complex128)
+        mapped = given.real * complex(a, c)
+        mapped += given.imag * complex(b, d)
+        mapped += complex(x, y)
+        return np.asarray(mapped.view(np.float64))
 
     @overload
     def then(self, following: "Affine") -> "Affine": ...

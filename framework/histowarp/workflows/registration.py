@@ -14,6 +14,7 @@ from histowarp.composition.registry import Registry
 from histowarp.composition.run import Input, Run
 from histowarp.files.output import check_folder
 from histowarp.interfaces.state import Side
+from histowarp.values.arrays import box_of
 from histowarp.workflows.images import ImageLike
 from histowarp.workflows.pair import Pair, open_pair
 from histowarp.workflows.result import RUN_FILES, Result
@@ -87,5 +88,4 @@ def _library_versions() -> dict[str, str]:
 def _with_tissue(record: Input, side: Side) -> Input:
     if side.tissue is None:
         return record
-    points = side.tissue_points()
-    return attrs.evolve(record, tissue=(*points.min(axis=0).tolist(), *points.max(axis=0).tolist()))
+    return attrs.evolve(record, tissue=tuple(box_of(side.tissue_points).ravel().tolist()))

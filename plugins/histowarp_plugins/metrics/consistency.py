@@ -13,7 +13,7 @@ class Consistency(Metric):
     """
 
     def measure(self, state: State, landmarks: Landmarks | None) -> dict[str, float]:
-        points = state.grid.with_shape((61, 61)).points()
+        points = state.grid.with_shape((47, 47)).points()
         returned = state.transform.inverse()(state.transform(points))
         misses = np.hypot(*((returned - points) / state.fixed.grid.spacing).T)
         return {

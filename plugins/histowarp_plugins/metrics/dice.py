@@ -10,6 +10,6 @@ class Dice(Metric):
     def measure(self, state: State, landmarks: Landmarks | None) -> dict[str, float]:
         if state.fixed.tissue is None or state.moving.tissue is None:
             return {}
-        grid = state.fixed.grid.fitted(256)
+        grid = state.fixed.grid.fitted(192)
         fixed, moving = state.fixed.tissue_on(grid), state.moving.tissue_on(grid, state.transform)
         return {"overlap": float(2 * (fixed & moving).sum() / max(fixed.sum() + moving.sum(), 1))}

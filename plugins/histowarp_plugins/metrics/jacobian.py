@@ -14,7 +14,7 @@ class Jacobian(Metric):
     """
 
     def measure(self, state: State, landmarks: Landmarks | None) -> dict[str, float]:
-        ratios = numerics.area_ratios(state.transform, state.grid.fitted(256))
+        ratios = numerics.area_ratios(state.transform, state.grid.fitted(192))
         return {
             "min": float(ratios.min()),
             "max": float(ratios.max()),

@@ -24,7 +24,7 @@ class KnownWarp(Objective):
     def score(self, trial: Trial) -> float:
         start = trial.start
         plain = trial.run(trial.stages, start)
-        tissue = start.moving.tissue_points()
+        tissue = start.moving.tissue_points
         length = float(np.ptp(tissue, axis=0).max() + start.moving.grid.pixel)
         bend = self._field(start.moving.grid, length)
         spacing = max(

@@ -1,13 +1,14 @@
 """Proposes poses, widening the search until one convinces, and chooses among them."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import attrs
 import numpy as np
 
 from histowarp import numerics
-from histowarp.plugin import Affine, Image, Points, Side, State
+from histowarp.plugin import Affine, Image, Points, Side, State, box_of
 from histowarp_plugins._geometry import linear_part
 from histowarp_plugins._patches import match_patches
 from histowarp_plugins.solvers.pose_search._sweep import Guess, Template
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 _SCALE_STEP = 1.13
 _CHECK_SIZE = 112
-_CLEAR = 3.0
+_CLEAR = 2.4
 """A pose that matches this many times better than the next needs only half the usual match."""
 _RADIUS = 5
 _LONGEST_RADIUS = 60
@@ -32,11 +33,11 @@ class Pose:
     transform: Affine
     score: float
 
-    @property
+    @cached_property
     def to_moving(self) -> Affine:
         return self.transform if self.forward else self.transform.inverse()
 
-    @property
+    @cached_property
     def anchors(self) -> Points:
         """Points across the tissue, in the fixed world."""
         points = self.tissue[:: len(self.tissue) // 50 + 1]
@@ -53,7 +54,7 @@ def find_pose(options: "PoseSearch", state: State) -> tuple[Pose, float]:
     for number, proposed in enumerate(_proposals(options, state.fixed, state.moving)):
         likely = _distinct(proposed, options.candidates)
         if number == 1:  # The images may be aligned already, in a way that no sweep can see.
-            likely.append(Pose(state.fixed.tissue_points(), True, linear_part(state), 0.0))
+            likely.append(Pose(state.fixed.tissue_points, True, linear_part(state), 0.0))
         checked += checker.check(likely, _CHECK_SIZE)
         best, second, *_ = [pose.score for pose in _distinct(checked, 2)] + [0.0, 0.0]
         if sure := best >= options.convincing or best >= max(
@@ -74,13 +75,14 @@ def find_pose(options: "PoseSearch", state: State) -> tuple[Pose, float]:
 def _proposals(options: "PoseSearch", fixed: Side, moving: Side) -> Iterator[list[Pose]]:
     """Yield rounds of poses, each slower than the last and trusting the masks less."""
     sides = fixed, moving
-    points = [side.tissue_points() for side in sides]
+    points = [side.tissue_points for side in sides]
     spreads = [_spread(p) + side.grid.pixel for p, side in zip(points, sides, strict=True)]
     known = fixed.grid.calibrated and moving.grid.calibrated
 
     def poses(own: int, radius: int, box: Points, low: float, high: float) -> list[Pose]:
         # A needle core needs a longer template, to be more than a pixel or two wide.
-        length, width = np.linalg.svd(points[own] - points[own].mean(axis=0), compute_uv=False)
+        sample = points[own][:: len(points[own]) // 500 + 1]
+        width, length = np.sqrt(np.abs(np.linalg.eigvalsh(np.cov(sample.T, bias=True))))
         needed = min(round(5 * length / (width + 1e-9)), _LONGEST_RADIUS)
         template = Template(sides[own], points[own], max(radius, needed), options.mirror)
         steps = round(np.log(high / low) / np.log(_SCALE_STEP)) + 1
@@ -91,12 +93,14 @@ def _proposals(options: "PoseSearch", fixed: Side, moving: Side) -> Iterator[lis
     if known:
         limits = 1 / options.scale_range, options.scale_range
         smaller = int(spreads[1] <= spreads[0])
-        yield poses(smaller, 24, points[1 - smaller], *limits)
+        usual = min(options.scale_range, _SCALE_STEP)
+        yield poses(smaller, 24, points[1 - smaller], 1 / usual, usual)
         for own in (smaller, 1 - smaller):
             yield poses(own, 36, sides[1 - own].grid.corners, *limits)
         return
     ratios = spreads[1] / spreads[0], spreads[0] / spreads[1]
-    yield poses(0, 24, points[1], ratios[0] / 1.28, ratios[0] * 1.28)
+    yield poses(0, 24, points[1], ratios[0] / _SCALE_STEP, ratios[0] * _SCALE_STEP)
+    yield poses(1, 24, points[0], ratios[1] / 1.44, ratios[1] * 1.44)
     for own in (1, 0):
         yield poses(own, 36, points[1 - own], ratios[own] / 1.63, ratios[own] * 1.28)
     for own in (1, 0):
@@ -106,7 +110,7 @@ def _proposals(options: "PoseSearch", fixed: Side, moving: Side) -> Iterator[lis
 
 
 def _spread(points: Points) -> float:
-    return float(np.sqrt(points.var(axis=0).sum()))
+    return float(np.sqrt(points[:, 0].var() + points[:, 1].var()))
 
 
 def _distinct(poses: list[Pose], count: int) -> list[Pose]:
@@ -128,7 +132,7 @@ class _Checker:
         for pose in poses:
             if (pose.forward, size) not in self._views:
                 side, points = self.fixed if pose.forward else self.moving, pose.tissue
-                extent = np.ptp(points, axis=0) + 4 * side.grid.pixel
+                extent = np.ptp(box_of(points), axis=0) + 4 * side.grid.pixel
                 spacing = max(np.sqrt(extent.prod()), extent.max() / 4) / size
                 grid = side.grid.around(points, spacing, 4 * spacing)
                 self._views[pose.forward, size] = side.image(grid)

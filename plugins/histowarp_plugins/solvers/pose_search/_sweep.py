@@ -5,7 +5,7 @@ import numpy as np
 from scipy import fft
 
 from histowarp import numerics
-from histowarp.plugin import Affine, Array, Grid, Points, Side, rotation
+from histowarp.plugin import Affine, Array, Grid, Points, Side, box_of, rotation
 from histowarp_plugins._gradients import orientations
 
 _MAX_SCENE_SIDE = 288
@@ -24,7 +24,7 @@ class Template:
 
     def __init__(self, side: Side, points: Points, radius: int, mirror: bool) -> None:
         self.radius = radius
-        self.centre = (points.min(axis=0) + points.max(axis=0)) / 2
+        self.centre = box_of(points).mean(axis=0)
         reach = np.percentile(np.hypot(*(points - self.centre).T), 99) + side.grid.pixel
         self.pixel = float(reach / (radius - 1))
         origin = self.centre - radius * self.pixel

@@ -1,0 +1,149 @@
+"""Registers and warps a generated whole slide, beside pyvips.
+
+    python tests/benchmarks/slides.py FOLDER [--gigapixels 1.2] [--threads 2] [--no-peer]
+
+FOLDER needs about 1 GB for each gigapixel. Times are whole processes.
+"""
+
+import argparse
+import json
+import math
+import time
+from pathlib import Path
+
+import measuring
+import numpy as np
+from PIL import Image
+
+import histowarp
+from histowarp import numerics
+from histowarp.plugin import RGB, Layout
+from histowarp.testing import phantom
+from histowarp.workflows.progress import silent
+from histowarp.workflows.writing import write_planes
+
+
+def generate(folder, gigapixels):
+    """Enlarge a phantom, and add grain so that JPEG has as much to do as on a real slide."""
+    pair = phantom(0, section_pixel=30)
+    scan, side = (
+        numerics.Scan.of(pair.section, pair.section_grid),
+        math.isqrt(int(float(gigapixels) * 1e9)),
+    )
+    grid = pair.section_grid.with_shape((side, side))
+    resampler = scan.resampler(grid, fill=244)
+    grain = np.random.default_rng(0).integers(0, 4, (512, 512, 1), np.uint8)
+
+    def paint(window):
+        pixels = resampler(window)[0]
+        return pixels - grain[: len(pixels), : pixels.shape[1]] * (
+            pixels[..., 1:2] < 225
+        ) * np.uint8(6)
+
+    layout = Layout(grid=grid, dtype=np.dtype(np.uint8), channels=RGB, lossy=True)
+    write_planes(
+        Path(folder) / "slide.ome.tif",
+        layout,
+        lambda _: paint,
+        histowarp.Registry.installed(),
+        silent,
+    )
+    Image.fromarray(pair.blockface).save(Path(folder) / "blockface.png")
+    return pair.pixel_sizes["fixed_pixel_size"]
+
+
+def with_pyvips(folder):
+    """The same transform, from a lattice of every 64th pixel that is enlarged as it is read."""
+    import pyvips
+
+    result, source = (
+        histowarp.load(Path(folder) / "run"),
+        pyvips.Image.tiffload(f"{folder}/slide.ome.tif"),
+    )
+    grid = result.fixed.grid.with_spacing(result.moving.grid.spacing)
+    nodes = grid.reduced(64)
+    places = result.moving.grid.to_pixels(result.transform(nodes.points())).reshape(*nodes.shape, 2)
+    began = time.perf_counter()
+    index = pyvips.Image.new_from_array(places.astype(np.float32)).resize(64, kernel="linear")
+    warped = source.mapim(index.crop(0, 0, *grid.shape[::-1]), background=[244] * 3)
+    tiling = {"tile": True, "tile_width": 512, "tile_height": 512, "pyramid": True, "bigtiff": True}
+    # From a quality of 90, libvips would stop subsampling the colours, which we do.
+    warped.tiffsave(f"{folder}/vips.tif", compression="jpeg", Q=89, **tiling)
+    return time.perf_counter() - began
+
+
+def write_cells(folder, count):
+    result, circle = (
+        histowarp.load(Path(folder) / "run"),
+        np.exp(2j * np.pi * (np.arange(17) % 16) / 16),
+    )
+    centres = (
+        np.random.default_rng(0).uniform(0.2, 0.8, (int(count), 2))
+        @ (1, 1j)
+        * result.moving.grid.shape[0]
+    )
+    rings = (centres[:, None] + 6 * circle).view(float).reshape(-1, 17, 2).round(2).tolist()
+    cells = [
+        {"type": "Feature", "geometry": {"type": "Polygon", "coordinates": [ring]}}
+        for ring in rings
+    ]
+    (Path(folder) / "cells.geojson").write_text(json.dumps(cells))
+    return int(count)
+
+
+def invalid_cells(folder):
+    import shapely
+
+    cells = json.loads((Path(folder) / "carried.geojson").read_text())
+    return int(
+        (~shapely.is_valid(shapely.from_geojson([json.dumps(c["geometry"]) for c in cells]))).sum()
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--gigapixels", default=1.2)
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--no-peer", action="store_true")
+    given = parser.parse_args()
+    folder, threads = given.folder, given.threads
+    folder.mkdir(parents=True, exist_ok=True)
+
+    def run(label, *words):
+        seconds, megabytes = measuring.histowarp(*words, "--overwrite", threads=threads)
+        print(f"{label}: {seconds:.1f} s, {megabytes:.0f} MB", flush=True)
+        return seconds
+
+    size = measuring.called("slides", "generate", folder, given.gigapixels, threads=threads)[0]
+    run(
+        "register",
+        "register",
+        folder / "blockface.png",
+        folder / "slide.ome.tif",
+        "--fixed-pixel-size",
+        size,
+        "-o",
+        folder / "run",
+    )
+    ours = run("warp", "warp", folder / "run", "-o", folder / "warped.ome.tif")
+    if not given.no_peer:
+        theirs, megabytes = measuring.called("slides", "with_pyvips", folder, threads=threads)
+        print(
+            f"pyvips: {theirs:.1f} s, {megabytes:.0f} MB; warp is {theirs / ours:.2f} times as fast"
+        )
+        for count in (20_000, 200_000):
+            measuring.called("slides", "write_cells", folder, count)
+            run(
+                f"{count} cells",
+                "points",
+                folder / "run",
+                folder / "cells.geojson",
+                "-o",
+                folder / "carried.geojson",
+            )
+        print(f"{measuring.called('slides', 'invalid_cells', folder)[0]} invalid polygons")
+
+
+if __name__ == "__main__":
+    main()
