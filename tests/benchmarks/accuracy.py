@@ -50,11 +50,13 @@ def main():
         if not np.isnan(column["error"]).all():
             worst = pairs[np.nanargmax(column["error"])]
             print(
-                f"  error {np.nanmean(column['error']):.3f} px, worst {worst['error']:.2f} ({worst['name']})"
+                f"  error {np.nanmean(column['error']):.3f} px, "
+                f"worst {worst['error']:.2f} ({worst['name']})"
             )
             print(*(f"  {key} {column[key].mean():.3f}" for key in column if "mean" in key))
         print(
-            f"  least Jacobian {column['jacobian'].min():.3f}, there and back {column['return'].max():.4f} px"
+            f"  least Jacobian {column['jacobian'].min():.3f}, "
+            f"there and back {column['return'].max():.4f} px"
         )
         print(f"  median time {np.median(column['seconds']):.2f} s", flush=True)
 

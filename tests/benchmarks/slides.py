@@ -2,7 +2,7 @@
 
     python tests/benchmarks/slides.py FOLDER [--gigapixels 1.2] [--threads 2] [--no-peer]
 
-FOLDER needs about 1 GB for each gigapixel. Times are whole processes.
+FOLDER needs about 1 GB for each gigapixel. The race with pyvips leaves out start-up on both sides.
 """
 
 import argparse
@@ -50,6 +50,14 @@ def generate(folder, gigapixels):
     )
     Image.fromarray(pair.blockface).save(Path(folder) / "blockface.png")
     return pair.pixel_sizes["fixed_pixel_size"]
+
+
+def with_histowarp(folder):
+    result = histowarp.load(Path(folder) / "run")
+    histowarp.warp(result, f"{folder}/warped.ome.tif", pixel_size="50um", overwrite=True)
+    began = time.perf_counter()
+    histowarp.warp(result, f"{folder}/warped.ome.tif", overwrite=True)
+    return time.perf_counter() - began
 
 
 def with_pyvips(folder):
@@ -126,11 +134,13 @@ def main():
         "-o",
         folder / "run",
     )
-    ours = run("warp", "warp", folder / "run", "-o", folder / "warped.ome.tif")
+    run("warp", "warp", folder / "run", "-o", folder / "warped.ome.tif")
     if not given.no_peer:
+        ours = measuring.called("slides", "with_histowarp", folder, threads=threads)[0]
         theirs, megabytes = measuring.called("slides", "with_pyvips", folder, threads=threads)
         print(
-            f"pyvips: {theirs:.1f} s, {megabytes:.0f} MB; warp is {theirs / ours:.2f} times as fast"
+            f"pyvips: {theirs:.1f} s, {megabytes:.0f} MB; "
+            f"we take {ours:.1f} s: {theirs / ours:.2f} times as fast"
         )
         for count in (20_000, 200_000):
             measuring.called("slides", "write_cells", folder, count)

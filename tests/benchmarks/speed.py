@@ -74,7 +74,8 @@ def main():
             "speed", "over_pairs", name, given.manifest, threads=threads
         )
         print(
-            f"  {name}, {threads} thread: {seconds:.3f} s, error {error:.2f} px (median {median:.2f}), {peak:.0f} MB",
+            f"  {name}, {threads} thread: {seconds:.3f} s, "
+            f"error {error:.2f} px (median {median:.2f}), {peak:.0f} MB",
             flush=True,
         )
         return seconds
@@ -91,9 +92,7 @@ def main():
     if "size" in given.only:
         small, large = (measuring.called("speed", "at_size", side) for side in (512, 1620))
         for side, ((seconds, added), peak) in ((512, small), (1620, large)):
-            print(
-                f"  {side} squared: {seconds:.2f} s, {added:.0f} MB for the work, {peak:.0f} MB in all"
-            )
+            print(f"  {side} squared: {seconds:.2f} s, {added:.0f} MB added, {peak:.0f} MB in all")
         print(f"ten times the pixels take {large[0][0] / small[0][0]:.1f} times the time")
     if "start" in given.only:
         row, imports = (
@@ -106,7 +105,8 @@ def main():
         bare = min(measuring.timed([sys.executable, "-c", imports], 1)[0] for _ in range(5))
         warm = run("default")
         print(
-            f"a whole process takes {whole:.2f} s; twice the imports plus the warm time is {2 * bare + warm:.2f} s"
+            f"a whole process takes {whole:.2f} s; "
+            f"twice the imports plus the warm time is {2 * bare + warm:.2f} s"
         )
 
 

@@ -54,7 +54,11 @@ def block_mean(pixels: Array, factor: int | tuple[int, int]) -> Array:
     flat = np.require(pixels, requirements=["C", "W"]).reshape(len(pixels), -1)
     channels = flat.shape[1] // pixels.shape[1]
     result = np.empty((rows, columns * channels), pixels.dtype)
-    _block_mean(flat, along_x, along_y, channels, pixels.dtype.kind != "f", result)
+    even = pixels.shape[:2] == (2 * rows, 2 * columns) and along_x == along_y == 2
+    if even and channels == 3 and pixels.dtype == np.uint8:
+        _halve_rgb(flat, result)
+    else:
+        _block_mean(flat, along_x, along_y, channels, pixels.dtype.kind != "f", result)
     return result.reshape(rows, columns, *pixels.shape[2:])
 
 
@@ -116,3 +120,16 @@ def _block_mean(
                     total += sums[np.uint64((x * along_x + k) * channels + channel)]
                 mean = np.floor(total * share + 0.5) if whole else total * share
                 result[y, np.uint64(x * channels + channel)] = mean
+
+
+@kernel
+def _halve_rgb(flat: Array, result: Array) -> None:
+    """A slide's pyramid is nearly all this case, and its fixed stride lets the sums vectorise."""
+    means = np.empty(flat.shape[1] - 3, np.uint8)
+    for y in range(len(result)):
+        upper, lower, line = flat[2 * y], flat[2 * y + 1], result[y]
+        for i in range(len(means)):
+            means[i] = np.uint16(upper[i] + lower[i] + upper[i + 3] + lower[i + 3] + 2) >> 2
+        for x in range(len(line) // 3):
+            for channel in range(3):
+                line[3 * x + channel] = means[6 * x + channel]

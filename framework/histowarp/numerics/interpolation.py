@@ -3,6 +3,7 @@
 import numpy as np
 
 from histowarp.numerics.compiling import kernel
+from histowarp.numerics.rgb import WEIGHT_BITS, blend
 from histowarp.values.arrays import Array
 
 
@@ -17,7 +18,8 @@ def interpolate(
 ) -> tuple[Array, Array]:
     """Return an image of `shape`, and where it lies inside `pixels` (rows, columns, channels).
 
-    `lattice[i, j]` is the (x, y) in `pixels` of output pixel [i * step, j * step].
+    `lattice[i, j]` is the (x, y) in `pixels` of output pixel [i * step, j * step]. `step` is a power
+    of two.
     """
     if any(
         (side - 1) // step + 2 > nodes for side, nodes in zip(shape, lattice.shape, strict=False)
@@ -27,7 +29,7 @@ def interpolate(
     inside = np.empty(shape, np.bool_)
     # A tuple's length is part of its type, so the loop over a few channels is unrolled.
     unrolled = (0,) * pixels.shape[2] if pixels.shape[2] <= 4 else (0,) * 5
-    exact = np.float32 if pixels.dtype.itemsize <= 2 or pixels.dtype == np.float32 else np.float64
+    exact = np.float32 if pixels.dtype == np.float32 else np.float64
     _interpolate(
         np.require(pixels, requirements=["C", "W"]),
         np.ascontiguousarray(lattice),
@@ -45,6 +47,7 @@ def interpolate(
 _BITS = 24
 _ONE = 1 << _BITS
 """Positions are fixed-point numbers, which step exactly and need no conversion to index with."""
+_DROPPED = _BITS - WEIGHT_BITS
 
 
 @kernel
@@ -71,15 +74,36 @@ def _interpolate(
     last_x, last_y = (pixels.shape[1] - 1) * _ONE, (pixels.shape[0] - 1) * _ONE
     stride, half = pixels.shape[1] * channels, _ONE // 2
     source, target, covered = pixels.ravel(), result.ravel(), inside.ravel()
-    rows, columns = inside.shape
+    (rows, columns), step_bits = inside.shape, int(np.log2(step))
+    eight_bits = isinstance(fill[0], np.uint8) and not nearest
+    # Pixels at a window's edge must come out exactly as `blend` would make them.
+    fraction = _ONE - (1 << _DROPPED if eight_bits else 1)
     for row in range(rows):
         node_row, down = row // step, (row % step) / step
+        next_x = _position(lattice, node_row, 0, 0, down)
+        next_y = _position(lattice, node_row, 0, 1, down)
         for node in range((columns + step - 1) // step):
-            x = _position(lattice, node_row, node, 0, down)
-            y = _position(lattice, node_row, node, 1, down)
-            dx = int((_position(lattice, node_row, node + 1, 0, down) - x) * (1 / step))
-            dy = int((_position(lattice, node_row, node + 1, 1, down) - y) * (1 / step))
-            for column in range(node * step, min(node * step + step, columns)):
+            x, next_x = next_x, _position(lattice, node_row, node + 1, 0, down)
+            y, next_y = next_y, _position(lattice, node_row, node + 1, 1, down)
+            dx, dy = (next_x - x) >> step_bits, (next_y - y) >> step_bits
+            start, stop = node * step, min(node * step + step, columns)
+            end_x, end_y = x + dx * (stop - start - 1), y + dy * (stop - start - 1)
+            if (
+                len(unrolled) == 3
+                and eight_bits
+                and min(x, y, end_x, end_y) >= 0
+                and max(x, end_x) < last_x - _ONE
+                and max(y, end_y) < last_y
+                and row * columns + stop < len(covered)
+            ):
+                for at in range(row * columns + start, row * columns + stop):
+                    above = (y >> _BITS) * stride + (x >> _BITS) * 3
+                    across, along = (x & (_ONE - 1)) >> _DROPPED, (y & (_ONE - 1)) >> _DROPPED
+                    blend(target, 3 * at, source, above, above + stride, across, along)
+                    covered[index(at)] = True
+                    x, y = x + dx, y + dy
+                continue
+            for column in range(start, stop):
                 at = row * columns + column
                 within = -half <= x <= last_x + half and -half <= y <= last_y + half
                 covered[index(at)] = within
@@ -97,7 +121,7 @@ def _interpolate(
                     first = (near_y >> _BITS) * stride + (near_x >> _BITS) * channels
                     right = channels if near_x & (_ONE - 1) else 0
                     below = stride if near_y & (_ONE - 1) else 0
-                    fx, fy = real(near_x & (_ONE - 1)) * unit, real(near_y & (_ONE - 1)) * unit
+                    fx, fy = real(near_x & fraction) * unit, real(near_y & fraction) * unit
                     for c in range(channels):
                         upper = real(source[index(first + c)])
                         upper += (real(source[index(first + right + c)]) - upper) * fx

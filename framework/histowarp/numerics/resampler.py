@@ -14,8 +14,6 @@ from histowarp.values.source import ImageSource
 from histowarp.values.transform import Transform
 
 _BLOCK = 2048
-_MAX_STEP = 8
-_AFFINE_STEP = 64
 
 
 def read_reduced(source: ImageSource, level: int, factor: tuple[int, int], window: Window) -> Array:
@@ -73,11 +71,7 @@ class Resampler:
         self._blur = blur[0], blur[1]
         self._mapping = mapping.then(self._grid.to_pixels)
         # Mapping a pixel costs more than looking it up, so map a lattice finer than any bend.
-        self._step = (
-            _AFFINE_STEP
-            if math.isinf(mapping.detail)
-            else min(2 ** int(math.log2(max(mapping.detail * 0.51, 1))), _MAX_STEP)
-        )
+        self._step = _lattice_step(mapping.detail)
 
     def __call__(self, window: Window) -> tuple[Array, Array]:
         """Return the window's (rows, columns, channels), and where the source covers it."""
@@ -122,6 +116,12 @@ class Resampler:
         pieces = [self((window[0], half) if axis else (half, window[1])) for half in halves]
         pixels, inside = zip(*pieces, strict=True)
         return np.concatenate(pixels, axis), np.concatenate(inside, axis)
+
+
+def _lattice_step(detail: float) -> int:
+    """Take half the distance between bends, and a smaller share of it as that grows."""
+    step = min(max(detail * 0.51, 1), 2 * math.sqrt(max(detail, 1)), 64)
+    return 1 << int(math.log2(step))
 
 
 def _footprint(mapping: Transform, shape: tuple[int, int]) -> Array:

@@ -19,7 +19,7 @@ _MATERIALS = {
     "fibroglandular": ((190, 180, 162), (222, 128, 176)),
     "tumour": ((222, 218, 216), (122, 62, 150)),
     "vessel": ((96, 62, 54), (186, 44, 78)),
-    "fiducial": ((8, 8, 8), (48, 40, 44)),
+    "fiducial": ((214, 206, 170), (48, 40, 44)),
 }
 _PHOTOGRAPHED, _STAINED = np.array(list(_MATERIALS.values()), np.float32).swapaxes(0, 1)
 

@@ -16,6 +16,20 @@ def test_resampling_equals_scipy():
     assert np.abs(found - expected)[inside].max() < 1e-4
 
 
+def test_the_short_cuts_for_rgb_equal_the_general_kernels():
+    pixels, grid = (
+        np.random.default_rng(0).integers(0, 256, (150, 130, 3), np.uint8),
+        Grid((150, 130)),
+    )
+    for method in (
+        lambda a: numerics.Scan.of(a, grid).on(grid, wavy(grid, grid)),
+        lambda a: numerics.block_mean(a, 2),
+    ):
+        assert np.array_equal(
+            method(pixels), np.dstack([method(pixels[..., [c]]) for c in range(3)])
+        )
+
+
 @pytest.mark.parametrize("sigma", [0.7, 3.0])
 def test_smoothing_equals_scipy(sigma):
     pixels = np.random.default_rng(0).random((23, 37, 2))

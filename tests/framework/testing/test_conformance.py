@@ -96,4 +96,4 @@ def test_the_phantoms_landmarks_lie_on_its_fiducials():
         (pair.section, pair.moving_landmarks),
     ):
         x, y = np.rint(points[:4]).astype(int).T
-        assert (image[y, x].mean(axis=1) < 0.4 * image[y + 8, x].mean(axis=1)).all()
+        assert (np.abs(image[y, x].mean(axis=1) - image[0, 0].mean()) > 100).all()

@@ -41,7 +41,9 @@ class Display:
         """Return how far each pixel is from the background, 0 to 1, whatever the polarity."""
         gaps = np.abs(self.on(grid, transform) - self.background.astype(np.float32))
         ink = gaps[..., 0] + gaps[..., 1] + gaps[..., 2]
-        return np.asarray(np.minimum(ink / (np.percentile(ink[::3, ::3], 99) + 1), 1))
+        sample = ink[::3, ::3]
+        typical = np.median(sample[sample >= 0.1 * np.percentile(sample, 99)]) + 1
+        return np.asarray(ink * ink / (ink * ink + 0.5 * typical * typical))
 
     def _coloured(self, pixels: Array) -> Array:
         if self._as_is:

@@ -42,8 +42,9 @@ function ink(image, [red, green, blue]) {
   const gaps = new Float32Array(width * height).map((_, i) =>
     Math.abs(pixels[4 * i] - red) + Math.abs(pixels[4 * i + 1] - green) + Math.abs(pixels[4 * i + 2] - blue));
   const sample = gaps.filter((_, i) => i % 37 === 0).sort();
-  const full = sample[Math.floor(0.99 * sample.length)] + 1;
-  return gaps.map((gap) => Math.min(gap / full, 1));
+  const tissue = sample.filter((gap) => gap >= 0.1 * sample[Math.floor(0.99 * sample.length)]);
+  const typical = tissue[tissue.length >> 1] + 1;
+  return gaps.map((gap) => gap ** 2 / (gap ** 2 + 0.5 * typical ** 2));
 }
 
 function overlay(stage) {
