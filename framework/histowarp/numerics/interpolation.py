@@ -18,8 +18,8 @@ def interpolate(
 ) -> tuple[Array, Array]:
     """Return an image of `shape`, and where it lies inside `pixels` (rows, columns, channels).
 
-    `lattice[i, j]` is the (x, y) in `pixels` of output pixel [i * step, j * step]. `step` is a power
-    of two.
+    `lattice[i, j]` is the (x, y) in `pixels` of output pixel [i * step, j * step], and `step` is
+    a power of two.
     """
     if any(
         (side - 1) // step + 2 > nodes for side, nodes in zip(shape, lattice.shape, strict=False)
