@@ -23,7 +23,12 @@ class PoseSearch(Solver):
         minimum=1,
         maximum=4,
     )
-    candidates: int = option(4, "Poses checked in each round.", minimum=1, maximum=64)
+    candidates: int = option(
+        4,
+        "Poses checked at first; wider searches check three times as many.",
+        minimum=1,
+        maximum=64,
+    )
     convincing: float = option(
         0.16,
         "A match below this starts a wider, slower search; 1 always does.",

@@ -11,12 +11,12 @@ from histowarp import numerics
 from histowarp.plugin import Affine, Image, Points, Side, State, box_of
 from histowarp_plugins._geometry import linear_part
 from histowarp_plugins._patches import match_patches
-from histowarp_plugins.solvers.pose_search._sweep import Guess, Template
+from histowarp_plugins.solvers.pose_search._sweep import Template
 
 if TYPE_CHECKING:
     from histowarp_plugins.solvers.pose_search import PoseSearch
 
-_SCALE_STEP = 1.13
+_USUAL_SCALE = 1.13
 _CHECK_SIZE = 112
 _CLEAR = 2.4
 """A pose that matches this many times better than the next needs only half the usual match."""
@@ -51,15 +51,17 @@ class Pose:
 def find_pose(options: "PoseSearch", state: State) -> tuple[Pose, float]:
     """Return the best pose, and how many times better it matches than any other."""
     checker, checked = _Checker(state.fixed, state.moving), []
-    for number, proposed in enumerate(_proposals(options, state.fixed, state.moving)):
-        likely = _distinct(proposed, options.candidates)
+    sides = state.fixed, state.moving
+    for number, search in enumerate(_rounds(sides, options.scale_range)):
+        likely = _distinct(
+            search.poses(sides, options.mirror), options.candidates * (3 if number else 1)
+        )
         if number == 1:  # The images may be aligned already, in a way that no sweep can see.
             likely.append(Pose(state.fixed.tissue_points, True, linear_part(state), 0.0))
         checked += checker.check(likely, _CHECK_SIZE)
         best, second, *_ = [pose.score for pose in _distinct(checked, 2)] + [0.0, 0.0]
-        if sure := best >= options.convincing or best >= max(
-            options.convincing / 2, _CLEAR * second
-        ):
+        sure = best >= min(options.convincing, max(options.convincing / 2, _CLEAR * second))
+        if sure:
             break
     ranked = _distinct(checked, 3 if sure else 2 * options.candidates)
     close = [pose for pose in ranked if pose.score > (0.6 if sure else 0.3) * ranked[0].score]
@@ -72,41 +74,64 @@ def find_pose(options: "PoseSearch", state: State) -> tuple[Pose, float]:
     return chosen, min(chosen.score / (rival + 1e-9), 10.0)
 
 
-def _proposals(options: "PoseSearch", fixed: Side, moving: Side) -> Iterator[list[Pose]]:
-    """Yield rounds of poses, each slower than the last and trusting the masks less."""
-    sides = fixed, moving
-    points = [side.tissue_points for side in sides]
-    spreads = [_spread(p) + side.grid.pixel for p, side in zip(points, sides, strict=True)]
-    known = fixed.grid.calibrated and moving.grid.calibrated
+@attrs.frozen(eq=False)
+class _Round:
+    """Looks for image number `own`'s `tissue` with its centre in the other image's `box`.
 
-    def poses(own: int, radius: int, box: Points, low: float, high: float) -> list[Pose]:
+    `scales` are the lowest and the highest ratio of the other image's units to its own.
+    """
+
+    own: int
+    radius: int
+    tissue: Points
+    box: Points
+    scales: tuple[float, float]
+
+    def poses(self, sides: tuple[Side, Side], mirror: bool) -> list[Pose]:
         # A needle core needs a longer template, to be more than a pixel or two wide.
-        sample = points[own][:: len(points[own]) // 500 + 1]
-        width, length = np.sqrt(np.abs(np.linalg.eigvalsh(np.cov(sample.T, bias=True))))
-        needed = min(round(5 * length / (width + 1e-9)), _LONGEST_RADIUS)
-        template = Template(sides[own], points[own], max(radius, needed), options.mirror)
-        steps = round(np.log(high / low) / np.log(_SCALE_STEP)) + 1
-        scales = np.geomspace(low, high, steps).tolist()
-        guesses: list[Guess] = template.sweep(sides[1 - own], box, scales, 3)
-        return [Pose(points[own], own == 0, guess.transform, guess.score) for guess in guesses]
+        width, length = np.sqrt(np.abs(np.linalg.eigvalsh(np.cov(self.tissue.T, bias=True))))
+        radius = max(self.radius, min(round(5 * length / (width + 1e-9)), _LONGEST_RADIUS))
+        # From one scale to the next, the template's rim moves by about three pixels.
+        steps = round(np.log(self.scales[1] / self.scales[0]) * self.radius / 3) + 1
+        template = Template(sides[self.own], self.tissue, radius, mirror)
+        guesses = template.sweep(
+            sides[1 - self.own], self.box, np.geomspace(*self.scales, steps).tolist(), 3
+        )
+        return [Pose(self.tissue, self.own == 0, guess.transform, guess.score) for guess in guesses]
 
-    if known:
-        limits = 1 / options.scale_range, options.scale_range
-        smaller = int(spreads[1] <= spreads[0])
-        usual = min(options.scale_range, _SCALE_STEP)
-        yield poses(smaller, 24, points[1 - smaller], 1 / usual, usual)
-        for own in (smaller, 1 - smaller):
-            yield poses(own, 36, sides[1 - own].grid.corners, *limits)
+
+def _rounds(sides: tuple[Side, Side], scale_range: float) -> Iterator[_Round]:
+    """Yield searches, each slower than the last or trusting the masks less."""
+    tissues, frames = [s.tissue_points for s in sides], [s.grid.corners for s in sides]
+    spreads = [_spread(p) + side.grid.pixel for p, side in zip(tissues, sides, strict=True)]
+
+    def about(scale: float, factor: float = _USUAL_SCALE) -> tuple[float, float]:
+        return scale / factor, scale * factor
+
+    def whole_frames(scales: tuple[float, float]) -> _Round:
+        """A mask of spongy tissue that fills its frame may hold any part of it."""
+        return _Round(0, 32, sides[0].grid.with_shape((96, 96)).points(), frames[1], scales)
+
+    if all(side.grid.calibrated for side in sides):
+        small = int(spreads[1] <= spreads[0])
+        yield _Round(
+            small, 24, tissues[small], tissues[1 - small], about(1, min(scale_range, _USUAL_SCALE))
+        )
+        for own in (small, 1 - small):
+            yield _Round(own, 36, tissues[own], frames[1 - own], about(1, scale_range))
+        yield whole_frames(about(1, min(scale_range, _USUAL_SCALE)))
         return
     ratios = spreads[1] / spreads[0], spreads[0] / spreads[1]
-    yield poses(0, 24, points[1], ratios[0] / _SCALE_STEP, ratios[0] * _SCALE_STEP)
-    yield poses(1, 24, points[0], ratios[1] / 1.44, ratios[1] * 1.44)
+    yield _Round(0, 24, tissues[0], tissues[1], about(ratios[0]))
+    yield _Round(1, 24, tissues[1], tissues[0], about(ratios[1], 1.55))
+    of_frames = _spread(frames[1]) / _spread(frames[0])
+    alike = sides[0].grid.unit == sides[1].grid.unit and 0.5 < of_frames < 2
+    yield whole_frames(about(1 if alike else of_frames))
+    for own in (0, 1):
+        yield _Round(own, 36, tissues[own], tissues[1 - own], about(ratios[own], 1.2))
     for own in (1, 0):
-        yield poses(own, 36, points[1 - own], ratios[own] / 1.63, ratios[own] * 1.28)
-    for own in (1, 0):
-        frame = sides[1 - own].grid.corners
-        widest = max(_spread(frame) / np.sqrt(3) / spreads[own], ratios[own])
-        yield poses(own, 24, frame, min(widest, ratios[own]) / 5, widest)
+        widest = max(_spread(frames[1 - own]) / np.sqrt(3) / spreads[own], ratios[own])
+        yield _Round(own, 24, tissues[own], frames[1 - own], (ratios[own] / 5, widest))
 
 
 def _spread(points: Points) -> float:
@@ -125,18 +150,20 @@ def _distinct(poses: list[Pose], count: int) -> list[Pose]:
 class _Checker:
     fixed: Side
     moving: Side
-    _views: dict[tuple[bool, int], Image] = attrs.field(factory=dict, init=False)
+    _views: dict[tuple[int, int], Image] = attrs.field(factory=dict, init=False)
 
     def check(self, poses: list[Pose], size: int) -> list[Pose]:
         """Fit each pose to matched patches, then score how well the patches agree with it."""
         for pose in poses:
-            if (pose.forward, size) not in self._views:
+            if (id(pose.tissue), size) not in self._views:
                 side, points = self.fixed if pose.forward else self.moving, pose.tissue
                 extent = np.ptp(box_of(points), axis=0) + 4 * side.grid.pixel
                 spacing = max(np.sqrt(extent.prod()), extent.max() / 4) / size
                 grid = side.grid.around(points, spacing, 4 * spacing)
-                self._views[pose.forward, size] = side.image(grid)
-        return numerics.parallel_map(lambda p: self._fitted(p, self._views[p.forward, size]), poses)
+                self._views[id(pose.tissue), size] = side.image(grid)
+        return numerics.parallel_map(
+            lambda p: self._fitted(p, self._views[id(p.tissue), size]), poses
+        )
 
     def on_all_scales(self, poses: list[Pose]) -> list[Pose]:
         """Average three scales, since some pairs share only shapes and others only detail."""
