@@ -1,0 +1,21 @@
+from pathlib import Path
+
+from histowarp.plugin import Component, hookimpl
+from histowarp_example.census import Census
+from histowarp_example.correlation import Correlation
+from histowarp_example.dis import DisFlow
+
+
+@hookimpl
+def histowarp_api_version() -> int:
+    return 1
+
+
+@hookimpl
+def histowarp_components() -> list[type[Component]]:
+    return [DisFlow, Census, Correlation]
+
+
+@hookimpl
+def histowarp_presets() -> list[Path]:
+    return [Path(__file__).parent / "with-dis.toml"]
