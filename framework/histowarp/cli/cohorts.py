@@ -76,12 +76,13 @@ def tune(
     objective
         tre (the default with landmarks), known-warp (without) or energy.
     vary
-        An option and its range, as in flow.alpha=0.1:10. Repeatable.
+        An option and its range, as in flow.solver.alpha=0.1:10. Repeatable.
     optimizer
-        What refines the best of the coarse search.
+        What refines the best of the coarse search: a name, or a table as in a spec.
     evaluations
-        The most candidates that the search may score on every pair.
+        The most candidates that the search may score on every pair; 2 or more.
     """
+    from histowarp.composition.spec import parse_value
     from histowarp.workflows.tuning.space import parse_ranges
 
     with progress_bars() as progress:
@@ -89,9 +90,9 @@ def tune(
             manifest,
             output,
             pipeline=pipeline,
-            objective=objective,
+            objective=objective and parse_value(objective),
             vary=parse_ranges(vary or ()),
-            optimizer=optimizer,
+            optimizer=parse_value(optimizer),
             evaluations=evaluations,
             progress=progress,
             **_keywords(options),

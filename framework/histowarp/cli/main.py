@@ -1,6 +1,8 @@
 """The `histowarp` command. Commands import the API when they run, so that help is quick."""
 
+import io
 import os
+import sys
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -27,6 +29,8 @@ for order, command in enumerate(_COMMANDS):
 def main(arguments: Sequence[str] | None = None) -> int:
     # Its idle threads would spin beside ours, and nothing here is large enough for them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     try:
         with showing_notes(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: complain("warning", message)

@@ -7,14 +7,18 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 Output = Annotated[Path, Parameter(name=["--output", "-o"], help="Where to write.")]
-Overwrite = Annotated[bool, Parameter(help="Replace finished output that histowarp wrote.")]
+Overwrite = Annotated[
+    bool, Parameter(help="Replace the output. In a folder, only files that histowarp wrote.")
+]
 NoReport = Annotated[bool, Parameter(help="Skip the reports; `histowarp report` writes one later.")]
 PointUnits = Annotated[str, Parameter(help="The unit of point tables: px, um or mm.")]
 PipelineName = Annotated[str, Parameter(help="A preset's name or a TOML file.")]
 Settings = Annotated[
     list[str] | None,
     Parameter(
-        name="--set", help="Change one value, as in flow.alpha=2. Repeatable.", json_list=False
+        name="--set",
+        help="Change one value, as in flow.solver.alpha=2. Repeatable.",
+        json_list=False,
     ),
 ]
 

@@ -161,7 +161,8 @@ def points(
     count = histowarp.carry_points(
         _load(run), file, output, to=to, point_units=point_units, overwrite=overwrite
     )
-    print(f"Wrote {count} to {output}")
+    origin = "moving" if to == "fixed" else "fixed"
+    print(f"Carried {count} from the {origin} image to the {to} one, into {output}")
 
 
 def export(run: Path, /, *, output: Output, overwrite: Overwrite = False) -> None:

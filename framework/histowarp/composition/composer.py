@@ -29,13 +29,22 @@ class Composer:
             return None
         known = {entry.name: entry for entry in options_of(cls)}
         before = len(self.faults)
-        for key in table.keys() - known.keys():
-            self.faults.append(f"{path}.{key}: {unknown(f'option of {cls.name}', str(key), known)}")
         values = {}
         for name, entry in known.items():
             present = getattr(use, name) if isinstance(use, Component) else entry.default
             value = merged({name: present}, {name: table[name]})[name] if name in table else present
             values[name] = self._value(entry, value, f"{path}.{name}")
+        for key in sorted(map(str, table.keys() - known.keys())):
+            inner = (
+                pair
+                for n, v in values.items()
+                if isinstance(v, Component)
+                for pair in walk(v, f"{path}.{n}")
+            )
+            deeper = "".join(f"; or write {at}.{key}" for at, part in inner if key in vars(part))
+            self.faults.append(
+                f"{path}.{key}: {unknown(f'option of {cls.name}', key, known)}{deeper}"
+            )
         return cls(**values) if len(self.faults) == before else None
 
     def finish(self) -> None:

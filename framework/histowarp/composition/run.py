@@ -20,12 +20,14 @@ Figures = dict[str, dict[str, float]]
 class Input:
     """One side of a run. An array has no `path`, and neither has a volume's frame.
 
-    `tissue` is the box (left, top, right, bottom) of the tissue, in world units.
+    `tissue` is the box (left, top, right, bottom) of the tissue, in world units. `marks` are the
+    paths of its landmarks, guides and masks.
     """
 
     grid: Grid
     path: Path | None = None
     digest: str = ""
+    marks: tuple[str, ...] = ()
     pixel_size_source: str = ""
     channel: str | None = None
     scene: int | None = None

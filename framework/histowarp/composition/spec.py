@@ -44,17 +44,22 @@ def stage_name(stage: Mapping[str, Any]) -> str:
 
 
 def parse_overrides(settings: Iterable[str]) -> dict[str, Any]:
-    """Read `PATH=VALUE` texts. A value is TOML, or else a bare word."""
+    """Read `PATH=VALUE` texts."""
     overrides = {}
     for setting in settings:
         path, equals, text = setting.partition("=")
         if not equals:
-            raise SpecError(f"--set {setting}: write PATH=VALUE, as in flow.alpha=2")
-        try:
-            overrides[path.strip()] = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
-            overrides[path.strip()] = text.strip()
+            raise SpecError(f"--set {setting}: write PATH=VALUE, as in pose.mirror=false")
+        overrides[path.strip()] = parse_value(text)
     return overrides
+
+
+def parse_value(text: str) -> Any:
+    """Read TOML, or else a bare word."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text.strip()
 
 
 def _locate(source: str | PathLike[str], registry: Registry, folder: Path) -> Path:

@@ -133,6 +133,7 @@ def _input(record: dict[str, Any], folder: Path) -> Input:
     return Input(
         grid=Grid(**record["grid"]),
         path=path,
+        marks=tuple(record["marks"]),
         viewer_origin=(record["viewer_origin"][0], record["viewer_origin"][1]),
         tissue=record["tissue"] and tuple(record["tissue"]),
         **{

@@ -96,6 +96,14 @@ def written_in(folder: Path) -> set[str]:
     return {name.partition("/")[0] for name in _ledger(folder) if (folder / name).exists()}
 
 
+def discard(folder: Path) -> None:
+    """Remove what histowarp wrote in a folder, and the folder too if that was all."""
+    for name in (*_ledger(folder), LEDGER):
+        (folder / name).unlink(missing_ok=True)
+    with suppress(OSError):
+        folder.rmdir()
+
+
 def adopt(folder: Path, name: str) -> None:
     """Record a file that was added to a finished folder."""
     _write_ledger(folder, _ledger(folder) | {name})

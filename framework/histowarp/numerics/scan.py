@@ -2,7 +2,8 @@
 
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import attrs
 import numpy as np
@@ -54,9 +55,13 @@ class Scan:
         """Return this scan with its coarse levels kept in memory after their first use."""
         return Scan(_Overview(self.source), self.grid)
 
+    def mapped(self, to_grey: Callable[[Array], Array]) -> "Scan":
+        """Return one float32 channel, made lazily from each block of (rows, columns, channels)."""
+        return Scan(_Overview(_Mapped(self.source, to_grey)), self.grid)
+
     def mixed(self, weights: Sequence[float]) -> "Scan":
-        """Return the weighted sum of the channels as float32, with NaN where a value is missing."""
-        return Scan(_Overview(_Mixture(self.source, weights)), self.grid)
+        """Return the weighted sum of the channels, with NaN where a value is missing."""
+        return self.mapped(partial(_weighted_sum, np.array(weights, np.float32)))
 
     def background(self) -> Array:
         """Return each channel's commonest value near the image's edge."""
@@ -78,18 +83,22 @@ def _mode(values: Array) -> float:
     return float(ordered[np.argmin(ordered[third:] - ordered[:-third]) + third // 2])
 
 
-class _Mixture(ImageSource):
-    def __init__(self, source: ImageSource, weights: Sequence[float]) -> None:
-        self._source, self._weights = source, np.array(weights, np.float32)
+def _weighted_sum(weights: Array, pixels: Array) -> Array:
+    first, *others = np.flatnonzero(weights)
+    total = np.multiply(pixels[..., first], weights[first], dtype=np.float32)
+    for channel in others:
+        total += pixels[..., channel] * weights[channel]
+    return np.asarray(total)
+
+
+class _Mapped(ImageSource):
+    def __init__(self, source: ImageSource, to_grey: Callable[[Array], Array]) -> None:
+        self._source, self._to_grey = source, to_grey
         self.info = attrs.evolve(source.info, dtype=np.dtype(np.float32), channels=(Channel(),))
 
     def read(self, level: int, window: Window) -> Array:
         pixels = self._source.read(level, window)
-        first, *others = np.flatnonzero(self._weights)
-        total = np.multiply(pixels[..., first], self._weights[first], dtype=np.float32)
-        for channel in others:
-            total += pixels[..., channel] * self._weights[channel]
-        return np.asarray(total[..., None])
+        return np.asarray(self._to_grey(pixels), np.float32).reshape(*pixels.shape[:2], 1)
 
 
 class _Overview(ImageSource):

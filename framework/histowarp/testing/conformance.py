@@ -1,7 +1,5 @@
 """Holds a component to the contract of its kind."""
 
-import tempfile
-from collections.abc import Callable
 from functools import cache, singledispatch
 from pathlib import Path
 
@@ -20,30 +18,34 @@ from histowarp.interfaces.backends import (
     TransformModel,
 )
 from histowarp.interfaces.component import Component, blaming
-from histowarp.interfaces.formats import Layout, Reader, Selection, Tile, Writer
+from histowarp.interfaces.formats import Reader, Writer
 from histowarp.interfaces.stages import DenseSolver, Preprocessor, Solver
 from histowarp.interfaces.state import State
+from histowarp.testing.format_checks import Expect, check_reader, check_writer
 from histowarp.testing.phantoms import phantom
 from histowarp.values.arrays import Array
 from histowarp.values.errors import PluginError
 from histowarp.values.grid import Grid
 from histowarp.values.image import Image
 from histowarp.values.landmarks import Landmarks
-from histowarp.values.source import RGB
 from histowarp.values.transform import Affine, rotation
 from histowarp.values.verdict import Verdict
 
-Expect = Callable[[object, str], None]
-
 
 def check_component(
-    component: Component, sample: Path | None = None, registry: Registry | None = None
+    component: Component | type[Component],
+    sample: str | Path | None = None,
+    registry: Registry | None = None,
 ) -> None:
     """Raise a `PluginError` that says how the component breaks its contract, if it does.
 
-    A reader needs a `sample` file that it can open.
+    A reader needs a `sample` file. A writer's pixels are checked if a reader accepts them.
     """
-    built = create(type(component), component, registry)
+    given, registry = (
+        component() if isinstance(component, type) else component,
+        registry or Registry.installed(),
+    )
+    built = create(type(given), given, registry)
 
     def expect(holds: object, otherwise: str) -> None:
         if not holds:
@@ -52,7 +54,9 @@ def check_component(
     expect(type(built).__doc__, "has no docstring for `histowarp plugins` to show")
     with blaming(built):
         if isinstance(built, Reader):
-            _check_reader(built, expect, sample)
+            check_reader(built, expect, Path(sample) if sample else None)
+        elif isinstance(built, Writer):
+            check_writer(built, expect, registry)
         else:
             _check(built, expect)
 
@@ -205,49 +209,3 @@ def _check_objective(objective: Objective, expect: Expect) -> None:
     )
     expect(0 <= first < np.inf, f"scores {first}, which is not a figure from zero up")
     expect(first == second, "gives another score the second time")
-
-
-@_check.register
-def _check_writer(writer: Writer, expect: Expect) -> None:
-    layout = Layout(grid=Grid((70, 90)), dtype=np.dtype(np.uint8), channels=RGB, tile=64)
-    pixels = np.random.default_rng(0).integers(0, 256, (70, 90, 3), np.uint8)
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / f"image{writer.endings[0]}"
-        with writer.create(path, layout) as sink:
-            for level, grid in reversed(list(enumerate(layout.levels))):
-                for window in reversed(list(grid.tiles(layout.tile))):
-                    part = numerics.block_mean(pixels, 2**level)[window]
-                    sink(Tile(0, level, window[0].start, window[1].start, part))
-        expect(path.exists(), "writes nothing at the path that it is given")
-        head = path.read_bytes()[:512] if path.is_file() else b""
-        for reader in (cls() for cls in Registry.installed().all_of(Reader)):
-            if reader.accepts(path, head):
-                found = reader.open(path, Selection()).read(0, (slice(0, 70), slice(0, 90)))
-                expect(
-                    np.array_equal(found, pixels),
-                    "does not keep the pixels of tiles that come in any order",
-                )
-
-
-def _check_reader(reader: Reader, expect: Expect, sample: Path | None) -> None:
-    expect(sample, "can be checked only with a sample file")
-    assert sample is not None
-    expect(
-        reader.accepts(sample, sample.read_bytes()[:512] if sample.is_file() else b""),
-        "refuses its sample",
-    )
-    expect(not reader.accepts(Path(__file__), b"not an image"), "accepts a file that is no image")
-    source = reader.open(sample, Selection())
-    for level, grid in enumerate(source.info.levels):
-        rows, columns = (min(side, 300) for side in grid.shape)
-        whole = source.read(level, (slice(0, rows), slice(0, columns)))
-        stated = (rows, columns, len(source.info.channels)), source.info.dtype
-        expect(
-            (whole.shape, whole.dtype) == stated,
-            f"reads {whole.shape} of {whole.dtype}, not {stated}",
-        )
-        part = slice(rows // 3, rows), slice(columns // 2, columns)
-        expect(
-            np.array_equal(source.read(level, part), whole[part], True),
-            "reads a window from the wrong place",
-        )

@@ -1,6 +1,7 @@
 """Lazy images: levels, channels and a read of one region."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import attrs
 import numpy as np
@@ -76,7 +77,7 @@ class ImageInfo:
 
 
 class ImageSource(ABC):
-    """An image that is read a region at a time, from any thread."""
+    """An image that is read a region at a time, from any thread. A subclass sets `info`."""
 
     info: ImageInfo
 
@@ -85,25 +86,31 @@ class ImageSource(ABC):
         """Return (rows, columns, channels) for a window that lies inside the level."""
 
     def read_labels(self, window: Window) -> Array:
-        """Return full-resolution values as stored: for a palette image, its indices."""
+        """Return full-resolution values as stored: a palette's indices, and 0 where transparent."""
         return self.read(0, window)
 
 
 class ArraySource(ImageSource):
-    """An array of (rows, columns) or (rows, columns, channels). Three integer channels are RGB."""
+    """An array of (rows, columns) or (rows, columns, channels). Three integer channels are RGB.
 
-    def __init__(self, pixels: Array) -> None:
+    `facts` are other fields of its `ImageInfo`, such as `pixel_size` and `channels`.
+    """
+
+    def __init__(self, pixels: Array, **facts: Any) -> None:
         if pixels.ndim not in (2, 3) or pixels.size == 0:
             raise InputError(
                 f"an image must be (rows, columns) or (rows, columns, channels), not {pixels.shape}"
             )
-        self._pixels = np.atleast_3d(pixels.view(np.uint8) if pixels.dtype == bool else pixels)
+        wider: dict[str, Any] = {"bool": np.uint8, "float16": np.float32}
+        dtype = wider.get(pixels.dtype.name, pixels.dtype.newbyteorder("="))
+        self._pixels = np.atleast_3d(pixels.astype(dtype, copy=False))
+        if self._pixels.shape[2] == 4 and dtype == np.uint8 and (pixels[..., 3] == 255).all():
+            self._pixels = self._pixels[..., :3]  # Opaque RGBA.
         count = self._pixels.shape[2]
-        self.info = ImageInfo(
-            levels=(Grid(pixels.shape[:2]),),
-            dtype=self._pixels.dtype,
-            channels=RGB if count == 3 and pixels.dtype.kind == "u" else (Channel(),) * count,
+        facts.setdefault(
+            "channels", RGB if count == 3 and pixels.dtype.kind == "u" else (Channel(),) * count
         )
+        self.info = ImageInfo(levels=(Grid(pixels.shape[:2]),), dtype=self._pixels.dtype, **facts)
 
     def read(self, level: int, window: Window) -> Array:
         return self._pixels[window]

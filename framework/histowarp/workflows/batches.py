@@ -2,13 +2,15 @@
 
 import operator
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from histowarp.composition.pipeline import Pipeline, PipelineSource, compose
 from histowarp.composition.registry import Registry
-from histowarp.composition.storage import RECORD
+from histowarp.composition.storage import RECORD, read_run
+from histowarp.files.identity import content_digest
 from histowarp.files.output import new_folder, written_in
 from histowarp.files.tables import write_table
 from histowarp.values.errors import InputError
@@ -74,16 +76,27 @@ def summary_folder(
 
     Those of the same job and cohort are brought up to date. Any others need `overwrite`.
     """
-    if (earlier := written_in(folder)) and not overwrite:
-        runs = {
-            path.parent.name for glob in ("*", "*/*") for path in folder.glob(f"{glob}/{RECORD}")
-        }
-        same_job = names[0] in earlier and earlier <= set(names)
-        if not same_job or (runs and runs.isdisjoint(row.name for row in rows)):
-            raise InputError(f"{folder} holds other finished output: use --overwrite to replace it")
+    earlier = written_in(folder)
+    other_job = earlier and not (names[0] in earlier and earlier <= set(names))
+    if not overwrite and (other_job or _holds_other_cohort(folder, rows)):
+        raise InputError(f"{folder} holds other finished output: use --overwrite to replace it")
     inputs = {Path(manifest), *(file for row in rows for file in row.files)}
     with new_folder(folder, names, overwrite=True, inputs=inputs, in_place=True) as scratch:
         yield scratch
+
+
+def _holds_other_cohort(folder: Path, rows: Sequence[Row]) -> bool:
+    """Say whether the folder has runs, and none is of a row's name and moving image."""
+    images, found = {row.name: row.moving for row in rows}, False
+    for record in chain(folder.glob(f"[!.]*/{RECORD}"), folder.glob(f"[!._]*/[!.]*/{RECORD}")):
+        with suppress(InputError):
+            stored, found = read_run(record.parent).moving, True
+            image = images.get(record.parent.name)
+            if image and image.resolve() == stored.path:
+                return False
+            if image and image.exists() and content_digest(image) == stored.digest:
+                return False
+    return found
 
 
 def jobs_for(

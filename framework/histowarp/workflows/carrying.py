@@ -7,11 +7,11 @@ from histowarp.files.points import Frame, read_points
 from histowarp.values.errors import InputError
 from histowarp.workflows.images import FilePath
 from histowarp.workflows.marks import check_inside, is_geojson, units_to_pixels
-from histowarp.workflows.result import Result, other_frame
+from histowarp.workflows.result import Result, as_result, other_frame
 
 
 def carry_points(
-    result: Result,
+    run: Result | FilePath,
     points: FilePath,
     output: FilePath,
     *,
@@ -23,10 +23,11 @@ def carry_points(
 
     Returns the number of points or shapes. Every other column and property is kept.
     """
+    result = as_result(run)
     given, target = Path(points), Path(output)
     if is_geojson(given) != is_geojson(target):
         raise InputError(f"{target} keeps the format of {given}: give it the same ending")
-    with new_file(target, overwrite=overwrite, inputs=[given, *result.input_files]) as path:
+    with new_file(target, overwrite=overwrite, inputs=[given, *result.own_files]) as path:
         carry = _annotations if is_geojson(given) else _table
         text, count = carry(result, given, to, point_units)
         path.write_text(text, "utf-8")

@@ -8,17 +8,18 @@ from histowarp.files.output import new_file
 from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid
 from histowarp.workflows.images import FilePath
-from histowarp.workflows.result import Result
+from histowarp.workflows.result import Result, as_result
 
 _MOST_NODES = 4096**2
 _TOLERANCE = 0.08
 
 
-def export(result: Result, output: FilePath, *, overwrite: bool = False) -> Grid:
+def export(run: Result | FilePath, output: FilePath, *, overwrite: bool = False) -> Grid:
     """Write moving = p + u(p) as MetaImage, in mm or, for an image without a size, in pixels.
 
     Returns the field's grid.
     """
+    result = as_result(run)
     target = Path(output)
     if target.suffix.lower() != ".mha":
         raise InputError(f"cannot write {target}: a displacement field's name must end in .mha")
@@ -38,7 +39,7 @@ def export(result: Result, output: FilePath, *, overwrite: bool = False) -> Grid
         "ElementDataFile": "LOCAL",
     }
     with (
-        new_file(target, overwrite=overwrite, inputs=result.input_files) as path,
+        new_file(target, overwrite=overwrite, inputs=result.own_files) as path,
         path.open("wb") as file,
     ):
         file.write("".join(f"{key} = {value}\n" for key, value in header.items()).encode())

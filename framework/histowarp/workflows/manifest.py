@@ -24,6 +24,7 @@ _FILE_COLUMNS = ("fixed", "moving", "annotations", "landmarks", "guides", "mask"
 _OUR_FILES = re.compile(
     r"_links|index\.html|cuts\.png|(summary|volumes|links)\.csv|(volume|labels)\.ome\.\w+"
 )
+_NEED_A_SIDE = "pixel_size", "landmarks", "guides", "mask", "exclude"
 _FAULTS_SHOWN = 20
 
 
@@ -81,7 +82,7 @@ def _column_faults(table: Table) -> list[str]:
     """Other columns are the user's own, unless they look like a slip for one of ours."""
     faults = []
     for name in dict.fromkeys(filter(None, table.names)):
-        slip = name.startswith(("fixed_", "moving_", "z_", "pixel_size"))
+        slip = name.startswith(("fixed_", "moving_", "z_")) or name in _NEED_A_SIDE
         slip = slip or bool(difflib.get_close_matches(name, COLUMNS, 1, 0.8))
         if table.names.count(name) > 1:
             faults.append(f"more than one column is called {name!r}")
@@ -111,7 +112,7 @@ def _value(column: str, cell: str, folder: Path) -> Any:
         if column.endswith(_FILE_COLUMNS):
             return (folder / cell.replace("\\", "/").replace("\0", "")).absolute()
         if column.endswith(("_scene", "_plane")):
-            return int(cell)
+            return int(re.sub(r"[.,]0*$", "", cell))  # pandas writes 2.0 in a column with gaps.
         if column.endswith("_pixel_size"):
             parse_pixel_size(cell)
         return parse_length(cell) if column == "z" else cell

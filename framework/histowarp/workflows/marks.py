@@ -101,8 +101,23 @@ def load_point_pairs(
 def same_extent(source: ImageSource, grid: Grid, name: str) -> Grid:
     """Return the grid of an image that shows what `grid` shows, at any size."""
     (rows, columns), (height, width) = source.info.shape, grid.shape
+    if (rows, columns) == (height, width):
+        return grid
     slack = 0.005 + 1.5 / min(rows, columns, height, width)
-    if abs(np.log(rows * width / (columns * height))) > slack:
+    if grid.calibrated and (size := source.info.pixel_size):
+        extent = np.multiply(size, (columns, rows))
+        if np.abs(np.log(extent / grid.extent)).max() > slack:
+            own, wanted = (
+                "{:.4g} x {:.4g} mm".format(*np.divide(e, 1000)) for e in (extent, grid.extent)
+            )
+            raise InputError(
+                f"{name} covers {own} by its own pixel size, and its image {wanted}: "
+                "it is a crop, or its pixel size is wrong"
+            )
+        return Grid((rows, columns), size, grid.corners[0] + np.divide(size, 2), grid.unit)
+    # Its pixels are shaped like the image's own, or they are square, as `warp` writes them.
+    aspects = np.array([width / height, grid.extent[0] / grid.extent[1]])
+    if np.abs(np.log(aspects * rows / columns)).min() > slack:
         raise InputError(
             f"{name} has {columns} x {rows} pixels, which is not the shape of its image, "
             f"{width} x {height}, at any size"
@@ -128,10 +143,8 @@ def load_mask(
         for region in annotations.regions().values():
             inside |= rasterize(region, in_pixels)
     else:
-        source = _NonZero(open_image(given, registry=registry))
-        inside = (
-            numerics.Scan(source, same_extent(source, record.grid, name)).on(grid)[..., 0] > 127
-        )
+        source = open_image(given, registry=registry)
+        inside = _marked(source, same_extent(source, record.grid, name), grid)
     if not (inside.any() or may_be_empty):
         raise InputError(f"{name} marks no tissue")
     if inside.all() and may_be_empty:
@@ -139,13 +152,28 @@ def load_mask(
     return numerics.Scan.of(inside, grid)
 
 
+def _marked(source: ImageSource, own: Grid, grid: Grid) -> Array:
+    """Stored values decide, but where a palette image uses black, that is the outside."""
+
+    def non_zero(as_shown: bool) -> Array:
+        return np.asarray(
+            numerics.Scan(_NonZero(source, as_shown), own).on(grid, fill=255 * as_shown)[..., 0]
+            > 127
+        )
+
+    palette = source.read_labels((slice(0, 1), slice(0, 1))).shape[2] < len(source.info.channels)
+    return shown if palette and not (shown := non_zero(True)).all() else non_zero(False)
+
+
 class _NonZero(ImageSource):
-    def __init__(self, source: ImageSource) -> None:
-        self._source = source
-        levels = source.info.levels
+    def __init__(self, source: ImageSource, as_shown: bool) -> None:
+        self._source, self._as_shown = source, as_shown
+        levels = source.info.levels[:1]
         self.info = ImageInfo(levels=levels, dtype=np.dtype(np.uint8), channels=(Channel(),))
 
     def read(self, level: int, window: Window) -> Array:
-        pixels = self._source.read(level, window) if level else self._source.read_labels(window)
+        pixels = (
+            self._source.read(0, window) if self._as_shown else self._source.read_labels(window)
+        )
         noise = 24 if self._source.info.lossy else 0  # JPEG rings around a mask's edge.
         return np.asarray((pixels > noise).any(axis=2, keepdims=True) * np.uint8(255))

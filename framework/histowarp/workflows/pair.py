@@ -126,6 +126,7 @@ def open_given(given: Given, frame: Frame, registry: Registry) -> OpenImage:
         grid=grid,
         path=given.path and given.path.resolve(),
         digest=content_digest(given.path) if given.path else "",
+        marks=tuple(str(file.resolve()) for file in given.files if file != given.path),
         pixel_size_source=pixel_size_source,
         channel=given.channel,
         scene=given.scene,
@@ -153,7 +154,10 @@ def calibrated_grid(source: ImageSource, pixel_size: str | None, option: str) ->
 def _look(scan: "numerics.Scan", channel: str | None) -> tuple["numerics.Scan", Appearance]:
     rows, columns = scan.grid.shape
     if min(rows, columns) < _SMALLEST_SIDE:
-        raise InputError(f"it has {columns} x {rows} pixels, and needs {_SMALLEST_SIDE} each way")
+        raise InputError(
+            f"it has {columns} x {rows} pixels, and needs {_SMALLEST_SIDE} each way; "
+            "in an array, channels come last"
+        )
     scan = with_channel(scan, channel)
     count = len(scan.source.info.channels)
     return scan, Appearance.of(scan if channel else scan.mixed([1 / count] * count))

@@ -14,7 +14,7 @@ from histowarp.composition.registry import Registry
 from histowarp.composition.run import Input, Run
 from histowarp.composition.storage import RECORD, read_run, write_run
 from histowarp.files.identity import content_digest
-from histowarp.files.output import adopt, check_folder, new_file, new_folder
+from histowarp.files.output import adopt, check_folder, new_file, new_folder, written_in
 from histowarp.files.points import Frame
 from histowarp.values.arrays import Points, as_points
 from histowarp.values.errors import InputError
@@ -37,6 +37,7 @@ class Result(Run):
 
     registry: Registry
     _sources: Mapping[Frame, ImageSource] = attrs.Factory(dict)
+    _stored: Collection[Path] = ()
     _views: Mapping[Frame, "numerics.Scan"] = attrs.Factory(dict)
 
     @classmethod
@@ -64,7 +65,14 @@ class Result(Run):
 
     @property
     def input_files(self) -> list[Path]:
-        return [side.path for side in (self.fixed, self.moving) if side.path]
+        """The images and marks that it was made from."""
+        sides = self.fixed, self.moving
+        return [Path(file) for side in sides for file in (side.path, *side.marks) if file]
+
+    @property
+    def own_files(self) -> list[Path]:
+        """Those, and the files that it was loaded from: nothing made from it may replace them."""
+        return self.input_files + list(self._stored)
 
     def source(self, frame: Frame) -> ImageSource:
         """Open one of the two images, provided that it is still the one that was registered."""
@@ -142,4 +150,9 @@ def write_report(folder: FilePath, *, overwrite: bool = False) -> Path:
 
 def load(folder: FilePath, *, registry: Registry | None = None) -> Result:
     """Open a stored run. It needs neither the images nor the plugins that made it."""
-    return Result.of(read_run(Path(folder)), registry or Registry.installed())
+    stored = [Path(folder).absolute() / name for name in (RECORD, *written_in(Path(folder)))]
+    return Result.of(read_run(Path(folder)), registry or Registry.installed(), stored=stored)
+
+
+def as_result(run: Result | FilePath) -> Result:
+    return run if isinstance(run, Result) else load(run)

@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 
 from histowarp import numerics
+from histowarp.files.output import new_file
 from histowarp.files.points import Frame
 from histowarp.interfaces.formats import Layout
 from histowarp.values.errors import InputError
@@ -18,15 +19,15 @@ from histowarp.values.transform import Transform
 from histowarp.workflows.images import FilePath, ImageLike, open_image
 from histowarp.workflows.marks import same_extent
 from histowarp.workflows.progress import Progress, log, silent
-from histowarp.workflows.result import Result, other_frame
-from histowarp.workflows.writing import write_image, writer_for
+from histowarp.workflows.result import Result, as_result, other_frame
+from histowarp.workflows.writing import write_planes, writer_for
 
 _SAME_SCALE = 1.25
 """Without both pixel sizes, pixels within this factor of the target's are taken to be its size."""
 
 
 def warp(
-    result: Result,
+    run: Result | FilePath,
     output: FilePath,
     image: ImageLike | None = None,
     *,
@@ -44,10 +45,13 @@ def warp(
 
     Returns the output's grid in that frame's world. The name's ending chooses the format.
     """
+    result = as_result(run)
     origin, target = other_frame(to), Path(output)
     writer_for(target, result.registry)
     named = [Path(image)] if isinstance(image, str | PathLike) else []
     if image is None:
+        if scene is not None or plane is not None:
+            raise InputError("--scene and --plane are for an IMAGE; the run knows its own")
         source = result.source(origin)
     else:
         source = open_image(image, scene=scene, plane=plane, registry=result.registry)
@@ -59,23 +63,16 @@ def warp(
     if crop is not None:
         grid = grid.crop(_tissue_window(grid, frame.tissue, crop))
     layout = _layout(scan, attrs.evolve(stated, shape=grid.shape), labels, compression)
-    size = f" of {format_pixel_size(stated.spacing)}" if stated.calibrated else ""
-    log.info(f"Writing {grid.shape[1]} x {grid.shape[0]} pixels{size} to {target}")
-    if crop is not None:
-        x, y = frame.grid.to_pixels(grid.corners[:1])[0] + 0.5
-        log.info(f"Its top left corner is at ({x:.2f}, {y:.2f}) in the {to} image.")
     resampler = scan.resampler(
         grid, transform, fill=0 if labels else scan.background(), labels=labels
     )
-    write_image(
-        target,
-        layout,
-        lambda window: resampler(window)[0],
-        result.registry,
-        progress,
-        overwrite=overwrite,
-        inputs=result.input_files + named,
-    )
+    with new_file(target, overwrite=overwrite, inputs=result.own_files + named) as path:
+        size = f" of {format_pixel_size(stated.spacing)}" if stated.calibrated else ""
+        log.info(f"Writing {grid.shape[1]} x {grid.shape[0]} pixels{size} to {target}")
+        if crop is not None:
+            x, y = frame.grid.to_pixels(grid.corners[:1])[0] + 0.5
+            log.info(f"Its top left corner is at ({x:.2f}, {y:.2f}) in the {to} image.")
+        write_planes(path, layout, lambda _: lambda at: resampler(at)[0], result.registry, progress)
     return grid
 
 

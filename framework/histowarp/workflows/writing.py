@@ -1,7 +1,7 @@
 """Streams an image of any size to a writer plugin, building its pyramid on the way."""
 
 import itertools
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from pathlib import Path
 from typing import TypeAlias
 
@@ -11,7 +11,6 @@ import numpy as np
 from histowarp import numerics
 from histowarp.composition.composer import create
 from histowarp.composition.registry import Registry
-from histowarp.files.output import new_file
 from histowarp.interfaces.formats import Layout, Tile, TileSink, Writer
 from histowarp.values.arrays import Array
 from histowarp.values.errors import InputError
@@ -50,20 +49,6 @@ def write_planes(
 
         for plane in range(layout.planes):
             _Pyramid(layout, plane, painter_of(plane), counted).tile(len(layout.levels) - 1, 0, 0)
-
-
-def write_image(
-    target: Path,
-    layout: Layout,
-    painter: Painter,
-    registry: Registry,
-    progress: Progress,
-    *,
-    overwrite: bool,
-    inputs: Collection[Path],
-) -> None:
-    with new_file(target, overwrite=overwrite, inputs=inputs) as path:
-        write_planes(path, layout, lambda _: painter, registry, progress)
 
 
 @attrs.frozen

@@ -40,6 +40,8 @@ class PatchJudge(Judge):
         figures = inspect(state)
         support = [state.evidence[k] >= least for k, least in _CLEAR.items() if k in state.evidence]
         findings = [self._agreement(figures, any(support))]
+        if findings[0][0] == Verdict.FAILED:
+            return Judgement(Verdict.FAILED, (f"{findings[0][1]}: {_advice(state)}",), figures)
         findings += [(Verdict.DOUBTFUL, doubt) for doubt in _doubts({**state.evidence, **figures})]
         if support == [False, False]:
             findings.append(
@@ -55,10 +57,7 @@ class PatchJudge(Judge):
         if figures["patches"] < _FEWEST_PATCHES:
             return Verdict.DOUBTFUL, "there is too little texture to check the alignment"
         if coarse < self.failed / (2 if clear else 1):
-            return Verdict.FAILED, (
-                f"only {coarse:.0%} of the tissue matches: the images may show different tissue, "
-                "or the pose is wrong and needs guide points"
-            )
+            return Verdict.FAILED, f"only {coarse:.0%} of the tissue matches"
         found = f"{coarse:.0%} of the tissue matches where it was placed"
         if coarse < self.good:
             return Verdict.DOUBTFUL, f"only {found}"
@@ -76,3 +75,16 @@ def _doubts(figures: dict[str, float]) -> Iterator[str]:
         yield f"only {figures['overlap']:.0%} of the smaller piece of tissue lies on the other"
     if figures.get("pose_lead", _LEAST_POSE_LEAD) < _LEAST_POSE_LEAD:
         yield "another rotation or mirroring fits almost as well; guide points would settle it"
+
+
+def _advice(state: State) -> str:
+    """Name what the user gave that could be wrong."""
+    sides, guided = (state.fixed, state.moving), state.fixed.guides is not None
+    suspects = {
+        "the guide points may be in another order": guided,
+        "a pixel size may be wrong": all(side.grid.calibrated for side in sides),
+        "a mask may be inverted": any(side.mask or side.exclude for side in sides),
+        "the pose may be wrong and need guide points": not guided,
+    }
+    causes = [cause for cause, possible in suspects.items() if possible]
+    return ", or ".join(["the images may show different tissue", *causes])

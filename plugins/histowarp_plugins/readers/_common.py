@@ -84,3 +84,8 @@ class _Oriented(ImageSource):
     def _shown(self, pixels: Array) -> Array:
         flipped = np.flip(pixels, tuple(axis for axis in (0, 1) if self._flips[axis]))
         return flipped.swapaxes(0, 1) if self._swap else flipped
+
+
+def zero_where_transparent(pixels: Array) -> Array:
+    """Drop the last channel, which is alpha, as labels and masks need it dropped."""
+    return np.asarray(pixels[..., :-1] * (pixels[..., -1:] >= brightest(pixels) / 4))

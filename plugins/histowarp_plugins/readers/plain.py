@@ -1,6 +1,7 @@
 """PNG and JPEG, through Pillow."""
 
 import threading
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,7 +20,12 @@ from histowarp.plugin import (
     Window,
     component,
 )
-from histowarp_plugins.readers._common import MAX_DECODED_BYTES, oriented, over_white
+from histowarp_plugins.readers._common import (
+    MAX_DECODED_BYTES,
+    oriented,
+    over_white,
+    zero_where_transparent,
+)
 
 if TYPE_CHECKING:
     from PIL.ImageFile import ImageFile
@@ -71,10 +77,21 @@ class _PlainSource(ImageSource):
         )
 
     def read(self, level: int, window: Window) -> Array:
-        return self._cached(level)[window]
+        pixels = self._cached(level)[window]
+        return over_white(pixels) if pixels.shape[2] in (2, 4) else pixels
 
     def read_labels(self, window: Window) -> Array:
-        return self._cached(None if self._palette else 0)[window]
+        pixels = self._cached(None if self._palette else 0)[window]
+        if pixels.shape[2] not in (2, 4):
+            return pixels
+        return zero_where_transparent(
+            pixels[..., [-1] * pixels.shape[2]] if self._all_black else pixels
+        )
+
+    @cached_property
+    def _all_black(self) -> bool:
+        """A shape drawn in black on nothing is held by its alpha alone."""
+        return not self._cached(0)[..., :-1].any()
 
     def _header(self) -> "ImageFile":
         # Not Image.open, whose size limit is global and far below a slide's size.
@@ -86,8 +103,7 @@ class _PlainSource(ImageSource):
     def _cached(self, level: int | None) -> Array:
         with self._lock:
             if level not in self._decoded:
-                pixels = np.atleast_3d(self._decode(level))
-                self._decoded[level] = over_white(pixels) if pixels.shape[2] in (2, 4) else pixels
+                self._decoded[level] = np.atleast_3d(self._decode(level))
             return self._decoded[level]
 
     def _decode(self, level: int | None) -> Array:

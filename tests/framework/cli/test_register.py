@@ -43,6 +43,17 @@ def test_register_then_points_recovers_the_landmarks(cli, pair, rows, tmp_path):
     assert record["metrics"]["tre"]["fixed_mean_px"] == pytest.approx(distances.mean(), abs=1e-3)
 
 
+def test_overwrite_spares_a_runs_inputs_and_its_own_files(cli, pair, rows, tmp_path):
+    truth = shutil.copy(rows[0]["fixed_landmarks"], tmp_path)
+    cli("register", *pair[:2], *pair[4:6], "--fixed-landmarks", truth, "-o", tmp_path / "run")
+    for given, target in (
+        ("moving_landmarks", truth),
+        ("annotations", tmp_path / "run" / "result.json"),
+    ):
+        words = "points", tmp_path / "run", rows[0][given], "-o", target, "--overwrite"
+        assert "is an input" in cli(*words, status=2).err
+
+
 def test_landmarks_never_change_the_result(cli, pair, tmp_path):
     cli("register", *pair[:2], "-o", tmp_path / "without", "--no-report")
     cli("register", *pair[:6], "-o", tmp_path / "with", "--no-report")
@@ -92,7 +103,7 @@ def test_a_bad_image_is_named_and_leaves_no_run(cli, pair, tmp_path, cause):
     ("words", "cause"),
     [
         (["--pipeline", "papr"], "did you mean 'paper'"),
-        (["--set", "flow.beta=1"], "flow.beta"),
+        (["--set", "flow.alpha=1"], "write flow.solver.alpha"),
         (["--set", "flow=nothing"], "unknown stage 'nothing'"),
         (["--set", "alpha"], "PATH=VALUE"),
         (["--fixed-pixel-size", "25"], "--fixed-pixel-size"),

@@ -15,7 +15,7 @@ SAMPLES = {"plain": "a.png", "tiff": "a.ome.tif", "ome-zarr": "a.ome.zarr"}
 
 @pytest.mark.parametrize("entry", [e for e in BUILT_IN if e.kind != "reader"], ids=lambda e: e.name)
 def test_built_ins_conform(entry):
-    assert check_component(entry.item()) is None
+    assert check_component(entry.item) is None
 
 
 @pytest.mark.parametrize("name", ["plain", "tiff", "ome-zarr"])
@@ -27,6 +27,12 @@ def test_built_in_readers_conform(name, tmp_path):
 @contextmanager
 def writes_nothing(self, path, layout):
     yield lambda tile: None
+
+
+@contextmanager
+def ignores_the_level(self, path, layout):
+    with histowarp.create(plugin.Writer, "png").create(path, layout) as sink:
+        yield lambda tile: sink(attrs.evolve(tile, level=0))
 
 
 def reads_from_the_corner(self, path, selection):
@@ -73,6 +79,7 @@ BROKEN = [
         "wrong alignment",
     ),
     (plugin.Objective, {"score": lambda s, trial: -1}, "from zero up"),
+    (plugin.Writer, {"endings": (".png",), "create": ignores_the_level}, "mixes up"),
     (plugin.Writer, {"endings": (".x",), "create": writes_nothing}, "writes nothing"),
     (
         plugin.Reader,
@@ -84,6 +91,7 @@ BROKEN = [
 
 @pytest.mark.parametrize(("kind", "members", "cause"), BROKEN, ids=[cause for *_, cause in BROKEN])
 def test_each_check_rejects_a_broken_component(kind, members, cause, tmp_path):
+    (tmp_path / "sample.x").touch()
     broken = plugin.component("broken")(type("Broken", (kind,), {"__doc__": "Broken.", **members}))
     with pytest.raises(PluginError, match=f"'broken'.*{cause}"):
         check_component(broken(), tmp_path / "sample.x")

@@ -150,6 +150,9 @@ def test_another_jobs_output_is_not_replaced_unasked(cli, pair, rows, tmp_path):
     manifest = write_csv(tmp_path / "a.csv", rows[:1])
     assert "--overwrite" in cli("batch", manifest, "-o", tmp_path / "out", status=2).err
     assert histowarp.load(tmp_path / "out").verdict == "good"
+    cli("batch", manifest, "-o", tmp_path / "cohort", "--no-report")
+    other = write_csv(tmp_path / "b.csv", [rows[1] | {"name": rows[0]["name"]}])
+    assert "--overwrite" in cli("batch", other, "-o", tmp_path / "cohort", status=2).err
 
 
 @pytest.mark.parametrize(

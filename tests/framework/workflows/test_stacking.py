@@ -89,6 +89,26 @@ def test_photographs_are_aligned_by_content_and_a_missing_section_is_a_gap(cli, 
     assert np.ptp(gap.read(0, (slice(0, 200), slice(0, 200)))[..., 0]) == 0
 
 
+def test_a_finished_volume_survives_a_lost_file_and_a_dropped_section_keeps_no_run(cli, tmp_path):
+    _, rows = block(tmp_path, 3, 4000, 400)
+    words = (
+        "stack",
+        write_csv(tmp_path / "a.csv", rows),
+        "-o",
+        tmp_path / "out",
+        "--no-report",
+        "--jobs",
+        "1",
+    )
+    cli(*words)
+    whole = (tmp_path / "out" / "volume.ome.tif").read_bytes()
+    (tmp_path / rows[0]["moving"]).unlink()
+    assert "s0 is in the finished volume" in cli(*words, status=2).err
+    assert (tmp_path / "out" / "volume.ome.tif").read_bytes() == whole
+    cli(*words, "--overwrite", status=3)
+    assert not (tmp_path / "out" / "s0").exists()
+
+
 def test_photographs_that_share_nothing_are_flagged_unless_the_camera_was_fixed(
     cli, rows, tmp_path
 ):

@@ -99,6 +99,24 @@ def test_labels_of_another_size_gain_no_values_on_any_level(tmp_path):
         ] * 3
 
 
+@pytest.mark.parametrize("name", ["a.png", "a.ome.tif"])
+def test_labels_come_back_from_a_frame_of_unequal_pixels(tmp_path, name):
+    labels = np.zeros(MOVING.shape, np.uint8)
+    labels[200:400, 250:450] = 7
+    histowarp.warp(RESULT, tmp_path / name, labels, labels=True)
+    histowarp.warp(
+        RESULT, tmp_path / "back.png", tmp_path / name, labels=True, to="moving", pixel_size="2um"
+    )
+    assert (read(tmp_path / "back.png")[0][..., 0] != labels).sum() < 0.01 * 200**2
+
+
+def test_a_calibrated_crop_is_not_stretched_over_the_slide(tmp_path):
+    size = {"PhysicalSizeX": 2, "PhysicalSizeY": 2}
+    tifffile.imwrite(tmp_path / "crop.ome.tif", SLIDE[:305, :361], metadata=size)
+    with pytest.raises(InputError, match="is a crop"):
+        histowarp.warp(RESULT, tmp_path / "a.png", tmp_path / "crop.ome.tif")
+
+
 def test_only_a_lossy_rgb_source_is_written_lossy(tmp_path):
     for source, lossy in (("a.jpg", True), ("a.png", False)):
         Image.fromarray(SLIDE).save(tmp_path / source)

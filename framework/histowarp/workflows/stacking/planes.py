@@ -9,6 +9,7 @@ from histowarp.values.arrays import Array
 from histowarp.values.errors import InputError
 from histowarp.values.length import parse_length
 from histowarp.workflows.manifest import Row
+from histowarp.workflows.progress import log
 
 MAX_PLANES = 50_000
 
@@ -57,6 +58,9 @@ def arrange(rows: Sequence[Row], spacing: str | None) -> Planes:
             f"{first.name} (z = {first.z:g}um) and {second.name} (z = {second.z:g}um) "
             "lie in one plane: correct one, or leave it out"
         )
+    for row, off in zip(rows, np.abs(z - z[0] - indices * step), strict=True):
+        if off > step / 4:
+            log.warning(f"{row.name} is shown {off:g}um from its z, in the nearest plane")
     return Planes(rows, z, indices.tolist(), step)
 
 

@@ -55,7 +55,7 @@ def plan_with_photographs(
                 row,
                 poses,
                 "its photograph",
-                "give the fiducials as `fixed_guides`, or use --fixed-camera",
+                "give the same fiducials in one order as `fixed_guides`, or use --fixed-camera",
             )
             worse = max(outcome.verdict, tie.verdict, key=lambda verdict: verdict.severity)
             judgement = Judgement(worse, (*outcome.reasons, *tie.reasons))
@@ -131,7 +131,8 @@ def _tie(row: int, poses: Poses, what: str, advice: str) -> Judgement:
         )
     best = min(links, key=lambda link: link.verdict.severity)
     count = f"{what} agrees with {len(links)} neighbour{'s' * (len(links) > 1)}"
-    return Judgement(best.verdict, (count, *best.reasons * (best.verdict != Verdict.GOOD)))
+    doubt = "" if best.verdict == Verdict.GOOD else f", but with the best of them {best.reasons[0]}"
+    return Judgement(best.verdict, (count + doubt,))
 
 
 def _tissue_box(row: int, record: Input, poses: Poses) -> Points:

@@ -1,6 +1,7 @@
 """Builds a volume from a manifest of sections."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,9 @@ import attrs
 
 from histowarp.composition.pipeline import PipelineSource, compose
 from histowarp.composition.registry import Registry
+from histowarp.composition.storage import RECORD, read_run
 from histowarp.files.geojson import read_annotations
+from histowarp.files.output import discard
 from histowarp.files.tables import write_table
 from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid
@@ -84,6 +87,7 @@ def stack(
                 plan = plan_with_photographs(linker, reach, fixed_camera, pixel_size)
             else:
                 plan = plan_without_photographs(linker, planes, reach, pixel_size)
+            _drop_old_runs(folder, plan, overwrite)
             placed = run_jobs("Placing", list(plan.placements.values()), workers)
         known = {**plan.errors, **dict(zip(plan.placements, placed, strict=True))}
         outcomes = [known[row] for row in range(len(rows))]
@@ -124,6 +128,22 @@ def _check(planes: Planes, reach: int, pixel_size: str | None) -> None:
     for row in planes.rows:
         if row.annotations:
             read_annotations(row.annotations)
+
+
+def _drop_old_runs(folder: Path, plan: Plan, overwrite: bool) -> None:
+    """The frame may have moved, so a section that is no longer placed must not keep its run."""
+    for lost in plan.errors.values():
+        if (folder / lost.name / RECORD).exists() and not overwrite:
+            raise InputError(
+                f"{lost.name} is in the finished volume, but now {lost.reasons[0]}: "
+                "mend that, or use --overwrite to build the volume without it"
+            )
+    placed = {placement.name for placement in plan.placements.values()}
+    for record in folder.glob(f"[!.]*/{RECORD}"):
+        with suppress(InputError):
+            run = read_run(record.parent)
+            if record.parent.name not in placed and run.fingerprint and run.fixed.path is None:
+                discard(record.parent)
 
 
 def _extent(volume: Volume) -> str:

@@ -101,7 +101,7 @@ def parse_ranges(texts: Iterable[str]) -> dict[str, tuple[float, float]]:
             math.floor(high - low)
         except (ValueError, OverflowError) as error:
             raise InputError(
-                f"--vary {text}: write PATH=LOW:HIGH, as in flow.alpha=0.1:10"
+                f"--vary {text}: write PATH=LOW:HIGH, as in flow.smoothing=2:8"
             ) from error
         ranges[path.strip()] = low, high
     return ranges

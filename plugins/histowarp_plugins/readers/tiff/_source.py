@@ -10,7 +10,13 @@ import tifffile
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from histowarp.plugin import RGB, Array, ImageInfo, ImageSource, InputError, Selection, Window
-from histowarp_plugins.readers._common import brightest, level_grids, oriented, over_white
+from histowarp_plugins.readers._common import (
+    brightest,
+    level_grids,
+    oriented,
+    over_white,
+    zero_where_transparent,
+)
 from histowarp_plugins.readers.tiff._metadata import channels_of, pixel_size_of
 from histowarp_plugins.readers.tiff._pages import PageReader
 
@@ -87,9 +93,12 @@ class _TiffSource(ImageSource):
         self._reader = PageReader(pages)
 
     def read_labels(self, window: Window) -> Array:
-        if self.first.photometric != PHOTOMETRIC.PALETTE:
+        kind, transparent = self.first.photometric, self._alpha != EXTRASAMPLE.UNSPECIFIED
+        if kind not in (PHOTOMETRIC.PALETTE, PHOTOMETRIC.MINISWHITE) and not transparent:
             return self.read(0, window)
-        return self._reader.read(0, window)
+        pixels = self._reader.read(0, window)
+        pixels = pixels * np.uint8(255) if pixels.dtype == bool else pixels
+        return zero_where_transparent(pixels) if transparent else pixels
 
     def read(self, level: int, window: Window) -> Array:
         pixels, kind = self._reader.read(level, window), self.first.photometric

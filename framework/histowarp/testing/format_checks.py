@@ -1,0 +1,100 @@
+"""The conformance checks of readers and writers."""
+
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from histowarp import numerics
+from histowarp.composition.registry import Registry
+from histowarp.interfaces.formats import Layout, Reader, Selection, Tile, Writer
+from histowarp.values.arrays import Array
+from histowarp.values.errors import InputError
+from histowarp.values.grid import Grid
+from histowarp.values.source import RGB
+
+Expect = Callable[[object, str], None]
+"""Raises, with the words, unless the first argument is true."""
+
+_GRID = Grid((70, 90))
+
+
+def check_reader(reader: Reader, expect: Expect, sample: Path | None) -> None:
+    expect(sample, "can be checked only with a sample file")
+    assert sample is not None
+    expect(reader.accepts(sample, _head(sample)), "refuses its sample")
+    expect(not reader.accepts(Path(__file__), b"not an image"), "accepts a file that is no image")
+    source = reader.open(sample, Selection())
+    for level, grid in enumerate(source.info.levels):
+        rows, columns = (min(side, 300) for side in grid.shape)
+        whole = source.read(level, (slice(0, rows), slice(0, columns)))
+        found, stated = (
+            (whole.shape, whole.dtype),
+            ((rows, columns, len(source.info.channels)), source.info.dtype),
+        )
+        expect(found == stated, f"reads {found}, not {stated}")
+        part = slice(rows // 3, rows), slice(columns // 2, columns)
+        expect(
+            np.array_equal(source.read(level, part), whole[part], True),
+            "reads a window from the wrong place",
+        )
+    with suppress(InputError):
+        reader.open(sample, Selection(plane=10**6))
+        expect(False, "opens a plane that is not there: call `selection.index`")
+
+
+def check_writer(writer: Writer, expect: Expect, registry: Registry) -> None:
+    endings = writer.endings
+    expect(
+        isinstance(endings, tuple) and all(e.startswith(".") for e in endings),
+        'needs `endings` such as (".npy",)',
+    )
+    volume = np.random.default_rng(0).integers(0, 256, (2, *_GRID.shape, 3), np.uint8)
+    with tempfile.TemporaryDirectory() as folder:
+        for planes in (volume[:1], volume):
+            path = Path(folder) / f"{len(planes)}{endings[0]}"
+            try:
+                _write(writer, path, planes)
+            except InputError:
+                if len(planes) == 1:  # A format may refuse a volume.
+                    raise
+                continue
+            expect(path.exists(), "writes nothing at the path that it is given")
+            for reader in (
+                cls() for cls in registry.all_of(Reader) if cls().accepts(path, _head(path))
+            ):
+                for number, pixels in enumerate(planes, 1):
+                    found = reader.open(path, Selection(plane=number)).read(
+                        0, next(_GRID.tiles(90))
+                    )
+                    expect(
+                        np.array_equal(found, pixels),
+                        "mixes up tiles, levels or planes that come in any order",
+                    )
+
+
+def _write(writer: Writer, path: Path, planes: Array) -> None:
+    spacing = 5.0 if len(planes) > 1 else None
+    layout = Layout(
+        grid=_GRID,
+        dtype=planes.dtype,
+        channels=RGB,
+        planes=len(planes),
+        plane_spacing=spacing,
+        tile=64,
+    )
+    with writer.create(path, layout) as sink:
+        for level, grid in enumerate(layout.levels):
+            for plane, pixels in reversed(list(enumerate(planes))):
+                for window in reversed(list(grid.tiles(layout.tile))):
+                    part = numerics.block_mean(pixels, 2**level)[window]
+                    sink(Tile(plane, level, window[0].start, window[1].start, part))
+
+
+def _head(path: Path) -> bytes:
+    if path.is_dir():
+        return b""
+    with path.open("rb") as file:
+        return file.read(512)
