@@ -21,9 +21,9 @@ def plot_errors(path: Path, errors: Mapping[str, Array], unit: str) -> None:
     axes.plot(table.mean(axis=1), "_", color=_BLUE, markersize=34, markeredgewidth=3, label="mean")
     axes.set_xticks(range(len(errors)), list(errors), parse_math=False)
     axes.set(xlim=(-0.5, len(errors) - 0.5), ylabel=f"each pair's mean error ({unit})")
-    axes.set_yscale("log" if table.min() > 0 else "linear")
-    axes.yaxis.set_major_formatter("{x:g}")
-    axes.yaxis.set_minor_formatter(lambda x, _: f"{x:g}" if f"{x:e}"[0] in "25" else "")
+    if 0 < 20 * table.min() < table.max():
+        axes.set_yscale("log")
+        axes.yaxis.set_major_formatter("{x:g}")
     axes.legend(frameon=False, markerscale=0.5)
     figure.savefig(path, dpi=130)
 
@@ -34,11 +34,11 @@ def plot_sensitivity(
     """Each curve is an option's values, the mean score at each, and the value that was chosen."""
     figure, panels = _figure(1, len(curves), (3.4, 3))
     for axes, (option, (values, scores, chosen)) in zip(panels, curves.items(), strict=True):
+        axes.sharey(panels[0])
         axes.plot(values, scores, "o-", color=_BLUE)
         axes.axvline(chosen, color="0.5", linestyle=":")
         axes.set_xlabel(option, parse_math=False)
         axes.set_xscale("log" if 0 < 10 * min(values) <= max(values) else "linear")
-        axes.sharey(panels[0])
     panels[0].set_ylabel(objective, parse_math=False)
     figure.savefig(path, dpi=130)
 
@@ -48,7 +48,8 @@ def plot_grids(path: Path, grids: Mapping[str, Sequence[Array]], columns: int) -
     for axes, (title, lines) in zip(panels, grids.items(), strict=True):
         axes.add_collection(LineCollection(lines, colors=_BLUE, linewidths=0.6))
         axes.autoscale()
-        axes.set(aspect="equal", yinverted=True)
+        axes.set_aspect("equal")
+        axes.invert_yaxis()
         axes.set_title(title, fontsize=10, parse_math=False)
         axes.axis("off")
     figure.savefig(path, dpi=130)
