@@ -1,6 +1,6 @@
 """`python -m histowarp`."""
 
-from histowarp.cli.main import main
+from histowarp.cli.main import run
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    raise SystemExit(run())

@@ -1,5 +1,7 @@
 """The `histowarp` command. Commands import the API when they run, so that help is quick."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -26,11 +28,18 @@ for order, command in enumerate(_COMMANDS):
     app.command(command, sort_key=order)
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    # Its idle threads would spin beside ours, and nothing here is large enough for them.
+def run() -> int:
+    """Be the whole process. Importing numba makes many objects, and none is worth collecting."""
+    # BLAS's idle threads would spin beside ours, and nothing here is large enough for them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
+    return main()
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with showing_notes(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: complain("warning", message)

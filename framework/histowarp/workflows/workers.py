@@ -1,6 +1,10 @@
 """Runs tasks in local worker processes or on Dask, and survives their deaths."""
 
+import gc
 import os
+import signal
+import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
 from contextlib import contextmanager
@@ -126,15 +130,13 @@ class _Processes:
 
 def _follow(parent: int) -> None:
     """End with the parent, even if it is killed, and leave Ctrl-C to it."""
-    import signal
-    import threading
-    import time
 
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.2)
         os._exit(1)
 
+    gc.set_threshold(200_000)  # Collecting during the imports slows the start.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if os.getppid() == parent:
         threading.Thread(target=watch, daemon=True).start()
