@@ -9,6 +9,8 @@ from histowarp.cli.main import main
 from histowarp.workflows.samples import write_phantoms
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+if "PYTEST_XDIST_WORKER" in os.environ:  # The cores are taken already.
+    os.environ.setdefault("HISTOWARP_THREADS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

@@ -19,7 +19,7 @@ DOCS = ROOT / "docs"
 PAGES = sorted(path.name for path in DOCS.glob("*.md"))
 # The same commands on fewer and smaller phantoms.
 SMALLER = {
-    r"--count (10|5)": "--count 2",
+    r"--count (10|5|4)": "--count 2",
     "size (186|55)um": "size 500um",
     "evaluations 20": "evaluations 3",
 }

@@ -168,8 +168,12 @@ def test_odd_images_align_with_themselves(shape, pipeline):
 
 
 def test_several_threads_get_identical_results():
+    def with_threads(count):
+        with numerics.thread_limit(count):
+            return register().to_fixed(PAIR.moving_landmarks)
+
     with ThreadPoolExecutor(4) as pool:
-        found = list(pool.map(lambda _: register().to_fixed(PAIR.moving_landmarks), range(4)))
+        found = list(pool.map(with_threads, range(1, 5)))
     assert all(np.array_equal(each, registered().to_fixed(PAIR.moving_landmarks)) for each in found)
 
 

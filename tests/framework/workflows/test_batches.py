@@ -49,7 +49,7 @@ def test_a_dead_worker_is_blamed_on_its_own_row(rows, tmp_path):
     rows[1]["fixed_pixel_size"] = ""
     spec = {"extends": "fast", "stages": [Crash()]}
     outcomes = histowarp.batch(
-        write_csv(tmp_path / "a.csv", rows), tmp_path / "out", pipeline=spec, report=False
+        write_csv(tmp_path / "a.csv", rows), tmp_path / "out", pipeline=spec, report=False, jobs=2
     )
     assert [outcome.status for outcome in outcomes] == ["good", "error", "good", "good"]
     assert "SIGKILL" in outcomes[1].reasons[0]

@@ -39,7 +39,8 @@ def test_a_marker_lands_in_the_same_place_as_pixels_and_as_a_point(tmp_path, to,
 
 @pytest.mark.parametrize("name", ["é a.b (1)+.ome.tif", "a.ome.zarr", "a.tif", "a.PNG"])
 def test_tiled_output_equals_untiled_at_the_sources_pixel_size(tmp_path, name):
-    grid = histowarp.warp(RESULT, tmp_path / name, SLIDE)
+    with numerics.thread_limit(4):
+        grid = histowarp.warp(RESULT, tmp_path / name, SLIDE)
     pixels, info = read(tmp_path / name)
     assert grid.spacing == (2, 2) and np.allclose(grid.extent, FIXED.extent, atol=2)
     assert np.array_equal(
