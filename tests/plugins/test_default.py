@@ -67,6 +67,31 @@ def test_appearance_needs_no_option(kind):
     assert result.verdict != "failed" and PAIR.error(result.to_fixed) < 0.5
 
 
+@pytest.mark.parametrize("factor", [0.8, 1.25])
+def test_the_tissue_may_have_grown_or_shrunk_by_a_quarter(factor):
+    pair = small_phantom(shrinkage=(1, 1))
+    result = register(pair.section, moving_pixel_size=f"{200 * factor}um")
+    assert result.verdict == "good" and pair.error(result.to_fixed) < 0.4
+
+
+def test_a_needle_core_is_found():
+    pair = phantom(2, blockface_pixel=90, section_pixel=90, angle=80, tear=0, fold=0)
+
+    def core(image, places):
+        inside = np.abs(places[:, 1] - 1200 * np.sin(places[:, 0] / 9000)) < 1800
+        return np.where(inside.reshape(*image.shape[:2], 1), image, image[0, 0])
+
+    fixed = core(pair.blockface, pair.blockface_grid.points())
+    moving = core(pair.section, pair.cut.to_block(pair.section_grid.points())[0])
+    middle = [np.array(fixed.shape[1::-1]) / 2]
+    assert (
+        np.abs(
+            pair.to_blockface(histowarp.register(fixed, moving).to_moving(middle)) - middle
+        ).max()
+        < 2
+    )
+
+
 def test_a_missing_third_does_not_mislead_the_pose():
     section, points = PAIR.section.copy(), PAIR.moving_landmarks
     section[:, :170] = 244

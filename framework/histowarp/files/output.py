@@ -126,7 +126,8 @@ def _scratch(target: Path, home: Path) -> Iterator[Path]:
     except filelock.Timeout as error:
         raise InputError(f"another process is writing {target}") from error
     except OSError as error:
-        raise InputError(f"cannot write {target}: {error.strerror or error}") from error
+        cause = error.strerror or f"{error}; the disk may be full"
+        raise InputError(f"cannot write {target}: {cause}") from error
     finally:
         with suppress(OSError, filelock.Timeout):
             with filelock.FileLock(home / "lock", timeout=0):

@@ -26,12 +26,13 @@ def export(run: Result | FilePath, output: FilePath, *, overwrite: bool = False)
     grid = _nodes(result)
     fixed, moving = (1e-3 if s.grid.calibrated else 1.0 for s in (result.fixed, result.moving))
     rows, columns = grid.shape
+    zero = np.array(result.fixed.grid.origin)  # Only a volume's frame starts elsewhere.
     header = {
         "ObjectType": "Image",
         "NDims": 2,
         "BinaryData": True,
         "BinaryDataByteOrderMSB": False,
-        "Offset": " ".join(repr(fixed * value) for value in grid.origin),
+        "Offset": " ".join(repr(fixed * value) for value in (grid.origin - zero).tolist()),
         "ElementSpacing": " ".join(repr(fixed * value) for value in grid.spacing),
         "DimSize": f"{columns} {rows}",
         "ElementNumberOfChannels": 2,
@@ -45,7 +46,9 @@ def export(run: Result | FilePath, output: FilePath, *, overwrite: bool = False)
         file.write("".join(f"{key} = {value}\n" for key, value in header.items()).encode())
         for top in range(0, rows, 64):
             points = grid.crop((slice(top, min(top + 64, rows)), slice(0, columns))).points()
-            file.write((moving * result.transform(points) - fixed * points).astype("<f8").data)
+            file.write(
+                (moving * result.transform(points) - fixed * (points - zero)).astype("<f8").data
+            )
     return grid
 
 

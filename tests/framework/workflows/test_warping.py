@@ -172,12 +172,12 @@ def test_an_interrupted_warp_leaves_nothing(tmp_path, name):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("fixed", [FIXED, Grid((9000, 7000)), Grid((50, 60))])
+@pytest.mark.parametrize("fixed", [FIXED, Grid((9000, 7000)), Grid((50, 60), origin=(-7, 9))])
 def test_itk_maps_points_through_the_exported_field_as_we_do(tmp_path, fixed):
     result = result_with(wavy(fixed, MOVING), fixed, MOVING)
     histowarp.export(result, tmp_path / "a.mha")
     field = SimpleITK.DisplacementFieldTransform(SimpleITK.ReadImage(tmp_path / "a.mha"))
     points = np.random.default_rng(0).uniform(0, np.array(fixed.shape[::-1]) - 1, (200, 2))
-    physical = fixed.to_world(points) / (1000 if fixed.calibrated else 1)
+    physical = points * fixed.spacing / (1000 if fixed.calibrated else 1)
     theirs = np.array([field.TransformPoint(point) for point in physical.tolist()]) * 1000 / 2
     assert np.abs(theirs - result.to_moving(points)).max() < 0.1
