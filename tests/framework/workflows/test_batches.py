@@ -97,7 +97,11 @@ def test_a_stopped_batch_resumes(cli, rows, tmp_path, how):
         "--jobs",
         "1",
     )
-    with subprocess.Popen([*COMMAND, *words], stderr=subprocess.PIPE, text=True) as process:
+    # A shell's background job would otherwise pass on that Ctrl-C is ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    process = subprocess.Popen([*COMMAND, *words], stderr=subprocess.PIPE, text=True)
+    signal.signal(signal.SIGINT, before)
+    with process:
         wait_for(lambda: len(stamps(tmp_path / "out")) >= 2)
         process.send_signal(how)
         assert "Traceback" not in process.communicate()[1]
