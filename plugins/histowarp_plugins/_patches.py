@@ -44,12 +44,9 @@ class Patches:
             )
         return np.column_stack(shifts)
 
-    def prominence(self, within: int | None = None) -> Array:
-        """Return how far the best correlation `within` a shift rises above the patch's mean."""
-        near = (
-            slice(None) if within is None else slice(self.radius - within, self.radius + within + 1)
-        )
-        rise = self.surfaces[:, near, near].max(axis=(1, 2)) - self._flat.mean(axis=1)
+    def prominence(self) -> Array:
+        """Return how far the best correlation rises above the patch's mean."""
+        rise = self._flat.max(axis=1) - self._flat.mean(axis=1)
         return np.asarray(np.maximum(rise, 0))
 
     def pairs(self) -> tuple[Points, Points, Array]:

@@ -59,7 +59,7 @@ def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
             bars.stop()
 
 
-def print_table(records: Sequence[Mapping[str, object]], *, header: bool = True) -> None:
+def print_table(records: Sequence[Mapping[str, object]]) -> None:
     from rich.console import Console
     from rich.table import Column, Table
     from rich.text import Text
@@ -70,7 +70,7 @@ def print_table(records: Sequence[Mapping[str, object]], *, header: bool = True)
         return
     keys = list(records[0])
     columns = (Column(Text(key.replace("_", " ")), overflow="fold") for key in keys)
-    table = Table(*columns, box=None, show_header=header)
+    table = Table(*columns, box=None)
     for record in records:
         table.add_row(*(Text(figure(record.get(key))) for key in keys))
     Console(width=None if sys.stdout.isatty() else 160).print(table)

@@ -37,6 +37,14 @@ class Selection:
         return (chosen or 1) - 1
 
 
+def head_of(path: Path) -> bytes:
+    """Return what `Reader.accepts` is shown of a file."""
+    if path.is_dir():
+        return b""
+    with path.open("rb") as file:
+        return file.read(512)
+
+
 class Reader(Component, ABC):
     """Of the readers that accept a file, the one with the highest `priority` opens it."""
 

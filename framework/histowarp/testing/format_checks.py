@@ -9,7 +9,8 @@ import numpy as np
 
 from histowarp import numerics
 from histowarp.composition.registry import Registry
-from histowarp.interfaces.formats import Layout, Reader, Selection, Tile, Writer
+from histowarp.interfaces.formats import Layout, Reader, Selection, Tile, Writer, head_of
+from histowarp.numerics.scan import whole
 from histowarp.values.arrays import Array
 from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid
@@ -24,20 +25,20 @@ _GRID = Grid((70, 90))
 def check_reader(reader: Reader, expect: Expect, sample: Path | None) -> None:
     expect(sample, "can be checked only with a sample file")
     assert sample is not None
-    expect(reader.accepts(sample, _head(sample)), "refuses its sample")
+    expect(reader.accepts(sample, head_of(sample)), "refuses its sample")
     expect(not reader.accepts(Path(__file__), b"not an image"), "accepts a file that is no image")
     source = reader.open(sample, Selection())
     for level, grid in enumerate(source.info.levels):
         rows, columns = (min(side, 300) for side in grid.shape)
-        whole = source.read(level, (slice(0, rows), slice(0, columns)))
+        pixels = source.read(level, (slice(0, rows), slice(0, columns)))
         found, stated = (
-            (whole.shape, whole.dtype),
+            (pixels.shape, pixels.dtype),
             ((rows, columns, len(source.info.channels)), source.info.dtype),
         )
         expect(found == stated, f"reads {found}, not {stated}")
         part = slice(rows // 3, rows), slice(columns // 2, columns)
         expect(
-            np.array_equal(source.read(level, part), whole[part], True),
+            np.array_equal(source.read(level, part), pixels[part], True),
             "reads a window from the wrong place",
         )
     with suppress(InputError):
@@ -63,12 +64,10 @@ def check_writer(writer: Writer, expect: Expect, registry: Registry) -> None:
                 continue
             expect(path.exists(), "writes nothing at the path that it is given")
             for reader in (
-                cls() for cls in registry.all_of(Reader) if cls().accepts(path, _head(path))
+                cls() for cls in registry.all_of(Reader) if cls().accepts(path, head_of(path))
             ):
                 for number, pixels in enumerate(planes, 1):
-                    found = reader.open(path, Selection(plane=number)).read(
-                        0, next(_GRID.tiles(90))
-                    )
+                    found = reader.open(path, Selection(plane=number)).read(0, whole(_GRID))
                     expect(
                         np.array_equal(found, pixels),
                         "mixes up tiles, levels or planes that come in any order",
@@ -91,10 +90,3 @@ def _write(writer: Writer, path: Path, planes: Array) -> None:
                 for window in reversed(list(grid.tiles(layout.tile))):
                     part = numerics.block_mean(pixels, 2**level)[window]
                     sink(Tile(plane, level, window[0].start, window[1].start, part))
-
-
-def _head(path: Path) -> bytes:
-    if path.is_dir():
-        return b""
-    with path.open("rb") as file:
-        return file.read(512)

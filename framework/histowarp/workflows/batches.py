@@ -38,7 +38,7 @@ def batch(
     progress: Progress = silent,
 ) -> list[Outcome]:
     """Write a run for each row, `summary.csv` and `index.html`. Runs that still hold are kept."""
-    from histowarp.workflows.reports.index_page import index_page
+    from histowarp.workflows.reports.index_page import write_index
 
     method, rows, folder = compose(pipeline, overrides, registry), read_rows(manifest), Path(output)
     with (
@@ -49,8 +49,7 @@ def batch(
         outcomes = run_jobs("Registering", work, workers)
         write_summary(scratch / "summary.csv", rows, outcomes)
         runs = [(outcome.name, outcome) for outcome in outcomes]
-        page = index_page(Path(manifest).name, f"{tally(outcomes)}.", [], runs, linked=report)
-        (scratch / "index.html").write_text(page, "utf-8")
+        write_index(scratch, manifest, f"{tally(outcomes)}.", [], runs, linked=report)
     return outcomes
 
 

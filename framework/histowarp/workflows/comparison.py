@@ -101,35 +101,37 @@ class Comparison:
     def tests(self) -> list[Record]:
         records: list[Record] = []
         for group in self.groups:
-            errors = self.errors(group)
-            named = zip(self.outcomes, errors[:, np.isfinite(errors[0])], strict=True)
-            for (first, a), (second, b) in itertools.combinations(named, 2):
+            for (first, a), (second, b) in itertools.combinations(self._measured(group).items(), 2):
                 names = {"first": first, "second": second, "landmarks": group or "all"}
                 records.append({**names, **paired_tests(a, b)})
         return records
+
+    def _measured(self, group: str = "") -> dict[str, Array]:
+        """Return each pipeline's errors on the pairs that any pipeline measured."""
+        errors = self.errors(group)
+        return dict(zip(self.outcomes, errors[:, np.isfinite(errors[0])], strict=True))
 
     def write(self, folder: Path) -> list["Section"]:
         """Write the tables and the plot, and return them as sections of a page."""
         from histowarp.workflows.reports.index_page import Section
         from histowarp.workflows.reports.plots import plot_errors
 
-        write_table(folder / "pairs.csv", self.pairs())
-        write_table(folder / "summary.csv", self.summary())
+        pairs, summary, tests = self.pairs(), self.summary(), self.tests()
+        write_table(folder / "pairs.csv", pairs)
+        write_table(folder / "summary.csv", summary)
         if not self.groups:
-            return [Section("Summary", "No pair has landmarks to measure.", self.summary())]
-        write_table(folder / "tests.csv", self.tests())
-        errors = self.errors()
-        known = dict(zip(self.outcomes, errors[:, np.isfinite(errors[0])], strict=True))
-        plot_errors(folder / "errors.png", known, self.unit)
+            return [Section("Summary", "No pair has landmarks to measure.", summary)]
+        write_table(folder / "tests.csv", tests)
+        plot_errors(folder / "errors.png", self._measured(), self.unit)
         meaning = (
             "Over each pair's mean landmark error. Failed pairs count, and a pipeline that could "
             "not run is charged the pair's largest error."
         )
         reading = "Two-sided. Where Shapiro's p is low, read Wilcoxon's p and not the t-test's."
         return [
-            Section("Summary", meaning, self.summary(), "errors.png"),
-            Section("Paired tests", reading, self.tests()),
-            Section("Each pair", table=self.pairs()),
+            Section("Summary", meaning, summary, "errors.png"),
+            Section("Paired tests", reading, tests),
+            Section("Each pair", table=pairs),
         ]
 
 
@@ -147,7 +149,7 @@ def compare(
     progress: Progress = silent,
 ) -> Comparison:
     """Write each pipeline's runs in a folder of its name, with tables, a plot and `index.html`."""
-    from histowarp.workflows.reports.index_page import index_page
+    from histowarp.workflows.reports.index_page import write_index
 
     methods = {k: compose(v, overrides, registry) for k, v in _labelled(pipelines).items()}
     rows, folder = read_rows(manifest), Path(output)
@@ -158,8 +160,7 @@ def compare(
         comparison = run_each(methods, rows, folder, workers, report=report, overwrite=overwrite)
         headline = " ".join(f"{k}: {tally(v)}." for k, v in comparison.outcomes.items())
         sections = comparison.write(scratch)
-        page = index_page(Path(manifest).name, headline, sections, comparison.runs, linked=report)
-        (scratch / "index.html").write_text(page, "utf-8")
+        write_index(scratch, manifest, headline, sections, comparison.runs, linked=report)
     return comparison
 
 

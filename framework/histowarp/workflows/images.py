@@ -11,7 +11,7 @@ import numpy as np
 
 from histowarp.composition.composer import create
 from histowarp.composition.registry import Registry
-from histowarp.interfaces.formats import Reader, Selection
+from histowarp.interfaces.formats import Reader, Selection, head_of
 from histowarp.values.arrays import Array
 from histowarp.values.errors import HistowarpError, InputError, PluginError
 from histowarp.values.grid import Window
@@ -42,13 +42,9 @@ def open_image(
         return ArraySource(np.asarray(image))
     path, registry = Path(image), registry or Registry.installed()
     with _naming(path):
-        if path.is_dir():
-            head = b""
-        else:
-            with path.open("rb") as file:
-                head = file.read(512)
-            if not head:
-                raise InputError("it is empty")
+        head = head_of(path)
+        if not (head or path.is_dir()):
+            raise InputError("it is empty")
         classes = sorted(registry.all_of(Reader), key=lambda cls: -cls.priority)
         readers = (create(Reader, cls(), registry) for cls in classes)
         reader = next((reader for reader in readers if reader.accepts(path, head)), None)

@@ -15,7 +15,6 @@ from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid
 from histowarp.values.length import format_pixel_size, parse_pixel_size
 from histowarp.values.source import Channel, check_size
-from histowarp.values.transform import Transform
 from histowarp.workflows.images import FilePath, ImageLike, open_image
 from histowarp.workflows.marks import same_extent
 from histowarp.workflows.progress import Progress, log, silent
@@ -79,8 +78,7 @@ def warp(
 def _scale(result: Result, to: Frame) -> float:
     """Return the source world's units for each of the target's."""
     points = result.grid.with_shape((8, 8)).points()
-    transform: Transform = result.transform
-    scale = numerics.fit_affine(points, transform(points)).scale
+    scale = numerics.fit_affine(points, result.transform(points)).scale
     return scale if to == "fixed" else 1 / scale
 
 

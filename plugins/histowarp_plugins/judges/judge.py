@@ -39,16 +39,14 @@ class PatchJudge(Judge):
 
         figures = inspect(state)
         support = [state.evidence[k] >= least for k, least in _CLEAR.items() if k in state.evidence]
-        findings = [self._agreement(figures, any(support))]
-        if findings[0][0] == Verdict.FAILED:
-            return Judgement(Verdict.FAILED, (f"{findings[0][1]}: {_advice(state)}",), figures)
-        findings += [(Verdict.DOUBTFUL, doubt) for doubt in _doubts({**state.evidence, **figures})]
+        verdict, reason = self._agreement(figures, any(support))
+        if verdict == Verdict.FAILED:
+            return Judgement(verdict, (f"{reason}: {_advice(state)}",), figures)
+        doubts = list(_doubts({**state.evidence, **figures}))
         if support == [False, False]:
-            findings.append(
-                (Verdict.DOUBTFUL, "neither the pose nor the flow stood out from chance")
-            )
-        findings.sort(key=lambda finding: -finding[0].severity)
-        return Judgement(findings[0][0], tuple(reason for _, reason in findings), figures)
+            doubts.append("neither the pose nor the flow stood out from chance")
+        reasons = (*doubts, reason) if verdict == Verdict.GOOD else (reason, *doubts)
+        return Judgement(Verdict.DOUBTFUL if doubts else verdict, reasons, figures)
 
     def _agreement(self, figures: dict[str, float], clear: bool) -> tuple[Verdict, str]:
         coarse, fine = figures["coarse"], figures["fine"]

@@ -1,10 +1,12 @@
 """The page over many runs, as `batch`, `compare`, `tune` and `stack` write it."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from urllib.parse import quote
 
 import attrs
 
+from histowarp.workflows.images import FilePath
 from histowarp.workflows.reports.pages import render
 from histowarp.workflows.summaries import Outcome, worst_first
 
@@ -19,17 +21,24 @@ class Section:
     picture: str = ""
 
 
-def index_page(
-    title: str,
+def write_index(
+    folder: Path,
+    manifest: FilePath,
     headline: str,
     sections: Sequence[Section],
     runs: Sequence[tuple[str, Outcome]],
     *,
     linked: bool,
-) -> str:
+) -> None:
     """`runs` are each run's folder, relative to the page, and its outcome."""
     ordered = sorted(runs, key=lambda run: worst_first(run[1]))
-    cards = [{"name": folder, "address": quote(folder), "outcome": o} for folder, o in ordered]
-    return render(
-        "index.html", title=title, headline=headline, sections=sections, cards=cards, linked=linked
+    cards = [{"name": run, "address": quote(run), "outcome": outcome} for run, outcome in ordered]
+    page = render(
+        "index.html",
+        title=Path(manifest).name,
+        headline=headline,
+        sections=sections,
+        cards=cards,
+        linked=linked,
     )
+    (folder / "index.html").write_text(page, "utf-8")

@@ -16,11 +16,11 @@ def render(template: str, **values: Any) -> str:
     return _environment().get_template(template).render(**values)
 
 
-def embedded(picture: Array | Image.Image, quality: int = 82) -> str:
+def embedded(picture: Array | Image.Image) -> str:
     """Return a data address: PNG for a picture with transparency, otherwise JPEG."""
     image = picture if isinstance(picture, Image.Image) else Image.fromarray(picture)
     kind, buffer = "png" if image.mode == "RGBA" else "jpeg", io.BytesIO()
-    image.save(buffer, kind, quality=quality)
+    image.save(buffer, kind, quality=82)
     return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 

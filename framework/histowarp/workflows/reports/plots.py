@@ -1,4 +1,4 @@
-"""The plots of `compare` and `tune`."""
+"""The plots of `compare`, `tune` and `stack`."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path

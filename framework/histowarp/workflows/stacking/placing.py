@@ -11,7 +11,6 @@ import numpy as np
 from histowarp import numerics
 from histowarp.composition.pipeline import Pipeline
 from histowarp.composition.run import Input, Run, Step
-from histowarp.composition.storage import read_run
 from histowarp.values.arrays import Array
 from histowarp.values.grid import Grid
 from histowarp.values.transform import Affine, Transform
@@ -61,7 +60,7 @@ class Placement:
 
     def __call__(self) -> Outcome:
         folders = [n.folder for n in self.neighbours] + [*filter(None, [self.onto_photograph])]
-        runs = [read_run(folder) for folder in folders]
+        runs = [load(folder, registry=self.pipeline.registry) for folder in folders]
         poses = [
             pose.matrix.round(4).tolist()
             for pose in (self.to_volume, *(n.to_volume for n in self.neighbours))
@@ -79,15 +78,12 @@ class Placement:
             inputs=self.row.files,
         )
 
-    def _through_photograph(self, runs: list[Run]) -> Result:
+    def _through_photograph(self, runs: list[Result]) -> Result:
         (run,), back = runs, self.to_volume.inverse()
-        assert self.onto_photograph is not None
         marks = run.landmarks and attrs.evolve(
             run.landmarks, fixed=self.to_volume(run.landmarks.fixed)
         )
-        backdrop = self._backdrop(
-            load(self.onto_photograph, registry=self.pipeline.registry).view("fixed"), back
-        )
+        backdrop = self._backdrop(run.view("fixed"), back)
         return self._result(
             run.moving,
             {"stack": back.then(run.transform)},
@@ -96,7 +92,7 @@ class Placement:
             landmarks=marks,
         )
 
-    def _among_neighbours(self, runs: list[Run]) -> Result:
+    def _among_neighbours(self, runs: list[Result]) -> Result:
         """Move each point onto the straight line through it and its matches in the neighbours."""
         back = self.to_volume.inverse()
         if not runs:
@@ -112,7 +108,7 @@ class Placement:
         smooth = numerics.gaussian(vectors.reshape(*nodes.shape, 2) / nodes.pixel, 1.0)
         bend = numerics.Field.from_vectors(nodes, numerics.unfold(smooth, 0.3) * nodes.pixel)
         nearest = min(self.neighbours, key=lambda neighbour: abs(neighbour.distance))
-        link = load(nearest.folder, registry=self.pipeline.registry)
+        link = runs[self.neighbours.index(nearest)]
         own, other = (
             (link.moving, link.view("fixed"))
             if nearest.is_fixed

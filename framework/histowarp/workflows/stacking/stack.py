@@ -19,7 +19,7 @@ from histowarp.values.length import format_pixel_size, parse_length
 from histowarp.workflows.batches import read_rows, run_jobs, summary_folder, write_summary
 from histowarp.workflows.images import FilePath
 from histowarp.workflows.progress import Progress, silent
-from histowarp.workflows.reports.index_page import Section, index_page
+from histowarp.workflows.reports.index_page import Section, write_index
 from histowarp.workflows.stacking.linking import Linker
 from histowarp.workflows.stacking.planes import Planes, arrange
 from histowarp.workflows.stacking.planning import (
@@ -111,9 +111,7 @@ def stack(
         sections = _sections(scratch, volume, plan, volumes, report)
         headline = f"{_extent(volume)} Sections: {tally(outcomes)}."
         cards = [(outcome.name, outcome) for outcome in outcomes]
-        (scratch / "index.html").write_text(
-            index_page(Path(manifest).name, headline, sections, cards, linked=report), "utf-8"
-        )
+        write_index(scratch, manifest, headline, sections, cards, linked=report)
     return Stack(
         path=folder / f"volume.{ending}", frame=plan.frame, outcomes=outcomes, volumes=volumes
     )
@@ -140,10 +138,11 @@ def _drop_old_runs(folder: Path, plan: Plan, overwrite: bool) -> None:
             )
     placed = {placement.name for placement in plan.placements.values()}
     for record in folder.glob(f"[!.]*/{RECORD}"):
-        with suppress(InputError):
-            run = read_run(record.parent)
-            if record.parent.name not in placed and run.fingerprint and run.fixed.path is None:
-                discard(record.parent)
+        if record.parent.name not in placed:
+            with suppress(InputError):
+                run = read_run(record.parent)
+                if run.fingerprint and run.fixed.path is None:
+                    discard(record.parent)
 
 
 def _extent(volume: Volume) -> str:

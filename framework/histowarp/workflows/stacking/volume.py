@@ -37,12 +37,13 @@ class Volume:
         infos = (self._result(row).source("moving").info for row in self.runs)
         kinds = {(info.dtype, info.channels) for info in infos}
         dtype, channels = next(iter(kinds)) if len(kinds) == 1 else (np.dtype(np.uint8), RGB)
-        first = self._scan(min(self.runs))
+        first = _section(self._result(min(self.runs)))
         background = first.background() if len(kinds) == 1 else Display(first).background
         del first
 
         def painter(row: int) -> Painter:
-            scan, transform = self._scan(row), self._result(row).transform
+            result = self._result(row)
+            scan, transform = _section(result), result.transform
             if len(kinds) > 1:
                 display = Display(scan)
                 return lambda window: display.on(self.frame.crop(window), transform)
@@ -131,6 +132,6 @@ class Volume:
     def _result(self, row: int) -> Result:
         return load(self.runs[row], registry=self.registry)
 
-    def _scan(self, row: int) -> "numerics.Scan":
-        result = self._result(row)
-        return numerics.Scan(result.source("moving"), result.moving.grid).with_overview()
+
+def _section(result: Result) -> "numerics.Scan":
+    return numerics.Scan(result.source("moving"), result.moving.grid).with_overview()

@@ -21,7 +21,7 @@ from histowarp.workflows.comparison import COMPARISON_FILES, Comparison, run_eac
 from histowarp.workflows.images import FilePath
 from histowarp.workflows.manifest import Row
 from histowarp.workflows.progress import Progress, silent
-from histowarp.workflows.reports.index_page import Section, index_page
+from histowarp.workflows.reports.index_page import Section, write_index
 from histowarp.workflows.tuning.scoring import Scorer
 from histowarp.workflows.tuning.search import Found, Search
 from histowarp.workflows.tuning.space import Candidate, Space
@@ -95,9 +95,8 @@ def tune(
         sections = [_values(space, values), _validation(scratch, rows, found, goal)]
         sections += _figures(scratch, space, scorer, values) if report else []
         sections += tuning.comparison.write(scratch)
-        runs, title = tuning.comparison.runs, Path(manifest).name
-        page = index_page(title, tuning.conclusion, sections, runs, linked=report)
-        (scratch / "index.html").write_text(page, "utf-8")
+        runs = tuning.comparison.runs
+        write_index(scratch, manifest, tuning.conclusion, sections, runs, linked=report)
         (scratch / "tuned.toml").write_text(
             f"# {tuning.conclusion}\n{tuning.pipeline.to_toml()}", "utf-8"
         )

@@ -31,7 +31,7 @@ class PoseSearch(Solver):
     )
     convincing: float = option(
         0.16,
-        "A match below this starts a wider, slower search; 1 always does.",
+        "A match below this starts a wider, slower search. Half is enough for a clear leader.",
         minimum=0,
         maximum=1,
     )
