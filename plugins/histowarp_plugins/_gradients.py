@@ -19,10 +19,7 @@ def orientations(image: Image) -> Array:
     Squaring ignores polarity, and dividing makes faint and strong edges count alike.
     """
     along_x, along_y = image.derive(gradients)
-    magnitudes = np.hypot(along_x[::2, ::2], along_y[::2, ::2])
-    # Weighted by the magnitude itself, so that empty background does not count.
-    roots = np.sqrt(magnitudes)
-    typical = float((magnitudes * roots).sum() / (roots.sum() + 1e-9))
+    typical = _typical_magnitude(along_x, along_y)
     result = np.empty((2, *image.grid.shape), np.float32)
     softness = np.float32(0.3 * typical**2 + 1e-10)
     _double_angles(along_x.ravel(), along_y.ravel(), softness, result[0].ravel(), result[1].ravel())
@@ -39,6 +36,19 @@ def _differences(pixels: Array, valid: Array, result: Array) -> None:
             weight = half * np.float32(known & valid[y, x + 1])
             result[0, y, x + 1] = weight * (pixels[y, x + 2] - pixels[y, x])
             result[1, y, x + 1] = weight * (pixels[y + 1, x + 1] - pixels[y - 1, x + 1])
+
+
+@numerics.kernel
+def _typical_magnitude(along_x: Array, along_y: Array) -> float:
+    """The mean of a sample, weighted by the root of itself so that background does not count."""
+    total, weights = 0.0, 1e-9
+    for y in range(0, along_x.shape[0], 2):
+        for half in range((along_x.shape[1] + 1) // 2):
+            across, down = along_x[y, 2 * half], along_y[y, 2 * half]
+            magnitude = np.sqrt(across * across + down * down)
+            total += magnitude * np.sqrt(magnitude)
+            weights += np.sqrt(magnitude)
+    return total / weights
 
 
 @numerics.kernel

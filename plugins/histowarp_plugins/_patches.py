@@ -6,53 +6,36 @@ import numpy as np
 from histowarp import numerics
 from histowarp.plugin import Array, Grid, Image, Points
 from histowarp_plugins._gradients import orientations
+from histowarp_plugins._simd import dot_8
 
 CELL = 8
 """A patch is 3 x 3 cells of this many pixels, and there is one about every cell."""
+_FULL = 0.25 * (3 * CELL) ** 2
+"""The energy of a patch that is full of texture."""
 
 
 @attrs.frozen(eq=False)
 class Patches:
-    """`surfaces` is [patch, dy, dx]: the correlation at each shift. Textures are from 0 to 1."""
+    """`shifts` are each patch's best (x, y) in pixels. Textures are from 0 to 1.
+
+    `prominence` is how far the best correlation rises above the patch's mean.
+    """
 
     grid: Grid
     centres: Points
-    surfaces: Array
+    shifts: Points
+    prominence: Array
     fixed_texture: Array
     moving_texture: Array
 
-    @property
-    def radius(self) -> int:
-        return int(self.surfaces.shape[1] // 2)
-
-    @property
-    def _flat(self) -> Array:
-        return self.surfaces.reshape(len(self.surfaces), self.surfaces.shape[1] ** 2)
-
-    def shifts(self) -> Points:
-        """Return each patch's best (x, y) shift, to a fraction of a pixel."""
-        last = 2 * self.radius
-        y, x = np.divmod(self._flat.argmax(axis=1), last + 1)
-        patch, shifts = np.arange(len(x)), []
-        for at, (dy, dx) in ((x, (0, 1)), (y, (1, 0))):
-            inner = (at > 0) & (at < last)
-            before, peak, after = (
-                self.surfaces[patch, y + k * dy * inner, x + k * dx * inner] for k in (-1, 0, 1)
-            )
-            shifts.append(
-                at - self.radius + (after - before) / (4 * peak - 2 * (before + after) + 1e-9)
-            )
-        return np.column_stack(shifts)
-
-    def prominence(self) -> Array:
-        """Return how far the best correlation rises above the patch's mean."""
-        rise = self._flat.max(axis=1) - self._flat.mean(axis=1)
-        return np.asarray(np.maximum(rise, 0))
+    def within(self, pixels: float) -> Array:
+        """Say which patches were found no farther off than this."""
+        return np.asarray(np.hypot(*self.shifts.T) <= pixels)
 
     def pairs(self) -> tuple[Points, Points, Array]:
         """Return matched world points in the first and the second image, and their weights."""
-        weights = self.prominence() ** 2 * np.minimum(self.fixed_texture, self.moving_texture)
-        return self.centres, self.centres + self.shifts() * self.grid.spacing, weights + 1e-12
+        weights = self.prominence**2 * np.minimum(self.fixed_texture, self.moving_texture)
+        return self.centres, self.centres + self.shifts * self.grid.spacing, weights + 1e-12
 
 
 def match_patches(fixed: Image, moving: Image, radius: int) -> Patches:
@@ -66,16 +49,9 @@ def match_patches(fixed: Image, moving: Image, radius: int) -> Patches:
     side = 2 * radius + 1
     products = np.empty((rows, side, side, columns), np.float32)
     numerics.parallel_ranges(lambda a, b: _correlate(first, second, a, b, products), rows, 16)
-    own, other = _energy(first), _energy(second)
-    shifted = np.lib.stride_tricks.sliding_window_view(other, (side, side))[::CELL, ::CELL]
-    own, centred = own[::CELL, ::CELL], shifted[..., radius, radius]
-    full = 0.25 * (3 * CELL) ** 2
-    y, x = np.nonzero(np.maximum(own, centred) > 0.02 * full)
-    scale = np.sqrt((own[y, x, None, None] + 0.01 * full) * (shifted[y, x] + 0.01 * full))
-    sums = np.empty((len(y), side, side), np.float32)
-    _sum_patches(products, np.column_stack([y, x]), sums)
-    textures = (np.minimum(energy[y, x] / full, 1) for energy in (own, centred))
-    return Patches(fixed.grid, cells.to_world(np.column_stack([x, y])), sums / scale, *textures)
+    table = np.empty((cells.size, 7))
+    table = table[: _tabulate(first, second, products, table)]
+    return Patches(fixed.grid, cells.to_world(table[:, :2]), table[:, 2:4], *table[:, 4:].T)
 
 
 def _padded(field: Array, cells: tuple[int, int], margin: int) -> Array:
@@ -84,65 +60,98 @@ def _padded(field: Array, cells: tuple[int, int], margin: int) -> Array:
     return result
 
 
-def _energy(field: Array) -> Array:
-    """Return the energy of the patch whose middle cell starts at each pixel."""
-    sums = np.zeros(np.add(field.shape[1:], 2 * CELL + 1))
-    sums[CELL + 1 : -CELL, CELL + 1 : -CELL] = field[0] ** 2 + field[1] ** 2
-    _integrate(sums)
-    tall = sums[3 * CELL :] - sums[: -3 * CELL]
-    return np.asarray(tall[:, 3 * CELL :] - tall[:, : -3 * CELL], np.float32)
-
-
-@numerics.kernel
-def _integrate(sums: Array) -> None:
-    for y in range(1, sums.shape[0]):
-        total = 0.0
-        for x in range(sums.shape[1]):
-            total += sums[y, x]
-            sums[y, x] = total + sums[y - 1, x]
-
-
 @numerics.kernel
 def _correlate(first: Array, second: Array, start: int, stop: int, products: Array) -> None:
     """Sum the fields' products over each cell, as [cell row, dy, dx, cell column]."""
     width, wider, side = first.shape[2], second.shape[2], products.shape[1]
-    a, b, index = first.ravel(), second.ravel(), np.uint64
-    line = np.empty(width, np.float32)
+    own_real, own_imaginary = first[0].ravel(), first[1].ravel()
+    real, imaginary = second[0].ravel(), second[1].ravel()
     for row in range(start, stop):
-        for dy in range(side):
-            for dx in range(side):
-                for x in range(width):
-                    line[x] = 0
-                for y in range(row * CELL, row * CELL + CELL):
-                    real, other_real = index(y * width), index((y + dy) * wider + dx)
-                    imaginary, other_imaginary = (
-                        real + index(len(a) // 2),
-                        other_real + index(len(b) // 2),
-                    )
-                    for i in range(index(width)):
-                        line[i] += (
-                            a[real + i] * b[other_real + i]
-                            + a[imaginary + i] * b[other_imaginary + i]
-                        )
-                for column in range(width // CELL):
-                    total = np.float32(0)
-                    for x in range(CELL):
-                        total += line[column * CELL + x]
+        for column in range(width // CELL):
+            here = (row * width + column) * CELL
+            for dy in range(side):
+                for dx in range(side):
+                    there = (row * CELL + dy) * wider + column * CELL + dx
+                    total = dot_8(own_real, here, width, real, there, wider)
+                    total += dot_8(own_imaginary, here, width, imaginary, there, wider)
                     products[row, dy, dx, column] = total
 
 
 @numerics.kernel
-def _sum_patches(products: Array, cells: Array, sums: Array) -> None:
+def _summed_energy(field: Array) -> Array:
+    """Return the integral image of the field's squares, with a margin of one cell."""
+    _, rows, columns = field.shape
+    sums = np.zeros((rows + 2 * CELL + 1, columns + 2 * CELL + 1))
+    for y in range(rows + CELL):
+        above, line, total = sums[y + CELL, CELL + 1 :], sums[y + CELL + 1, CELL + 1 :], 0.0
+        for x in range(columns + CELL):
+            if y < rows and x < columns:
+                total += field[0, y, x] * field[0, y, x] + field[1, y, x] * field[1, y, x]
+            line[x] = above[x] + total
+    return sums
+
+
+@numerics.kernel
+def _energy(sums: Array, y: int, x: int) -> float:
+    """Of the patch whose middle cell starts at this pixel."""
+    top, left = np.uint64(y), np.uint64(x)
+    bottom, right = np.uint64(y + 3 * CELL), np.uint64(x + 3 * CELL)
+    return float(sums[bottom, right] - sums[top, right] - (sums[bottom, left] - sums[top, left]))
+
+
+@numerics.kernel
+def _peak(surface: Array) -> tuple[float, float, float]:
+    """Return the best shift, refined by a parabola each way, and its prominence."""
+    flat, side = surface.ravel(), len(surface)
+    best, total = 0, 0.0
+    for k in range(len(flat)):
+        best = k if flat[k] > flat[best] else best
+        total += flat[k]
+
+    def refined(at: int, stride: int) -> float:
+        if at == 0 or at == side - 1:
+            return float(at - side // 2)
+        before, after = flat[best - stride], flat[best + stride]
+        return float(at - side // 2 + (after - before) / (4 * flat[best] - 2 * (before + after) + 1e-9))
+
+    return refined(best % side, 1), refined(best // side, side), max(flat[best] - total / len(flat), 0)
+
+
+@numerics.kernel
+def _tabulate(first: Array, second: Array, products: Array, table: Array) -> int:
+    """Fill a row for each textured patch: its cell, shift, prominence and two textures."""
     rows, side, _, columns = products.shape
-    for patch in range(len(cells)):
-        y, x = cells[patch, 0], cells[patch, 1]
-        left, right = np.uint64(max(x - 1, 0)), np.uint64(min(x + 1, columns - 1))
-        has_left, has_right = np.float32(x > 0), np.float32(x < columns - 1)
-        for dy in range(side):
-            for dx in range(side):
-                total = np.float32(0)
-                for row in range(max(y - 1, 0), min(y + 2, rows)):
-                    total += products[row, dy, dx, np.uint64(x)]
-                    total += has_left * products[row, dy, dx, left]
-                    total += has_right * products[row, dy, dx, right]
-                sums[patch, dy, dx] = total
+    own_sums, other_sums = _summed_energy(first), _summed_energy(second)
+    stacked = np.zeros((side, side, columns + 2), np.float32)
+    surface, count = np.empty((side, side)), 0
+    for y in range(rows):
+        _stack_three(products, y, stacked)
+        for x in range(columns):
+            own = _energy(own_sums, y * CELL, x * CELL)
+            other = _energy(other_sums, y * CELL + side // 2, x * CELL + side // 2)
+            if max(own, other) <= 0.02 * _FULL:
+                continue
+            for dy in range(side):
+                for dx in range(side):
+                    shifted = _energy(other_sums, y * CELL + dy, x * CELL + dx)
+                    scale = np.sqrt(np.float32((own + 0.01 * _FULL) * (shifted + 0.01 * _FULL)))
+                    product = stacked[dy, dx, x] + stacked[dy, dx, x + 1] + stacked[dy, dx, x + 2]
+                    surface[dy, dx] = product / scale
+            table[count, 0], table[count, 1] = x, y
+            table[count, 2], table[count, 3], table[count, 4] = _peak(surface)
+            table[count, 5], table[count, 6] = min(own / _FULL, 1), min(other / _FULL, 1)
+            count += 1
+    return count
+
+
+@numerics.kernel
+def _stack_three(products: Array, y: int, stacked: Array) -> None:
+    """Sum a row of cells with those above and below, leaving an empty column at each end."""
+    rows, side, _, columns = products.shape
+    above, below = np.float32(y > 0), np.float32(y < rows - 1)
+    upper, middle, lower = products[max(y - 1, 0)], products[y], products[min(y + 1, rows - 1)]
+    for dy in range(side):
+        for dx in range(side):
+            for x in range(columns):
+                beside = above * upper[dy, dx, x] + below * lower[dy, dx, x]
+                stacked[dy, dx, x + 1] = middle[dy, dx, x] + beside

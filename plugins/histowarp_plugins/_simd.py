@@ -6,6 +6,7 @@ loads are checked only under NUMBA_BOUNDSCHECK.
 """
 
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any
 
 from llvmlite import ir
@@ -18,6 +19,7 @@ LANES = 32
 
 _I8, _I16, _I32, _I64, _F32 = (*(ir.IntType(bits) for bits in (8, 16, 32, 64)), ir.FloatType())
 _VECTOR = ir.VectorType(_I16, LANES)
+_LOOSE = ("contract",)
 
 
 class Lanes(types.Type):  # type: ignore[misc]
@@ -42,6 +44,11 @@ class _Code:
 
     def integer(self, position: int, wanted: Any = types.int64) -> Any:
         return self.context.cast(self.ir, self.given[position], self.types[position], wanted)
+
+    def row(self, position: int, index: int) -> Any:
+        """Return a row's offset, for the arguments (array, offset, stride)."""
+        jump = self.ir.mul(self.integer(position + 2), _I64(index))
+        return self.ir.add(self.integer(position + 1), jump)
 
     def pointer(self, position: int, offset: Any, vector: Any) -> Any:
         array = self.context.make_array(self.types[position])(
@@ -102,12 +109,20 @@ def _distance(count: int) -> Any:
     return _define(types.int64, emit)
 
 
-def _transpose(code: _Code) -> None:
-    def row(position: int, index: int) -> Any:
-        jump = code.ir.mul(code.integer(position + 2), _I64(index))
-        return code.ir.add(code.integer(position + 1), jump)
+def _dot(code: _Code) -> Any:
+    floats = ir.VectorType(_F32, 8)
+    terms = [
+        code.ir.fmul(*(code.load(at, floats, code.row(at, row)) for at in (0, 3)), flags=_LOOSE)
+        for row in range(8)
+    ]
+    total = reduce(partial(code.ir.fadd, flags=_LOOSE), terms)
+    for half in (4, 2, 1):
+        total = code.ir.fadd(total, code.shuffle(total, total, [i ^ half for i in range(8)]))
+    return code.ir.extract_element(total, _I32(0))
 
-    rows = [code.load(3, ir.VectorType(_I16, 8), row(3, index)) for index in range(8)]
+
+def _transpose(code: _Code) -> None:
+    rows = [code.load(3, ir.VectorType(_I16, 8), code.row(3, index)) for index in range(8)]
     for _ in range(3):
         rows = [
             code.shuffle(rows[i], rows[i + 4], [half + j // 2 + 8 * (j % 2) for j in range(8)])
@@ -115,7 +130,7 @@ def _transpose(code: _Code) -> None:
             for half in (0, 4)
         ]
     for index, values in enumerate(rows):
-        code.store(0, values, row(0, index))
+        code.store(0, values, code.row(0, index))
 
 
 def _scale_to_bytes(code: _Code) -> None:
@@ -135,6 +150,8 @@ multiply = _define(_LANES, lambda code: code.ir.mul(*code.given))
 add, subtract, minimum = _lanewise("uadd.sat"), _lanewise("usub.sat"), _lanewise("umin")
 distance_16, distance_32, distance_128 = _distance(16), _distance(32), _distance(128)
 """distance_N(first, offset, second, offset): the L1 distance of N uint8 values."""
+dot_8 = _define(types.float32, _dot)
+"""dot_8(first, offset, stride, second, offset, stride): the product of two 8 x 8 float32 blocks."""
 transpose_8 = _define(types.void, _transpose)
 """transpose_8(target, offset, stride, source, offset, stride): a block of 8 x 8 uint16."""
 scale_to_bytes = _define(types.void, _scale_to_bytes)

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 
 import attrs
 import numpy as np
@@ -41,6 +42,7 @@ def advance(stages: Sequence[Stage], state: State) -> State:
 def run_stages(
     pipeline: Pipeline, state: State, landmarks: Landmarks | None
 ) -> tuple[State, list[Step]]:
+    _keep_freed_memory()
     tracked = [metric for metric in pipeline.metrics if metric.each_stage]
     steps = [Step("start", 0.0, state.transform, measure(tracked, state, landmarks))]
     for name, stage in pipeline.stages.items():
@@ -75,6 +77,16 @@ def measure(metrics: Sequence[Metric], state: State, landmarks: Landmarks | None
         if checked := _finite(metric, found):
             figures[metric.name] = checked
     return figures
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Spare every stage the page faults of fresh memory, which take a fifth of a small pair's time.
+
+    glibc returns to the system only what exceeds twice the largest block, below 32 MB, that it has
+    seen freed. The block is never touched, so other allocators lose nothing by it.
+    """
+    np.empty(31 * 2**20, np.uint8)
 
 
 def _judge(pipeline: Pipeline, state: State) -> Judgement:

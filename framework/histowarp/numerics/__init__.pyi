@@ -10,6 +10,7 @@ from .filters import gaussian as gaussian
 from .fitting import fit_affine as fit_affine
 from .fitting import fit_robustly as fit_robustly
 from .fitting import fit_similarity as fit_similarity
+from .mapping import map_grid as map_grid
 from .scan import Scan as Scan
 from .threads import parallel_map as parallel_map
 from .threads import parallel_ranges as parallel_ranges

@@ -4,6 +4,7 @@ import numpy as np
 
 from histowarp.numerics.compiling import kernel
 from histowarp.numerics.filters import gaussian
+from histowarp.numerics.mapping import map_grid
 from histowarp.values.arrays import Array
 from histowarp.values.grid import Grid
 from histowarp.values.transform import Transform
@@ -12,10 +13,9 @@ from histowarp.values.transform import Transform
 def area_ratios(transform: Transform, grid: Grid) -> Array:
     """Return each pixel's change of area over the median change. Zero or less is a fold."""
     rows, columns = grid.shape
-    corners = Grid((rows + 1, columns + 1), grid.spacing, grid.corners[0])
-    mapped = transform(corners.points()).view(np.complex128).reshape(corners.shape)
-    falling, rising = mapped[1:, 1:] - mapped[:-1, :-1], mapped[1:, :-1] - mapped[:-1, 1:]
-    areas = (falling.conj() * rising).imag
+    corners = Grid((rows + 1, columns + 1), grid.spacing, grid.top_left)
+    areas = np.empty(grid.shape)
+    _areas(map_grid(transform, corners).reshape(*corners.shape, 2), areas)
     return np.asarray(areas / (np.median(areas[::2, ::2]) or 1.0))
 
 
@@ -35,6 +35,17 @@ def unfold(vectors: Array, least_area: float = 0.15) -> Array:
         if attempt > 30:
             result *= 0.9  # Certain to end: no displacement, no fold.
     return result
+
+
+@kernel
+def _areas(corners: Array, areas: Array) -> None:
+    """Twice each cell's signed area: the cross product of its diagonals."""
+    for y in range(areas.shape[0]):
+        upper, lower = corners[y], corners[y + 1]
+        for x in range(areas.shape[1]):
+            falling = lower[x + 1, 0] - upper[x, 0], lower[x + 1, 1] - upper[x, 1]
+            rising = lower[x, 0] - upper[x + 1, 0], lower[x, 1] - upper[x + 1, 1]
+            areas[y, x] = falling[0] * rising[1] - falling[1] * rising[0]
 
 
 @kernel

@@ -41,10 +41,7 @@ class Field(Transform):
         if vectors.shape != (*grid.shape, 2) or not np.isfinite(vectors).all():
             raise InputError(f"a field needs finite vectors of shape {(*grid.shape, 2)}")
         tiles = np.zeros(tiled_shape(grid), np.float32)
-        for rows, columns in grid.tiles(TILE):
-            block = vectors[rows, columns]
-            tile = tiles[rows.start // TILE, columns.start // TILE]
-            tile[: block.shape[0], : block.shape[1]] = block
+        _into_tiles(np.require(vectors, np.float32, ["C", "W"]), tiles)
         return cls(grid, tiles)
 
     @classmethod
@@ -113,13 +110,47 @@ def _vector(
 
 
 @kernel
+def _row_offset(row: int, tiles_across: int) -> int:
+    return ((row >> _TILE_BITS) * tiles_across * TILE + (row & (TILE - 1))) * TILE * 2
+
+
+@kernel
+def _column_offset(column: int) -> int:
+    return ((column >> _TILE_BITS) * TILE * TILE + (column & (TILE - 1))) * 2
+
+
+@kernel
+def _into_tiles(vectors: Array, tiles: Array) -> None:
+    rows, columns, _ = vectors.shape
+    flat = tiles.ravel()
+    for row in range(rows):
+        for column in range(0, columns, TILE):
+            source = vectors[row].ravel()[2 * column : 2 * (column + TILE)]
+            target = flat[_row_offset(row, tiles.shape[1]) + _column_offset(column) :]
+            for i in range(len(source)):
+                target[i] = source[i]
+
+
+@kernel
 def _displace(
     tiles: Array, shape: tuple[int, int], place: tuple[float, ...], points: Array, result: Array
 ) -> None:
+    """`_vector` without its slopes, on flat arrays: most of a resampling's time is spent here."""
+    flat, index = tiles.ravel(), np.uint64
+    per_x, per_y, last_x, last_y = 1 / place[2], 1 / place[3], shape[1] - 1, shape[0] - 1
     for i in range(len(points)):
-        point = complex(points[i, 0], points[i, 1])
-        point += _vector(tiles, shape, place, point)[0]
-        result[i, 0], result[i, 1] = point.real, point.imag
+        x, y = (points[i, 0] - place[0]) * per_x, (points[i, 1] - place[1]) * per_y
+        x, y = min(x, last_x) if x > 0 else 0.0, min(y, last_y) if y > 0 else 0.0
+        column, row = int(x), int(y)
+        left, right = _column_offset(column), _column_offset(min(column + 1, last_x))
+        upper = _row_offset(row, tiles.shape[1])
+        lower = _row_offset(min(row + 1, last_y), tiles.shape[1])
+        for axis in range(2):
+            a, b = flat[index(upper + left + axis)], flat[index(upper + right + axis)]
+            c, d = flat[index(lower + left + axis)], flat[index(lower + right + axis)]
+            above = a + (np.float64(b) - a) * (x - column)
+            below = c + (np.float64(d) - c) * (x - column)
+            result[i, axis] = points[i, axis] + (above + (below - above) * (y - row))
 
 
 @kernel

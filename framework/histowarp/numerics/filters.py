@@ -1,6 +1,7 @@
 """Smoothing and block averaging of (rows, columns) or (rows, columns, channels) arrays."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -29,14 +30,8 @@ def convolve(pixels: Array, along_x: Array, along_y: Array) -> Array:
 
 def dilate(mask: Array, radius: int) -> Array:
     """Grow a boolean mask by `radius` pixels in x and y."""
-    grown = mask.copy()
-    for view in (grown, grown.T):
-        done = 0
-        while done < radius:
-            step = min(done + 1, radius - done)
-            view[step:] |= view[:-step].copy()
-            view[:-step] |= view[step:].copy()
-            done += step
+    grown = np.empty(mask.shape, np.bool_)
+    _dilate(np.require(mask, np.bool_, ["C", "W"]), radius, grown)
     return grown
 
 
@@ -57,11 +52,14 @@ def block_mean(pixels: Array, factor: int | tuple[int, int]) -> Array:
     even = pixels.shape[:2] == (2 * rows, 2 * columns) and along_x == along_y == 2
     if even and channels == 3 and pixels.dtype == np.uint8:
         _halve_rgb(flat, result)
+    elif along_x == along_y == 2 and channels == 1 and pixels.dtype == np.float32:
+        _halve_grey(flat, result)
     else:
         _block_mean(flat, along_x, along_y, channels, pixels.dtype.kind != "f", result)
     return result.reshape(rows, columns, *pixels.shape[2:])
 
 
+@lru_cache(256)
 def _bell(sigma: float) -> Array:
     offsets = np.arange(-gaussian_radius(sigma), gaussian_radius(sigma) + 1)
     weights = np.exp(-0.5 * (offsets / max(sigma, 1e-6)) ** 2)
@@ -94,6 +92,27 @@ def _convolve(flat: Array, along_x: Array, along_y: Array, channels: int, result
         for k in range(1, reach_x + 1):
             left, right = padded[pad - k * channels :], padded[pad + k * channels :]
             _weigh(result[y], left, right, along_x[reach_x + k])
+
+
+@kernel
+def _dilate(mask: Array, radius: int, grown: Array) -> None:
+    """Count the set pixels in a window that slides down, then in one that slides across."""
+    rows, columns = mask.shape
+    counts = np.zeros(columns, np.int32)
+    for y in range(-min(radius, rows), rows):
+        entering, leaving = y + min(radius, rows), y - radius - 1
+        if entering < rows:
+            for x in range(columns):
+                counts[x] += mask[entering, x]
+        if leaving >= 0:
+            for x in range(columns):
+                counts[x] -= mask[leaving, x]
+        if y >= 0:
+            total = counts[:radius].sum()
+            for x in range(columns):
+                total += counts[x + radius] if x + radius < columns else 0
+                grown[y, x] = total > 0
+                total -= counts[x - radius] if x >= radius else 0
 
 
 @kernel
@@ -133,3 +152,16 @@ def _halve_rgb(flat: Array, result: Array) -> None:
         for x in range(len(line) // 3):
             for channel in range(3):
                 line[3 * x + channel] = means[6 * x + channel]
+
+
+@kernel
+def _halve_grey(flat: Array, result: Array) -> None:
+    """The pyramids of working images. Repeating the last row or column leaves its mean alone."""
+    rows, columns = flat.shape
+    quarter = np.float32(0.25)
+    for y in range(len(result)):
+        upper, lower, line = flat[2 * y], flat[min(2 * y + 1, rows - 1)], result[y]
+        for x in range(columns // 2):
+            line[x] = quarter * (upper[2 * x] + upper[2 * x + 1] + lower[2 * x] + lower[2 * x + 1])
+        if columns % 2:
+            line[-1] = 0.5 * (upper[-1] + lower[-1])

@@ -14,9 +14,11 @@ T = TypeVar("T", bound=Transform)
 def fit_affine(source: Points, target: Points, weights: Array | None = None) -> Affine:
     """Points on one line leave the affine open; a similarity is returned for them."""
     source_mean, target_mean, spread, covariance = _moments(source, target, weights)
-    if np.linalg.det(spread) <= 1e-8 * np.trace(spread) ** 2:
+    (xx, xy), (_, yy) = spread.tolist()
+    if (determinant := xx * yy - xy * xy) <= 1e-8 * (xx + yy) ** 2:
         return fit_similarity(source, target, weights)
-    return Affine.about(covariance @ np.linalg.inv(spread), source_mean, target_mean)
+    linear = covariance @ np.array([[yy, -xy], [-xy, xx]]) / determinant
+    return Affine.about(linear, source_mean, target_mean)
 
 
 def fit_similarity(
@@ -41,7 +43,7 @@ def fit_robustly(
     """Refit while discounting pairs that miss by more than `tolerance`, in target units."""
     transform = fit(source, target, weights)
     for remaining in reversed(range(rounds)):
-        squared = ((transform(source) - target) ** 2).sum(axis=1)
+        squared = np.square(transform(source) - target) @ (1, 1)
         allowed = tolerance * 1.5**remaining
         transform = fit(source, target, weights / (1 + squared / allowed**2) ** 2)
     return transform

@@ -4,11 +4,12 @@ import numpy as np
 
 from histowarp.numerics.compiling import kernel
 from histowarp.numerics.rgb import WEIGHT_BITS, blend
-from histowarp.values.arrays import Array
+from histowarp.values.arrays import Array, Points
 
 
 def interpolate(
     pixels: Array,
+    corner: tuple[int, int],
     lattice: Array,
     step: int,
     shape: tuple[int, int],
@@ -18,8 +19,8 @@ def interpolate(
 ) -> tuple[Array, Array]:
     """Return an image of `shape`, and where it lies inside `pixels` (rows, columns, channels).
 
-    `lattice[i, j]` is the (x, y) in `pixels` of output pixel [i * step, j * step], and `step` is
-    a power of two.
+    `lattice[i, j]` is the (x, y) of output pixel [i * step, j * step], and `step` is a power of
+    two. `corner` is the (x, y) of the first of `pixels`.
     """
     if any(
         (side - 1) // step + 2 > nodes for side, nodes in zip(shape, lattice.shape, strict=False)
@@ -32,9 +33,10 @@ def interpolate(
     exact = np.float32 if pixels.dtype == np.float32 else np.float64
     _interpolate(
         np.require(pixels, requirements=["C", "W"]),
-        np.ascontiguousarray(lattice),
+        corner,
+        lattice,
         step,
-        np.array(np.broadcast_to(fill, pixels.shape[2]), pixels.dtype),
+        np.full(pixels.shape[2], fill, pixels.dtype),
         (exact(1 / _ONE), exact(0.0 if pixels.dtype.kind == "f" else 0.5)),
         nearest,
         unrolled,
@@ -42,6 +44,22 @@ def interpolate(
         inside,
     )
     return result, inside
+
+
+@kernel
+def _extremes(points: Points) -> tuple[tuple[float, float], tuple[float, float]]:
+    left = top = np.inf
+    right = bottom = -np.inf
+    for i in range(len(points)):
+        x, y = points[i, 0], points[i, 1]
+        left, right = x if x < left else left, x if x > right else right
+        top, bottom = y if y < top else top, y if y > bottom else bottom
+    return (left, top), (right, bottom)
+
+
+def bounds(lattice: Points) -> Points:
+    """Return `box_of(lattice)`, in one pass."""
+    return np.array(_extremes(lattice))
 
 
 _BITS = 24
@@ -57,8 +75,22 @@ def _position(lattice: Array, row: int, column: int, axis: int, down: float) -> 
 
 
 @kernel
+def _mix(
+    source: Array, first: int, right: int, below: int, across: int, down: int, unit: np.floating
+) -> np.floating:
+    """Blend four values. One of no weight is not read: it may be NaN, or past the edge."""
+    real, index = type(unit), np.uint64
+    right, below = right if across else 0, below if down else 0
+    upper, lower = real(source[index(first)]), real(source[index(first + below)])
+    upper += (real(source[index(first + right)]) - upper) * (real(across) * unit)
+    lower += (real(source[index(first + below + right)]) - lower) * (real(across) * unit)
+    return upper + (lower - upper) * (real(down) * unit)
+
+
+@kernel
 def _interpolate(
     pixels: Array,
+    corner: tuple[int, int],
     lattice: Array,
     step: int,
     fill: Array,
@@ -68,7 +100,7 @@ def _interpolate(
     result: Array,
     inside: Array,
 ) -> None:
-    real, index = type(constants[0]), np.uint64
+    index = np.uint64
     unit, rounding = constants
     channels = len(unrolled) if len(unrolled) <= 4 else pixels.shape[2]
     last_x, last_y = (pixels.shape[1] - 1) * _ONE, (pixels.shape[0] - 1) * _ONE
@@ -78,24 +110,30 @@ def _interpolate(
     eight_bits = isinstance(fill[0], np.uint8) and not nearest
     # Pixels at a window's edge must come out exactly as `blend` would make them.
     fraction = _ONE - (1 << _DROPPED if eight_bits else 1)
+    left, top = corner[0] * _ONE, corner[1] * _ONE
     for row in range(rows):
         node_row, down = row // step, (row % step) / step
-        next_x = _position(lattice, node_row, 0, 0, down)
-        next_y = _position(lattice, node_row, 0, 1, down)
+        next_x = _position(lattice, node_row, 0, 0, down) - left
+        next_y = _position(lattice, node_row, 0, 1, down) - top
         for node in range((columns + step - 1) // step):
-            x, next_x = next_x, _position(lattice, node_row, node + 1, 0, down)
-            y, next_y = next_y, _position(lattice, node_row, node + 1, 1, down)
+            x, next_x = next_x, _position(lattice, node_row, node + 1, 0, down) - left
+            y, next_y = next_y, _position(lattice, node_row, node + 1, 1, down) - top
             dx, dy = (next_x - x) >> step_bits, (next_y - y) >> step_bits
             start, stop = node * step, min(node * step + step, columns)
             end_x, end_y = x + dx * (stop - start - 1), y + dy * (stop - start - 1)
-            if (
-                len(unrolled) == 3
-                and eight_bits
-                and min(x, y, end_x, end_y) >= 0
+            interior = (
+                min(x, y, end_x, end_y) >= 0
                 and max(x, end_x) < last_x - _ONE
                 and max(y, end_y) < last_y
-                and row * columns + stop < len(covered)
-            ):
+            )
+            if len(unrolled) == 1 and interior and not (nearest or rounding):
+                for at in range(row * columns + start, row * columns + stop):
+                    first = (y >> _BITS) * stride + (x >> _BITS)
+                    target[index(at)] = _mix(source, first, 1, stride, x & fraction, y & fraction, unit)
+                    covered[index(at)] = True
+                    x, y = x + dx, y + dy
+                continue
+            if len(unrolled) == 3 and interior and eight_bits and row * columns + stop < len(covered):
                 for at in range(row * columns + start, row * columns + stop):
                     above = (y >> _BITS) * stride + (x >> _BITS) * 3
                     across, along = (x & (_ONE - 1)) >> _DROPPED, (y & (_ONE - 1)) >> _DROPPED
@@ -119,15 +157,9 @@ def _interpolate(
                         target[index(at * channels + c)] = source[index(first + c)]
                 else:
                     first = (near_y >> _BITS) * stride + (near_x >> _BITS) * channels
-                    right = channels if near_x & (_ONE - 1) else 0
-                    below = stride if near_y & (_ONE - 1) else 0
-                    fx, fy = real(near_x & fraction) * unit, real(near_y & fraction) * unit
+                    across, along = near_x & fraction, near_y & fraction
                     for c in range(channels):
-                        upper = real(source[index(first + c)])
-                        upper += (real(source[index(first + right + c)]) - upper) * fx
-                        lower = real(source[index(first + below + c)])
-                        lower += (real(source[index(first + below + right + c)]) - lower) * fx
-                        value = upper + (lower - upper) * fy
+                        value = _mix(source, first + c, channels, stride, across, along, unit)
                         target[index(at * channels + c)] = (
                             np.floor(value + rounding) if rounding else value
                         )

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from histowarp.numerics.filters import block_mean, gaussian, gaussian_radius
-from histowarp.numerics.interpolation import interpolate
+from histowarp.numerics.interpolation import bounds, interpolate
+from histowarp.numerics.mapping import map_grid
 from histowarp.numerics.threads import parallel_map
 from histowarp.values.arrays import Array
 from histowarp.values.grid import Grid, Window
@@ -14,6 +15,8 @@ from histowarp.values.source import ImageSource
 from histowarp.values.transform import Transform
 
 _BLOCK = 2048
+_SLACK = 1.02
+"""Pixels this much coarser than the target's are taken as fine enough."""
 
 
 def read_reduced(source: ImageSource, level: int, factor: tuple[int, int], window: Window) -> Array:
@@ -56,20 +59,19 @@ class Resampler:
     ) -> None:
         self._source, self._fill, self._labels = source, np.asarray(fill), labels
         mapping = target.to_world.then(to_source)
-        footprint = np.ones(2) if labels else _footprint(mapping, target.shape)
-        levels = source.info.levels
+        across, down = (1.0, 1.0) if labels else _footprint(mapping, target.shape)
+        levels, width, height = source.info.levels, across * _SLACK, down * _SLACK
         self._level = max(
-            i for i, at in enumerate(levels) if i == 0 or (at.spacing <= footprint * 1.02).all()
+            index
+            for index, level in enumerate(levels)
+            if index == 0 or (level.spacing[0] <= width and level.spacing[1] <= height)
         )
-        level = levels[self._level]
-        x, y = np.maximum(footprint / level.spacing * 1.02, 1).astype(int).tolist()
-        self._factor = x, y
-        self._grid = level.with_spacing((level.spacing[0] * x, level.spacing[1] * y))
-        blur = [
-            0.4 * math.sqrt(r * r - 1) if r > 1.25 else 0 for r in footprint / self._grid.spacing
-        ]
-        self._blur = blur[0], blur[1]
-        self._mapping = mapping.then(self._grid.to_pixels)
+        x, y = levels[self._level].spacing
+        self._factor = max(int(width / x), 1), max(int(height / y), 1)
+        grid = levels[self._level].with_spacing((x * self._factor[0], y * self._factor[1]))
+        self._blur = _blur(across / grid.spacing[0]), _blur(down / grid.spacing[1])
+        self._pixels = Grid(grid.shape)
+        self._mapping = mapping.then(grid.to_pixels)
         # Mapping a pixel costs more than looking it up, so map a lattice finer than any bend.
         self._step = _lattice_step(mapping.detail)
 
@@ -79,14 +81,13 @@ class Resampler:
         shape = rows.stop - rows.start, columns.stop - columns.start
         counts = [(side - 1) // self._step + 2 for side in shape]
         nodes = Grid(counts, (self._step, self._step), (columns.start, rows.start))
-        lattice = self._mapping(nodes.points())
-        bounds = np.array([[axis.min(), axis.max()] for axis in lattice.T]).T
-        needed = Grid(self._grid.shape).window(bounds, 1 + gaussian_radius(max(self._blur)))
+        lattice = map_grid(self._mapping, nodes)
+        needed = self._pixels.window(bounds(lattice), 1 + gaussian_radius(max(self._blur)))
         if self._labels and math.prod(s.stop - s.start for s in needed) > 4 * _BLOCK**2:
             return self._in_halves(window)
-        lattice -= needed[1].start, needed[0].start
         return interpolate(
             self._read(needed),
+            (needed[1].start, needed[0].start),
             lattice.reshape(*counts, 2),
             self._step,
             shape,
@@ -108,14 +109,15 @@ class Resampler:
         axis = int(window[1].stop - window[1].start > window[0].stop - window[0].start)
         start, stop = window[axis].start, window[axis].stop
         if stop - start == 1:
-            x, y = self._mapping([[window[1].start, window[0].start]])[0]
-            needed = Grid(self._grid.shape).window(np.array([[x, y]]))
-            at = np.full((2, 2, 2), (x - needed[1].start, y - needed[0].start))
-            return interpolate(self._read(needed), at, 1, (1, 1), self._fill, nearest=True)
+            point = self._mapping([[window[1].start, window[0].start]])
+            needed = self._pixels.window(point)
+            corner, lattice = (needed[1].start, needed[0].start), np.tile(point, (2, 2, 1))
+            pixels = self._read(needed)
+            return interpolate(pixels, corner, lattice, 1, (1, 1), self._fill, nearest=True)
         halves = slice(start, (start + stop) // 2), slice((start + stop) // 2, stop)
         pieces = [self((window[0], half) if axis else (half, window[1])) for half in halves]
-        pixels, inside = zip(*pieces, strict=True)
-        return np.concatenate(pixels, axis), np.concatenate(inside, axis)
+        values, inside = zip(*pieces, strict=True)
+        return np.concatenate(values, axis), np.concatenate(inside, axis)
 
 
 def _lattice_step(detail: float) -> int:
@@ -124,9 +126,16 @@ def _lattice_step(detail: float) -> int:
     return 1 << int(math.log2(step))
 
 
-def _footprint(mapping: Transform, shape: tuple[int, int]) -> Array:
+def _blur(reduction: float) -> float:
+    """Return the sigma that takes out what so many times larger pixels cannot show."""
+    return 0.4 * math.sqrt(reduction**2 - 1) if reduction > 1.25 else 0.0
+
+
+def _footprint(mapping: Transform, shape: tuple[int, int]) -> tuple[float, float]:
     """Return how far a target pixel typically reaches along the source's x and y."""
-    mapped = mapping(Grid(shape).with_shape((3, 3)).points()).reshape(3, 3, 2)
-    along_x = (mapped[:, 2] - mapped[:, 0]).mean(axis=0) / (shape[1] * 2 / 3)
-    along_y = (mapped[2] - mapped[0]).mean(axis=0) / (shape[0] * 2 / 3)
-    return np.asarray(np.hypot(along_x, along_y))
+    rows, columns = shape
+    thirds = Grid((3, 3), (columns / 3, rows / 3), (columns / 6 - 0.5, rows / 6 - 0.5))
+    mapped = map_grid(mapping, thirds).view(np.complex128).ravel().tolist()
+    along_x = (sum(mapped[2::3]) - sum(mapped[::3])) / (2 * columns)
+    along_y = (sum(mapped[6:]) - sum(mapped[:3])) / (2 * rows)
+    return math.hypot(along_x.real, along_y.real), math.hypot(along_x.imag, along_y.imag)

@@ -58,11 +58,17 @@ class Grid:
         """Width and height, from outer edge to outer edge."""
         return self.shape[1] * self.spacing[0], self.shape[0] * self.spacing[1]
 
+    @property
+    def top_left(self) -> tuple[float, float]:
+        """The first pixel's outer corner."""
+        return self.origin[0] - self.spacing[0] / 2, self.origin[1] - self.spacing[1] / 2
+
     @cached_property
     def corners(self) -> Points:
         """The outer corners, clockwise from the top left."""
-        right, bottom = self.shape[1] - 0.5, self.shape[0] - 0.5
-        return frozen(self.to_world([[-0.5, -0.5], [right, -0.5], [right, bottom], [-0.5, bottom]]))
+        left, top = self.top_left
+        right, bottom = left + self.extent[0], top + self.extent[1]
+        return frozen(np.array([[left, top], [right, top], [right, bottom], [left, bottom]]))
 
     @property
     def centre(self) -> Points:
@@ -87,13 +93,11 @@ class Grid:
     def around(self, points: Points, spacing: float, margin: float = 0.0) -> "Grid":
         """Return a grid of square pixels, in this one's unit, over the points' bounding box."""
         low, high = box_of(points) + np.array([[-margin], [margin]])
-        counts = np.maximum(np.ceil((high - low) / spacing - 1e-6), 1)
-        return Grid(counts[::-1], (spacing, spacing), low + spacing / 2, self.unit)
+        return self._covering(low, high - low, (spacing, spacing))
 
     def with_spacing(self, spacing: tuple[float, float]) -> "Grid":
         """Return a grid with the same top left corner that covers this one."""
-        counts = np.maximum(np.ceil(np.divide(self.extent, spacing) - 1e-6), 1)
-        return Grid(counts[::-1], spacing, self.corners[0] + np.divide(spacing, 2), self.unit)
+        return self._covering(self.top_left, self.extent, spacing)
 
     def with_shape(self, shape: tuple[int, int]) -> "Grid":
         """Return the same extent divided into other pixels."""
@@ -119,14 +123,27 @@ class Grid:
 
     def window(self, points: Points, margin: int = 0) -> Window:
         """Return the pixels within `margin` of the points' bounding box: at least one."""
-        indices = np.rint(self.to_pixels(points))
-        last = np.array(self.shape[::-1]) - 1
-        left, top = np.clip(indices.min(axis=0) - margin, 0, last).astype(int).tolist()
-        right, bottom = np.clip(indices.max(axis=0) + margin, 0, last).astype(int).tolist()
-        return slice(top, bottom + 1), slice(left, right + 1)
+        low, high = box_of(points).tolist()
+
+        def span(axis: int, length: int) -> slice:
+            first, last = (round((at[axis] - self.origin[axis]) / self.spacing[axis]) for at in (low, high))
+            start, end = (min(max(at, 0), length - 1) for at in (first - margin, last + margin))
+            return slice(start, end + 1)
+
+        return span(1, self.shape[0]), span(0, self.shape[1])
 
     def tiles(self, side: int) -> Iterator[Window]:
         rows, columns = self.shape
         for top in range(0, rows, side):
             for left in range(0, columns, side):
                 yield slice(top, min(top + side, rows)), slice(left, min(left + side, columns))
+
+    def _covering(
+        self, corner: Iterable[float], extent: Iterable[float], spacing: tuple[float, float]
+    ) -> "Grid":
+        columns, rows = (
+            max(math.ceil(length / pixel - 1e-6), 1)
+            for length, pixel in zip(extent, spacing, strict=True)
+        )
+        origin = (edge + pixel / 2 for edge, pixel in zip(corner, spacing, strict=True))
+        return Grid((rows, columns), spacing, origin, self.unit)

@@ -1,5 +1,6 @@
 """Transforms map points of the fixed image to points of the moving image, in world units."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import overload
 
@@ -7,7 +8,7 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
-from histowarp.values.arrays import Array, Points, as_points, frozen
+from histowarp.values.arrays import Array, Points, as_points
 from histowarp.values.errors import InputError
 
 
@@ -32,6 +33,8 @@ class Transform(ABC):
 
     def then(self, following: "Transform") -> "Transform":
         """Return the transform that applies this one first and `following` to its result."""
+        if self is IDENTITY:
+            return following
         parts: list[Transform] = []
         for part in (*self.parts, *following.parts):
             if parts and isinstance(part, Affine) and isinstance(parts[-1], Affine):
@@ -41,14 +44,13 @@ class Transform(ABC):
         return parts[0] if len(parts) == 1 else Chain(tuple(parts))
 
 
-_LAST_ROW = np.array([[0.0, 0.0, 1.0]])
-
-
 def _as_matrix(values: ArrayLike) -> Array:
-    matrix = np.array(values, np.float64)
-    if matrix.shape not in ((2, 3), (3, 3)) or not np.isfinite(matrix).all():
+    given = np.asarray(values, np.float64)
+    if given.shape not in ((2, 3), (3, 3)) or not all(map(math.isfinite, given.flat)):
         raise InputError("an affine matrix must be 2 x 3 or 3 x 3 and hold no NaN or infinity")
-    return frozen(np.concatenate([matrix[:2], _LAST_ROW]))
+    matrix = np.array([*given[:2].tolist(), [0.0, 0.0, 1.0]])
+    matrix.setflags(write=False)
+    return matrix
 
 
 @attrs.frozen(eq=False)
@@ -61,7 +63,9 @@ class Affine(Transform):
     def about(cls, linear: ArrayLike, source: ArrayLike, target: ArrayLike) -> "Affine":
         """Return the map with this 2 x 2 `linear` part that takes `source` to `target`."""
         square = np.asarray(linear, np.float64)
-        return cls(np.column_stack([square, np.asarray(target) - square @ np.asarray(source)]))
+        (a, b), (c, d) = square.tolist()
+        x, y = (target - square @ source).tolist()
+        return cls([[a, b, x], [c, d, y]])
 
     @property
     def linear(self) -> Array:
@@ -70,11 +74,16 @@ class Affine(Transform):
     @property
     def scale(self) -> float:
         """The square root of the factor by which areas grow."""
-        return float(np.sqrt(abs(np.linalg.det(self.linear))))
+        return math.sqrt(abs(self._determinant))
 
     @property
     def mirrored(self) -> bool:
-        return bool(np.linalg.det(self.linear) < 0)
+        return self._determinant < 0
+
+    @property
+    def _determinant(self) -> float:
+        (a, b), (c, d) = self.linear.tolist()
+        return float(a * d - b * c)
 
     def __call__(self, points: ArrayLike) -> Points:
         # As complex numbers, because a matrix product would wake BLAS's own threads.

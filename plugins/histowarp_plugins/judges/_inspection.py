@@ -1,10 +1,12 @@
 """The figures that the judge rests on."""
 
+from operator import call
+
 import attrs
 import numpy as np
 
 from histowarp import numerics
-from histowarp.plugin import Grid, State, Transform
+from histowarp.plugin import Affine, Grid, State, Transform
 from histowarp_plugins._geometry import box_area, coarser_pixel, linear_part, shared_tissue
 from histowarp_plugins._patches import match_patches
 
@@ -13,23 +15,31 @@ _RADIUS = 6
 
 def inspect(state: State) -> dict[str, float]:
     """`fine` and `coarse` are the shares of patches found in place at two scales."""
-    points = shared_tissue(state)
+    points, finest, linear = shared_tissue(state), coarser_pixel(state), linear_part(state)
 
     def grid_of(size: int) -> Grid:
-        spacing = max(np.sqrt(box_area(points)) / size, coarser_pixel(state))
+        spacing = max(np.sqrt(box_area(points)) / size, finest)
         return state.fixed.grid.around(points, spacing, 4 * spacing)
 
-    grid = grid_of(192)
-    (fine, patches), (coarse, _) = _agreement(state, grid, 1.5), _agreement(state, grid_of(96), 2.5)
+    def in_detail() -> dict[str, float]:
+        share, count = _agreement(state, linear, grid_of(192), 1.5)
+        return {"fine": share, "patches": count}
+
+    def in_outline() -> dict[str, float]:
+        share, _ = _agreement(state, linear, grid_of(96), 2.5)
+        return {"coarse": share, **_distortion(state, linear, grid_of(192))}
+
+    detail, outline = numerics.parallel_map(call, (in_detail, in_outline))
+    return detail | outline
+
+
+def _distortion(state: State, linear: Affine, grid: Grid) -> dict[str, float]:
     fixed, moving = state.fixed.tissue_on(grid), state.moving.tissue_on(grid, state.transform)
     both = fixed & moving
     tissue = both if both.any() else np.ones_like(both)
     ratios = numerics.area_ratios(state.transform, grid)[tissue]
-    stretches = np.linalg.svd(linear_part(state).linear, compute_uv=False)
+    stretches = np.linalg.svd(linear.linear, compute_uv=False)
     return {
-        "fine": fine,
-        "coarse": coarse,
-        "patches": patches,
         "overlap": float(both.sum() / max(min(fixed.sum(), moving.sum()), 1)),
         "folded": float((ratios <= 0).mean()),
         "strain": float(np.log(np.maximum(ratios, 0.05)).std()),
@@ -37,18 +47,18 @@ def inspect(state: State) -> dict[str, float]:
     }
 
 
-def _agreement(state: State, grid: Grid, tolerance: float) -> tuple[float, float]:
+def _agreement(state: State, linear: Affine, grid: Grid, tolerance: float) -> tuple[float, float]:
     """Return the share of the patches that lie within `tolerance` pixels, and their count."""
-    smooth = attrs.evolve(state, transform=_smoothed(state, grid))
+    smooth = attrs.evolve(state, transform=_smoothed(state, linear, grid))
     patches = match_patches(*smooth.images(grid), _RADIUS)
     weights = np.minimum(patches.fixed_texture, patches.moving_texture)
-    agreeing = np.hypot(*patches.shifts().T) <= tolerance
+    agreeing = patches.within(tolerance)
     return float((weights * agreeing).sum() / (weights.sum() + 1e-9)), float((weights > 0.1).sum())
 
 
-def _smoothed(state: State, grid: Grid) -> Transform:
+def _smoothed(state: State, linear: Affine, grid: Grid) -> Transform:
     """Drop the bends that are finer than a patch, with which a flow can make anything match."""
-    linear, nodes = linear_part(state), grid.reduced(4)
+    nodes = grid.reduced(4)
     points = nodes.points()
     vectors = (linear.inverse()(state.transform(points)) - points).reshape(*nodes.shape, 2)
     return numerics.Field.from_vectors(nodes, numerics.gaussian(vectors, 2.0)).then(linear)

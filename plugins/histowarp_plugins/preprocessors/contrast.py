@@ -26,13 +26,14 @@ class Contrast(Preprocessor):
             low, high = np.nanpercentile(samples, [1, 99.5], axis=0)
             weights = np.divide(1, high - low, out=np.zeros(len(low)), where=high > low)
             look = Appearance.of(side.scan.mixed(weights.tolist())) if weights.any() else look
-        values = look.grey.on(grid, fill=np.nan)[..., 0][side.image(grid).valid]
-        if values.size == 0:
+        side = attrs.evolve(side, appearance=look)
+        image = side.image(grid)
+        if not image.valid.any():
             return side
-        black, white = np.percentile(values, [self.clip, 100 - self.clip]).tolist()
-        if white - black < 1e-4 * abs(look.white - look.black):  # A speck on an empty slide.
-            return attrs.evolve(side, appearance=look)
+        darkest, brightest = np.percentile(image.pixels[image.valid], [self.clip, 100 - self.clip])
+        if brightest - darkest < 1e-4:  # A speck on an empty slide.
+            return side
         # The overview is smoother than the working image, which must not saturate.
-        room = (white - black) / 5
-        stretched = attrs.evolve(look, black=black - room, white=white + room)
-        return attrs.evolve(side, appearance=stretched)
+        room, span = (brightest - darkest) / 5, look.white - look.black
+        black, white = (float(look.black + at * span) for at in (darkest - room, brightest + room))
+        return attrs.evolve(side, appearance=attrs.evolve(look, black=black, white=white))

@@ -183,6 +183,5 @@ class _Checker:
             transform = step.then(transform)
             patches = match_patches(view, scene.image(view.grid, transform), _RADIUS)
         texture = patches.fixed_texture
-        agreeing = np.hypot(*patches.shifts().T) <= 2.5
-        score = (patches.prominence() * agreeing * texture).sum() / (texture.sum() + 1e-9)
+        score = (patches.prominence * patches.within(2.5) * texture).sum() / (texture.sum() + 1e-9)
         return attrs.evolve(pose, transform=transform, score=float(score))

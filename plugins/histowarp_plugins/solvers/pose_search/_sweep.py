@@ -1,5 +1,7 @@
 """Correlates a template, at every angle and mirroring, with a scene by FFT."""
 
+from functools import cache
+
 import attrs
 import numpy as np
 from scipy import fft
@@ -9,6 +11,8 @@ from histowarp.plugin import Affine, Array, Grid, Points, Side, box_of, rotation
 from histowarp_plugins._gradients import orientations
 
 _MAX_SCENE_SIDE = 288
+_BATCH = 16
+"""Turns tried at a time, so that their spectra stay in the processor's cache."""
 
 
 @attrs.frozen(eq=False)
@@ -32,12 +36,9 @@ class Template:
         inside = np.zeros(grid.shape, bool)
         x, y = np.clip(np.rint(grid.to_pixels(points)), 0, 2 * radius).astype(int).T
         inside[y, x] = True
-        field = orientations(side.image(grid)) * numerics.dilate(inside, 2)
-        self._energy = float((field**2).sum()) + 1e-6
-        turns = [rotation(angle) for angle in np.linspace(0, 2 * np.pi, 2 * radius, endpoint=False)]
-        self.linears = np.array(turns + [turn * (-1, 1) for turn in turns] * mirror)
-        self._turned = np.zeros((len(self.linears), *field.shape), np.float32)
-        _turn(field, self.linears, self._turned)
+        self._field = orientations(side.image(grid)) * numerics.dilate(inside, 2)
+        self._energy = float((self._field**2).sum()) + 1e-6
+        self.linears = _turns(2 * radius, mirror)
         offsets = np.arange(-radius, radius + 1)
         self._disc = (np.hypot(offsets, offsets[:, None]) <= radius).astype(np.float32)
 
@@ -63,36 +64,56 @@ class Template:
             fft.next_fast_len(max(side + self.radius, 2 * self.radius + 1), real=True)
             for side in largest.shape
         ]
-        spectra = fft.rfft2(self._turned, shape, workers=numerics.thread_count())
         disc = fft.rfft2(self._disc, shape).conj()
 
-        def search(grid: Grid) -> list[Guess]:
+        def prepared(grid: Grid) -> tuple[Array, Array]:
+            """Return the scene's spectra, and the factors that normalise its correlations."""
             field = orientations(scene.image(grid))
             local = fft.irfft2(fft.rfft2((field**2).sum(axis=0), shape) * disc, shape)
-            # Index i puts the template's corner on scene pixel i, so its centre is `radius` on.
             weights = 1 / np.sqrt(self._energy * (np.maximum(local, 0) + 0.2 * self._energy))
-            products = np.empty(spectra[:, 0].shape, np.complex64)
-            _multiply(spectra, fft.rfft2(field, shape), products)
-            surfaces = fft.irfft2(products, shape, overwrite_x=True)
-            surfaces *= weights
-            flat = surfaces.reshape(len(surfaces), -1)
-            places = flat.argmax(axis=1)
-            scores = flat[np.arange(len(flat)), places]
-            found = []
-            for turn in self._peaks(scores)[:count]:
-                y, x = (np.add(divmod(places[turn], shape[1]), self.radius)) % shape
+            return fft.rfft2(field, shape), weights
+
+        scores, places = self._best_places([prepared(grid) for grid in grids], shape)
+        guesses = []
+        for grid, its_scores, its_places in zip(grids, scores, places, strict=True):
+            for turn in self._peaks(its_scores)[:count]:
+                # Index i puts the template's corner on scene pixel i, so its centre is `radius` on.
+                y, x = (np.add(divmod(its_places[turn], shape[1]), self.radius)) % shape
                 linear = self.linears[turn] * grid.pixel / self.pixel
                 pose = Affine.about(linear, self.centre, grid.to_world([[x, y]])[0])
-                found.append(Guess(pose, float(scores[turn])))
-            return found
+                guesses.append(Guess(pose, float(its_scores[turn])))
+        return guesses
 
-        return [guess for found in numerics.parallel_map(search, grids) for guess in found]
+    def _best_places(self, scenes: list[tuple[Array, Array]], shape: list[int]) -> tuple[Array, Array]:
+        """Return the highest correlation and its flat index, each as [scene, turn]."""
+        scores = np.empty((len(scenes), len(self.linears)), np.float32)
+        places = np.empty(scores.shape, np.int64)
+
+        def search(first: int) -> None:
+            batch = slice(first, first + _BATCH)
+            turned = np.zeros((len(self.linears[batch]), *self._field.shape), np.float32)
+            _turn(self._field, self.linears[batch], turned)
+            spectra = fft.fft(fft.rfft(turned, shape[1]), shape[0], axis=-2, overwrite_x=True)
+            products = np.empty(spectra[:, 0].shape, np.complex64)
+            for number, (spectrum, weights) in enumerate(scenes):
+                _multiply(spectra, spectrum, products)
+                surfaces = fft.irfft2(products, shape, overwrite_x=True)
+                _highest(surfaces, weights, scores[number, batch], places[number, batch])
+
+        numerics.parallel_map(search, range(0, len(self.linears), _BATCH))
+        return scores, places
 
     def _peaks(self, scores: Array) -> Array:
         """Return the turns that beat both neighbouring angles, best first."""
         rings = scores.reshape(-1, 2 * self.radius)
         peaks = np.flatnonzero((rings >= np.roll(rings, 1, 1)) & (rings >= np.roll(rings, -1, 1)))
         return peaks[np.argsort(-scores[peaks], kind="stable")]
+
+
+@cache
+def _turns(count: int, mirror: bool) -> Array:
+    turns = [rotation(angle) for angle in np.linspace(0, 2 * np.pi, count, endpoint=False)]
+    return np.array(turns + [turn * (-1, 1) for turn in turns] * mirror)
 
 
 @numerics.kernel
@@ -127,3 +148,15 @@ def _multiply(spectra: Array, scene: Array, products: Array) -> None:
         first, second, result = spectra[k, 0].ravel(), spectra[k, 1].ravel(), products[k].ravel()
         for i in range(len(result)):
             result[i] = first[i].conjugate() * real[i] + second[i].conjugate() * imaginary[i]
+
+
+@numerics.kernel
+def _highest(surfaces: Array, weights: Array, scores: Array, places: Array) -> None:
+    factors = weights.ravel()
+    for k in range(len(surfaces)):
+        surface, best, place = surfaces[k].ravel(), np.float32(-np.inf), 0
+        for i in range(len(surface)):
+            value = surface[i] * factors[i]
+            if value > best:
+                best, place = value, i
+        scores[k], places[k] = best, place

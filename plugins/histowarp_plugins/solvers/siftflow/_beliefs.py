@@ -38,18 +38,14 @@ class Weights(NamedTuple):
 
 
 class _Layer:
+    """`own` is a node's `pull` plus the other layer's message; the rest come from neighbours."""
+
     def __init__(self, centres: Array, shape: tuple[int, ...], eta: float) -> None:
-        strips, rows, labels, _ = shape
-        self.size = centres.shape
-        padding = (0, rows - self.size[0]), (0, strips * LANES - self.size[1])
-        padded = (np.pad(centres, padding) + _BIAS).astype(np.uint16)
-        self.centres, self.centres_across = _in_strips(padded), _in_strips(padded.T)
-        self.pull = np.empty(shape, np.uint16)
-        reach = int(np.abs(centres).max()) + labels
-        prices = np.minimum(np.rint(eta * np.arange(reach)), _MOST // 8).astype(np.uint16)
-        _pull(self.centres, prices, self.pull)
-        self.own = self.pull.copy()
-        self.vertical, self.horizontal = np.zeros(shape, np.uint16), np.zeros(shape, np.uint16)
+        strips, rows, _, _ = shape
+        self.centres = np.full((strips, rows, LANES), _BIAS, np.uint16)
+        self.centres_across = np.full((rows // LANES, strips * LANES, LANES), _BIAS, np.uint16)
+        self.pull, self.own, self.vertical, self.horizontal = np.zeros((4, *shape), np.uint16)
+        _start(centres, float(eta), self.centres, self.centres_across, self.pull)
 
 
 def best_labels(costs: Array, centres: Array, weights: Weights, rounds: int) -> Array:
@@ -87,19 +83,23 @@ def best_labels(costs: Array, centres: Array, weights: Weights, rounds: int) -> 
     return best
 
 
-def _in_strips(plane: Array) -> Array:
-    return np.ascontiguousarray(plane.reshape(len(plane), -1, LANES).swapaxes(0, 1))
-
-
 @numerics.kernel
-def _pull(centres: Array, prices: Array, pull: Array) -> None:
-    """The small-displacement term, η|w|."""
-    strips, rows, labels, _ = pull.shape
-    for strip in range(strips):
-        for y in range(rows):
+def _start(centres: Array, eta: float, down: Array, across: Array, pull: Array) -> None:
+    """Lay the centres out for both sweeps, and fill in the small-displacement term, η|w|."""
+    height, width = centres.shape
+    labels, farthest = pull.shape[2], 0
+    for y in range(height):
+        for x in range(width):
+            farthest = max(farthest, abs(centres[y, x]))
+            down[x // LANES, y, x % LANES] = across[y // LANES, x, y % LANES] = centres[y, x] + _BIAS
+    prices = np.empty(farthest + labels, np.uint16)
+    for shift in range(len(prices)):
+        prices[shift] = min(np.rint(eta * shift), _MOST // 8)
+    for strip in range(len(pull)):
+        for y in range(height):
             for label in range(labels):
                 for lane in range(LANES):
-                    shift = np.int64(centres[strip, y, lane]) - _BIAS + label - labels // 2
+                    shift = np.int64(down[strip, y, lane]) - _BIAS + label - labels // 2
                     pull[strip, y, label, lane] = prices[np.uint64(abs(shift))]
 
 

@@ -28,7 +28,8 @@ def coarse_to_fine(options: "SiftFlow", fixed: Image, moving: Image) -> Array:
     for level in reversed(range(depth)):
         first, second = pyramids[0][level], pyramids[1][level]
         radius = options.top_radius if level == depth - 1 else options.radius + level
-        centres = _doubled(vectors, first.valid[::step, ::step].shape)
+        centres = np.empty((2, *first.valid[::step, ::step].shape), np.int32)
+        _double(vectors, centres)
         costs = match_costs(first, second, centres, radius, step, options.data_weight * unit / 255)
         # A node stands for step² pixels, but its edge for only `step` of theirs.
         weights = Weights(
@@ -38,14 +39,18 @@ def coarse_to_fine(options: "SiftFlow", fixed: Image, moving: Image) -> Array:
         )
         labels = best_labels(costs, centres, weights, options.rounds)
         vectors = centres + labels - radius
-    flow = np.moveaxis(vectors, 0, -1).astype(np.float32, order="C")
+    flow = np.stack(vectors, axis=-1, dtype=np.float32)
     return flow + subpixel_offsets(costs, labels) if options.subpixel else flow
 
 
-def _doubled(vectors: Array, shape: tuple[int, ...]) -> Array:
-    rows = np.minimum(np.arange(shape[0]) // 2, vectors.shape[1] - 1)
-    columns = np.minimum(np.arange(shape[1]) // 2, vectors.shape[2] - 1)
-    return np.asarray((2 * vectors).take(columns, axis=2).take(rows, axis=1))
+@numerics.kernel
+def _double(vectors: Array, doubled: Array) -> None:
+    _, rows, columns = vectors.shape
+    for axis in range(2):
+        for y in range(doubled.shape[1]):
+            line = vectors[axis, min(y // 2, rows - 1)]
+            for x in range(doubled.shape[2]):
+                doubled[axis, y, x] = 2 * line[np.uint64(min(x // 2, columns - 1))]
 
 
 def _pyramid(image: Image, features: FeatureExtractor, depth: int) -> list[Level]:

@@ -1,0 +1,41 @@
+"""A whole grid carried through a transform."""
+
+import numpy as np
+
+from histowarp.numerics.compiling import kernel
+from histowarp.values.arrays import Array, Points, as_points
+from histowarp.values.grid import Grid
+from histowarp.values.transform import Affine, Transform
+
+
+def map_grid(transform: Transform, grid: Grid) -> Points:
+    """Return `transform(grid.points())`, several times as fast."""
+    points = np.empty((grid.size, 2))
+    _centres(grid.origin, grid.spacing, grid.shape[1], points)
+    for part in transform.parts:
+        if isinstance(part, Affine):
+            _move(part.matrix, points)
+        else:
+            points = as_points(part(points))
+    return points
+
+
+@kernel
+def _centres(
+    origin: tuple[float, float], spacing: tuple[float, float], columns: int, points: Points
+) -> None:
+    for row in range(len(points) // columns):
+        line = points[row * columns :]
+        for column in range(columns):
+            line[column, 0] = origin[0] + spacing[0] * column
+            line[column, 1] = origin[1] + spacing[1] * row
+
+
+@kernel
+def _move(matrix: Array, points: Points) -> None:
+    a, b, across = matrix[0, 0], matrix[0, 1], matrix[0, 2]
+    c, d, down = matrix[1, 0], matrix[1, 1], matrix[1, 2]
+    flat = points.ravel()
+    for i in range(len(points)):
+        x, y = flat[2 * i], flat[2 * i + 1]
+        flat[2 * i], flat[2 * i + 1] = a * x + b * y + across, c * x + d * y + down

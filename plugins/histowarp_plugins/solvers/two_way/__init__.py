@@ -1,0 +1,53 @@
+"""Turns any dense solver's raw flow into a smooth field that cannot fold."""
+
+import numpy as np
+
+from histowarp import numerics
+from histowarp.plugin import Array, DenseSolver, Flow, Image, State, component, option
+
+_NODE_STEP = 2
+
+
+@component("two-way")
+class TwoWay(DenseSolver):
+    """Solves in both directions, keeps the vectors that return, and fills in between them.
+
+    A tear becomes a steep stretch, so no tissue is shown twice. It also gives a confidence map.
+    """
+
+    solver: DenseSolver = option("siftflow", "The solver that is run in both directions.")
+    tolerance: float = option(
+        1.5, "How near its start a vector must return, in pixels.", minimum=0.01, maximum=100
+    )
+    smoothing: float = option(
+        4.0, "Sigma of the finest smoothing, in pixels.", minimum=0.5, maximum=100
+    )
+
+    def apply(self, state: State) -> State:
+        """Tell the judge how much returned in the first pass. Later ones start from its fit."""
+        state = super().apply(state)
+        if "returned" in state.evidence or state.confidence is None:
+            return state
+        grid = state.grid.fitted(96)
+        both = state.fixed.tissue_on(grid) & state.moving.tissue_on(grid, state.transform)
+        return state.noting(
+            returned=float(state.confidence.on(grid)[both].sum() / max(both.sum(), 1))
+        )
+
+    def energy(self, fixed: Image, moving: Image, flow: Flow) -> float:
+        return self.solver.energy(fixed, moving, flow)
+
+    def solve(self, fixed: Image, moving: Image) -> Flow:
+        from histowarp_plugins.solvers.two_way._agreement import agreed_sums, texture
+        from histowarp_plugins.solvers.two_way._filling import filled
+
+        def one_way(pair: tuple[Image, Image]) -> tuple[Flow, Array]:
+            return self.solver.flow(*pair), texture(pair[0])
+
+        (forward, own), (backward, other) = numerics.parallel_map(
+            one_way, [(fixed, moving), (moving, fixed)]
+        )
+        step = forward.step * -(-_NODE_STEP // forward.step)
+        sums = agreed_sums(forward, backward, (own, other), step, self.tolerance)
+        vectors, support = filled(sums, self.smoothing / step)
+        return Flow(numerics.unfold(vectors / step) * step, np.clip(support, 0, 1), step)

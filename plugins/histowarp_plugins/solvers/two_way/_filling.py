@@ -1,0 +1,46 @@
+"""Normalised convolution; where support is thin, a coarser scale's estimate takes over."""
+
+import numpy as np
+
+from histowarp import numerics
+from histowarp.plugin import Array
+
+
+def filled(sums: Array, sigma: float) -> tuple[Array, Array]:
+    """From (rows, columns, 3), weighted vectors and their weights, return both, smoothed."""
+    levels = [sums]
+    while max(levels[-1].shape[:2]) > 8 * sigma:
+        levels.append(numerics.block_mean(levels[-1], 2))
+    estimate = np.zeros((1, 1, 2), np.float32)
+    for level in reversed(levels):
+        smooth, coarser = numerics.gaussian(level, sigma), estimate
+        estimate = np.empty((*level.shape[:2], 2), np.float32)
+        _blend(smooth, coarser, 0.01 if level is levels[-1] else 0.08, estimate)
+    return estimate, smooth[..., 2]
+
+
+@numerics.kernel
+def vector_at(vectors: Array, x: float, y: float) -> tuple[float, float]:
+    """Interpolate (rows, columns, 2) bilinearly. Outside, the nearest edge vector holds."""
+    last_y, last_x, index = vectors.shape[0] - 1, vectors.shape[1] - 1, np.uint64
+    x, y = min(max(x, 0.0), last_x), min(max(y, 0.0), last_y)
+    left, right = index(int(x)), index(min(int(x) + 1, last_x))
+    top, bottom = index(int(y)), index(min(int(y) + 1, last_y))
+
+    def component(axis: int) -> float:
+        a, b = vectors[top, left, axis], vectors[top, right, axis]
+        c, d = vectors[bottom, left, axis], vectors[bottom, right, axis]
+        above, below = a + (b - a) * (x - int(x)), c + (d - c) * (x - int(x))
+        return float(above + (below - above) * (y - int(y)))
+
+    return component(0), component(1)
+
+
+@numerics.kernel
+def _blend(smooth: Array, coarser: Array, prior: float, estimate: Array) -> None:
+    for y in range(estimate.shape[0]):
+        for x in range(estimate.shape[1]):
+            u, v = vector_at(coarser, 0.5 * x - 0.25, 0.5 * y - 0.25)
+            share = 1 / (smooth[y, x, 2] + prior)
+            estimate[y, x, 0] = (smooth[y, x, 0] + prior * u) * share
+            estimate[y, x, 1] = (smooth[y, x, 1] + prior * v) * share
