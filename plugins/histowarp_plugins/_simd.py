@@ -15,7 +15,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 LANES = 32
-"""A `Lanes` value holds this many uint16. Its sums and differences saturate."""
+"""A `Lanes` value holds this many uint16. Its sums and differences saturate at `MOST`."""
+MOST = 65535
 
 _I8, _I16, _I32, _I64, _F32 = (*(ir.IntType(bits) for bits in (8, 16, 32, 64)), ir.FloatType())
 _VECTOR = ir.VectorType(_I16, LANES)

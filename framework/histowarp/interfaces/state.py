@@ -118,9 +118,8 @@ class State:
 
     def images(self, grid: Grid | None = None) -> tuple[Image, Image]:
         """Return the fixed image, and the moving image as aligned so far, on one grid."""
-        views = (self.fixed, IDENTITY), (self.moving, self.transform)
-        fixed, moving = numerics.parallel_map(lambda v: v[0].image(grid or self.grid, v[1]), views)
-        return fixed, moving
+        grid = grid or self.grid
+        return self.fixed.image(grid), self.moving.image(grid, self.transform)
 
     def refined(self, residual: Transform) -> "State":
         """Add a correction that maps the first of `images` to the second."""

@@ -1,10 +1,16 @@
 """The kernel under the resampler: pixels looked up at positions given on a coarse lattice."""
 
+from functools import partial
+
 import numpy as np
 
 from histowarp.numerics.compiling import kernel
 from histowarp.numerics.rgb import WEIGHT_BITS, blend
+from histowarp.numerics.threads import parallel_ranges
 from histowarp.values.arrays import Array, Points
+
+_LEAST_SHARE = 80_000
+"""A thread needs this many pixels to be worth waking."""
 
 
 def interpolate(
@@ -31,7 +37,8 @@ def interpolate(
     # A tuple's length is part of its type, so the loop over a few channels is unrolled.
     unrolled = (0,) * pixels.shape[2] if pixels.shape[2] <= 4 else (0,) * 5
     exact = np.float32 if pixels.dtype == np.float32 else np.float64
-    _interpolate(
+    fill_rows = partial(
+        _interpolate,
         np.require(pixels, requirements=["C", "W"]),
         corner,
         lattice,
@@ -43,6 +50,7 @@ def interpolate(
         result,
         inside,
     )
+    parallel_ranges(fill_rows, shape[0], _LEAST_SHARE // shape[1] + 1)
     return result, inside
 
 
@@ -99,6 +107,8 @@ def _interpolate(
     unrolled: tuple[int, ...],
     result: Array,
     inside: Array,
+    first_row: int,
+    last_row: int,
 ) -> None:
     index = np.uint64
     unit, rounding = constants
@@ -106,12 +116,12 @@ def _interpolate(
     last_x, last_y = (pixels.shape[1] - 1) * _ONE, (pixels.shape[0] - 1) * _ONE
     stride, half = pixels.shape[1] * channels, _ONE // 2
     source, target, covered = pixels.ravel(), result.ravel(), inside.ravel()
-    (rows, columns), step_bits = inside.shape, int(np.log2(step))
+    columns, step_bits = inside.shape[1], int(np.log2(step))
     eight_bits = isinstance(fill[0], np.uint8) and not nearest
     # Pixels at a window's edge must come out exactly as `blend` would make them.
     fraction = _ONE - (1 << _DROPPED if eight_bits else 1)
     left, top = corner[0] * _ONE, corner[1] * _ONE
-    for row in range(rows):
+    for row in range(first_row, last_row):
         node_row, down = row // step, (row % step) / step
         next_x = _position(lattice, node_row, 0, 0, down) - left
         next_y = _position(lattice, node_row, 0, 1, down) - top
@@ -133,7 +143,7 @@ def _interpolate(
                     covered[index(at)] = True
                     x, y = x + dx, y + dy
                 continue
-            if len(unrolled) == 3 and interior and eight_bits and row * columns + stop < len(covered):
+            if len(unrolled) == 3 and interior and eight_bits and row * columns + stop < last_row * columns:
                 for at in range(row * columns + start, row * columns + stop):
                     above = (y >> _BITS) * stride + (x >> _BITS) * 3
                     across, along = (x & (_ONE - 1)) >> _DROPPED, (y & (_ONE - 1)) >> _DROPPED

@@ -16,7 +16,7 @@ class Contrast(Preprocessor):
     )
 
     def apply(self, state: State) -> State:
-        fixed, moving = numerics.parallel_map(self._stretched, (state.fixed, state.moving))
+        fixed, moving = map(self._stretched, (state.fixed, state.moving))
         return attrs.evolve(state, fixed=fixed, moving=moving)
 
     def _stretched(self, side: Side) -> Side:

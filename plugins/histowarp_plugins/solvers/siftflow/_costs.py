@@ -13,6 +13,8 @@ from histowarp.plugin import Array
 from histowarp_plugins._simd import LANES, distance_16, distance_32, distance_128
 
 MAX_COST = 16_000
+_LEAST_SHARE = 100_000
+"""A thread needs this many costs to be worth waking."""
 
 
 class Level(NamedTuple):
@@ -34,7 +36,7 @@ def match_costs(
     numerics.parallel_ranges(
         lambda start, stop: _fill(*fixed, *moving, centres, step, scale, start, stop, costs),
         rows,
-        16,
+        _LEAST_SHARE // (columns * labels**2) + 1,
     )
     return costs
 
