@@ -135,10 +135,14 @@ def _transpose(code: _Code) -> None:
 
 
 def _scale_to_bytes(code: _Code) -> None:
-    floats = ir.VectorType(_F32, 8)
-    scaled = code.ir.fmul(code.load(2, floats), code.spread(code.integer(4, types.float32), 8))
-    whole = code.ir.fptosi(code.ir.fadd(scaled, floats([0.5] * 8)), ir.VectorType(_I32, 8))
-    code.store(0, code.ir.trunc(whole, ir.VectorType(_I8, 8)))
+    groups = [code.load(2, ir.VectorType(_F32, 8), code.integer(at)) for at in range(4, len(code.given))]
+    while len(groups) > 1:
+        order = list(range(2 * groups[0].type.count))
+        groups = [code.shuffle(groups[i], groups[i + 1], order) for i in range(0, len(groups), 2)]
+    floats, count = groups[0], groups[0].type.count
+    scaled = code.ir.fmul(floats, code.spread(code.integer(3, types.float32), count))
+    whole = code.ir.fptosi(code.ir.fadd(scaled, floats.type([0.5] * count)), ir.VectorType(_I32, count))
+    code.store(0, code.ir.trunc(whole, ir.VectorType(_I8, count)))
 
 
 load = _define(_LANES, lambda code: code.load(0, _VECTOR))
@@ -156,4 +160,4 @@ dot_8 = _define(types.float32, _dot)
 transpose_8 = _define(types.void, _transpose)
 """transpose_8(target, offset, stride, source, offset, stride): a block of 8 x 8 uint16."""
 scale_to_bytes = _define(types.void, _scale_to_bytes)
-"""scale_to_bytes(target, offset, source, offset, factor): 8 float32, scaled and rounded."""
+"""scale_to_bytes(target, offset, source, factor, *offsets): 1, 2 or 4 groups of 8 float32, rounded."""

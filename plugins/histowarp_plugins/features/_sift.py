@@ -67,32 +67,52 @@ def _bands(along_x: Array, along_y: Array, signed: bool, bands: Array) -> None:
 @numerics.kernel
 def _assemble(pooled: Array, top: int, offsets: Array, floor: float, descriptors: Array) -> None:
     rows, columns, _ = pooled.shape
-    source, target, index = pooled.ravel(), descriptors.ravel(), np.uint64
-    cells, kept = len(offsets), descriptors.shape[2] // 8
+    source, cells = pooled.ravel(), len(offsets)
     energy = np.empty(rows * columns, np.float32)
     for i in range(rows * columns):
         total = np.float32(0)
         for band in range(8):
             total += source[8 * i + band] * source[8 * i + band]
         energy[i] = total
-    starts, across = np.empty(cells, np.int64), np.empty(cells, np.int64)
-    stacked = np.empty(columns, np.float32)
+    starts, totals = np.empty(cells, np.int64), np.empty(columns, np.float32)
+    reach = np.abs(offsets).max()
+    stacked = np.empty(columns + 2 * reach, np.float32)
     for y in range(len(descriptors)):
-        for x in range(columns):
-            stacked[x] = 0
+        stacked[:], totals[:] = 0, 0
         for i in range(cells):
             starts[i] = min(max(top + y + offsets[i], 0), rows - 1) * columns
-            line = energy[starts[i] :]
-            for x in range(columns):
-                stacked[x] += line[x]
+            _accumulate(stacked[reach : reach + columns], energy[starts[i] :])
+        stacked[:reach], stacked[reach + columns :] = stacked[reach], stacked[reach + columns - 1]
+        for j in range(cells):
+            _accumulate(totals, stacked[reach + offsets[j] :])
         for x in range(columns):
-            total = np.float32(0)
-            for j in range(cells):
-                across[j] = min(max(x + offsets[j], 0), columns - 1)
-                total += stacked[index(across[j])]
-            factor = np.float32(255) / (np.sqrt(total) + np.float32(floor))
-            at = (y * columns + x) * kept * 8
-            for i in range(cells):
-                for j in range(min(cells, kept - i * cells)):
-                    scale_to_bytes(target, at, source, (starts[i] + across[j]) * 8, factor)
-                    at += 8
+            totals[x] = np.float32(255) / (np.sqrt(totals[x]) + np.float32(floor))
+        _write_row(source, starts, offsets, totals, descriptors[y])
+
+
+@numerics.kernel
+def _accumulate(total: Array, values: Array) -> None:
+    for i in range(len(total)):
+        total[i] += values[i]
+
+
+@numerics.kernel
+def _write_row(source: Array, starts: Array, offsets: Array, factors: Array, row: Array) -> None:
+    """`starts` are the rows of cells in `source`, counted in pixels."""
+    target, last, cells, kept = row.ravel(), len(row) - 1, len(offsets), row.shape[1] // 8
+
+    def column(x: int, cell: int) -> int:
+        return int(8 * min(max(x + offsets[cell], 0), last))
+
+    for x in range(len(row)):
+        at, factor = x * kept * 8, factors[x]
+        if cells == 4 and kept == 16:  # The usual descriptor, a row of cells at a time.
+            a, b, c, d = column(x, 0), column(x, 1), column(x, 2), column(x, 3)
+            for i in range(4):
+                line = 8 * starts[i]
+                scale_to_bytes(target, at + 32 * i, source, factor, line + a, line + b, line + c, line + d)
+            continue
+        for i in range(cells):
+            for j in range(min(cells, kept - i * cells)):
+                scale_to_bytes(target, at, source, factor, 8 * starts[i] + column(x, j))
+                at += 8

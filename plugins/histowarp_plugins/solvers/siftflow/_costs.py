@@ -4,6 +4,7 @@ Costs are uint16, laid out [strip, row, v label, u label, lane]. A strip is `LAN
 so that one vector holds one label's cost for neighbouring nodes.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -32,12 +33,9 @@ def match_costs(
     labels = 2 * radius + 1
     shape = -(-columns // LANES), -(-rows // LANES) * LANES, labels, labels, LANES
     costs = np.zeros(shape, np.uint16)
-    scale = round(weight * 65536)
-    numerics.parallel_ranges(
-        lambda start, stop: _fill(*fixed, *moving, centres, step, scale, start, stop, costs),
-        rows,
-        _LEAST_SHARE // (columns * labels**2) + 1,
-    )
+    clear = numerics.erode(moving.valid, radius)
+    fill = partial(_fill, *fixed, *moving, clear, centres, step, round(weight * 65536), costs)
+    numerics.parallel_ranges(fill, rows, _LEAST_SHARE // (columns * labels**2) + 1)
     return costs
 
 
@@ -54,13 +52,15 @@ def _fill(
     fixed_valid: Array,
     moving: Array,
     moving_valid: Array,
+    clear: Array,
     centres: Array,
     step: int,
     scale: int,
+    costs: Array,
     start: int,
     stop: int,
-    costs: Array,
 ) -> None:
+    """`clear` says where a whole window about a moving pixel is valid."""
     rows, columns, length = fixed.shape
     first, second, usable, flat = fixed.ravel(), moving.ravel(), moving_valid.ravel(), costs.ravel()
     labels, index, unmatched = costs.shape[2], np.uint64, 65535
@@ -73,6 +73,16 @@ def _fill(
             top = y * step + centres[1, y, x] - labels // 2
             base = ((x // LANES) * costs.shape[1] + y) * labels * labels * LANES + x % LANES
             at, total, count = base, 0, 0
+            inside = 0 <= top <= rows - labels and 0 <= left <= columns - labels
+            if length == 128 and inside and clear[top + labels // 2, left + labels // 2]:
+                # Nearly every node: with nothing to test, the loop runs twice as fast.
+                for row in range(top, top + labels):
+                    corner = (row * columns + left) * 128
+                    for other in range(corner, corner + labels * 128, 128):
+                        distance = distance_128(first, own, second, other)
+                        flat[index(at)] = min((distance * scale) >> 16, MAX_COST)
+                        at += LANES
+                continue
             for row in range(top, top + labels):
                 for column in range(left, left + labels):
                     cost, pixel = unmatched, row * columns + column
