@@ -112,9 +112,15 @@ def _peak(surface: Array) -> tuple[float, float, float]:
         if at == 0 or at == side - 1:
             return float(at - side // 2)
         before, after = flat[best - stride], flat[best + stride]
-        return float(at - side // 2 + (after - before) / (4 * flat[best] - 2 * (before + after) + 1e-9))
+        return float(
+            at - side // 2 + (after - before) / (4 * flat[best] - 2 * (before + after) + 1e-9)
+        )
 
-    return refined(best % side, 1), refined(best // side, side), max(flat[best] - total / len(flat), 0)
+    return (
+        refined(best % side, 1),
+        refined(best // side, side),
+        max(flat[best] - total / len(flat), 0),
+    )
 
 
 @numerics.kernel

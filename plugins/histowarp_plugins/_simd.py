@@ -135,13 +135,17 @@ def _transpose(code: _Code) -> None:
 
 
 def _scale_to_bytes(code: _Code) -> None:
-    groups = [code.load(2, ir.VectorType(_F32, 8), code.integer(at)) for at in range(4, len(code.given))]
+    groups = [
+        code.load(2, ir.VectorType(_F32, 8), code.integer(at)) for at in range(4, len(code.given))
+    ]
     while len(groups) > 1:
         order = list(range(2 * groups[0].type.count))
         groups = [code.shuffle(groups[i], groups[i + 1], order) for i in range(0, len(groups), 2)]
     floats, count = groups[0], groups[0].type.count
     scaled = code.ir.fmul(floats, code.spread(code.integer(3, types.float32), count))
-    whole = code.ir.fptosi(code.ir.fadd(scaled, floats.type([0.5] * count)), ir.VectorType(_I32, count))
+    whole = code.ir.fptosi(
+        code.ir.fadd(scaled, floats.type([0.5] * count)), ir.VectorType(_I32, count)
+    )
     code.store(0, code.ir.trunc(whole, ir.VectorType(_I8, count)))
 
 
@@ -160,4 +164,4 @@ dot_8 = _define(types.float32, _dot)
 transpose_8 = _define(types.void, _transpose)
 """transpose_8(target, offset, stride, source, offset, stride): a block of 8 x 8 uint16."""
 scale_to_bytes = _define(types.void, _scale_to_bytes)
-"""scale_to_bytes(target, offset, source, factor, *offsets): 1, 2 or 4 groups of 8 float32, rounded."""
+"""scale_to_bytes(target, offset, source, factor, *offsets): 1, 2 or 4 times 8 float32."""

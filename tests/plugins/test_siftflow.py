@@ -101,14 +101,19 @@ def test_descriptors_equal_plain_numpy(size):
 def test_costs_equal_plain_numpy_at_any_length_and_weight(seed, length, weight):
     random = np.random.default_rng(seed)
     fixed, moving = random.choice(np.uint8([0, 7, 255]), (2, 9, 11, length))
-    valid, centres = np.ones((9, 11), bool), random.integers(-1, 2, (2, 9, 11), np.int32)
-    found = match_costs(Level(fixed, valid), Level(moving, valid), centres, 1, 1, weight)
-    for y, x, v, u in itertools.product(range(2, 7), range(2, 9), range(3), range(3)):
-        other = moving[y + centres[1, y, x] + v - 1, x + centres[0, y, x] + u - 1]
-        expected = min(
-            np.abs(fixed[y, x].astype(int) - other).sum() * round(weight * 65536) >> 16, MAX_COST
+    valid, centres = random.random((9, 11)) > 0.05, random.integers(-1, 2, (2, 9, 11), np.int32)
+    found = match_costs(Level(fixed, valid | True), Level(moving, valid), centres, 1, 1, weight)
+    usable, others = np.pad(valid, 2), np.pad(moving, [(2, 2), (2, 2), (0, 0)]).astype(int)
+    for y, x in np.ndindex(9, 11):
+        left, top = centres[:, y, x] + (x + 1, y + 1)
+        window = slice(top, top + 3), slice(left, left + 3)
+        distances = np.abs(others[window] - fixed[y, x]).sum(axis=2)
+        expected, known = (
+            np.minimum(distances * round(weight * 65536) >> 16, MAX_COST),
+            usable[window],
         )
-        assert found[0, y, v, u, x] == expected
+        expected[~known] = expected[known].sum() // max(known.sum(), 1)
+        assert np.array_equal(found[0, y, :, :, x], expected)
 
 
 @given(
@@ -191,7 +196,8 @@ def test_the_kernels_stay_in_bounds_and_are_right_on_a_generic_processor(tmp_pat
         "NUMBA_BOUNDSCHECK": "1",
         "NUMBA_CACHE_DIR": str(tmp_path),
     }
-    files = __file__, ROOT / "tests" / "plugins" / "test_default.py"
+    names = "test_siftflow.py", "test_matching.py", "test_default.py"
+    files = [ROOT / "tests" / "plugins" / name for name in names]
     code = "import sys, pytest; sys.exit(pytest.main(sys.argv[1:]))"
     printed = run_python(
         code, *files, "-q", "-p", "no:cacheprovider", "-k", "plain_numpy or odd_images", **settings

@@ -81,7 +81,7 @@ def measure(metrics: Sequence[Metric], state: State, landmarks: Landmarks | None
 
 @cache
 def _keep_freed_memory() -> None:
-    """Spare every stage the page faults of fresh memory, which take a fifth of a small pair's time.
+    """Spare every stage the page faults of fresh memory, which take a tenth of a small pair's time.
 
     glibc returns to the system only what exceeds twice the largest block, below 32 MB, that it has
     seen freed. The block is never touched, so other allocators lose nothing by it.

@@ -139,11 +139,18 @@ def _interpolate(
             if len(unrolled) == 1 and interior and not (nearest or rounding):
                 for at in range(row * columns + start, row * columns + stop):
                     first = (y >> _BITS) * stride + (x >> _BITS)
-                    target[index(at)] = _mix(source, first, 1, stride, x & fraction, y & fraction, unit)
+                    target[index(at)] = _mix(
+                        source, first, 1, stride, x & fraction, y & fraction, unit
+                    )
                     covered[index(at)] = True
                     x, y = x + dx, y + dy
                 continue
-            if len(unrolled) == 3 and interior and eight_bits and row * columns + stop < last_row * columns:
+            if (
+                len(unrolled) == 3
+                and interior
+                and eight_bits
+                and row * columns + stop < last_row * columns
+            ):
                 for at in range(row * columns + start, row * columns + stop):
                     above = (y >> _BITS) * stride + (x >> _BITS) * 3
                     across, along = (x & (_ONE - 1)) >> _DROPPED, (y & (_ONE - 1)) >> _DROPPED

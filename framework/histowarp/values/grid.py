@@ -126,7 +126,9 @@ class Grid:
         low, high = box_of(points).tolist()
 
         def span(axis: int, length: int) -> slice:
-            first, last = (round((at[axis] - self.origin[axis]) / self.spacing[axis]) for at in (low, high))
+            first, last = (
+                round((at[axis] - self.origin[axis]) / self.spacing[axis]) for at in (low, high)
+            )
             start, end = (min(max(at, 0), length - 1) for at in (first - margin, last + margin))
             return slice(start, end + 1)
 

@@ -64,7 +64,7 @@ class Affine(Transform):
         """Return the map with this 2 x 2 `linear` part that takes `source` to `target`."""
         square = np.asarray(linear, np.float64)
         (a, b), (c, d) = square.tolist()
-        x, y = (target - square @ source).tolist()
+        x, y = (np.asarray(target) - square @ np.asarray(source)).tolist()
         return cls([[a, b, x], [c, d, y]])
 
     @property

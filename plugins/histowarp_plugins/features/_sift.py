@@ -110,7 +110,9 @@ def _write_row(source: Array, starts: Array, offsets: Array, factors: Array, row
             a, b, c, d = column(x, 0), column(x, 1), column(x, 2), column(x, 3)
             for i in range(4):
                 line = 8 * starts[i]
-                scale_to_bytes(target, at + 32 * i, source, factor, line + a, line + b, line + c, line + d)
+                scale_to_bytes(
+                    target, at + 32 * i, source, factor, line + a, line + b, line + c, line + d
+                )
             continue
         for i in range(cells):
             for j in range(min(cells, kept - i * cells)):

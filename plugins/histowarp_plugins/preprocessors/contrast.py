@@ -3,7 +3,6 @@
 import attrs
 import numpy as np
 
-from histowarp import numerics
 from histowarp.plugin import Appearance, Preprocessor, Side, State, component, option
 
 

@@ -38,6 +38,31 @@ def test_smoothing_equals_scipy(sigma):
     assert np.allclose(numerics.gaussian(pixels, sigma), expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("shape", [(1, 1), (1, 9), (8, 6), (7, 11)])
+def test_halving_equals_plain_numpy(shape):
+    pixels = np.random.default_rng(0).random(shape, np.float32)
+    padded = np.pad(pixels, [(0, side % 2) for side in shape], constant_values=np.nan)
+    expected = np.nanmean(padded.reshape(len(padded) // 2, 2, -1, 2), axis=(1, 3))
+    assert np.allclose(numerics.block_mean(pixels, 2), expected)
+
+
+@pytest.mark.parametrize("radius", [0, 1, 4, 40])
+@pytest.mark.parametrize("shape", [(1, 30), (30, 1), (23, 37)])
+def test_dilation_equals_scipy(shape, radius):
+    mask = np.random.default_rng(0).random(shape) < 0.04
+    expected = ndimage.maximum_filter(mask, 2 * radius + 1, mode="constant")
+    assert expected.any() and np.array_equal(numerics.dilate(mask, radius), expected)
+
+
+def test_a_field_equals_scipy_across_its_tiles_and_beyond_its_edge():
+    random, grid = np.random.default_rng(0), Grid((70, 131), (2, 3), (-5, 7))
+    vectors, points = random.normal(0, 4, (70, 131, 2)), random.uniform(-40, 300, (3000, 2))
+    x, y = grid.to_pixels(points).T
+    moves = [ndimage.map_coordinates(v, [x, y], order=1, mode="nearest") for v in vectors.T]
+    found = numerics.Field.from_vectors(grid, vectors)(points)
+    assert np.allclose(found, points + np.transpose(moves), atol=1e-5)
+
+
 def test_reducing_does_not_alias():
     stripes = np.tile(np.float32([0, 1]), (400, 200))
     reduced = numerics.Scan.of(stripes, Grid(stripes.shape)).on(Grid((400, 400)).reduced(6.3))

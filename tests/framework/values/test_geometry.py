@@ -51,6 +51,12 @@ def test_a_chain_equals_its_links_and_has_an_inverse(one, other):
     assert np.abs(chain.inverse()(chain(points)) - points).max() < 0.01
 
 
+@given(seeds, grids)
+def test_mapping_a_grid_equals_mapping_its_points(seed, grid):
+    transform = random_transform(seed)
+    assert np.allclose(numerics.map_grid(transform, grid), transform(grid.points()))
+
+
 @given(seeds)
 def test_an_unfolded_field_has_a_positive_jacobian_between_its_nodes(seed):
     field = random_transform(seed).parts[0]

@@ -84,7 +84,9 @@ class Template:
                 guesses.append(Guess(pose, float(its_scores[turn])))
         return guesses
 
-    def _best_places(self, scenes: list[tuple[Array, Array]], shape: list[int]) -> tuple[Array, Array]:
+    def _best_places(
+        self, scenes: list[tuple[Array, Array]], shape: list[int]
+    ) -> tuple[Array, Array]:
         """Return the highest correlation and its flat index, each as [scene, turn]."""
         scores = np.empty((len(scenes), len(self.linears)), np.float32)
         places = np.empty(scores.shape, np.int64)

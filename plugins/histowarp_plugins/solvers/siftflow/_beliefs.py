@@ -1,6 +1,6 @@
 """Min-sum belief propagation on two coupled layers, u and v.
 
-`tables` is [layer, table, strip, row, label, lane]. A node's `_OWN` is its `_PULL` towards no motion
+`tables` is [layer, table, strip, row, label, lane]. A node's `_OWN` is its `_PULL` towards rest
 plus the other layer's message; `_VERTICAL` and `_HORIZONTAL` are what its neighbours tell it.
 """
 
@@ -90,14 +90,20 @@ def _pass_messages(
     """A round has four steps: u's columns, u's rows, v's columns, v's rows."""
     for step in range(first_step, last_step):
         axis, along_rows = step // 2 % 2, step % 2
-        own, vertical, horizontal = tables[axis, _OWN], tables[axis, _VERTICAL], tables[axis, _HORIZONTAL]
+        own, vertical, horizontal = (
+            tables[axis, _OWN],
+            tables[axis, _VERTICAL],
+            tables[axis, _HORIZONTAL],
+        )
         count = across.shape[1] if along_rows else down.shape[1]
         start, stop = count * share // shares, count * (share + 1) // shares
         if along_rows:
             sweep_rows(own, vertical, across[axis], alpha, limit, shape[1], start, stop, horizontal)
         else:
             _couple(costs, tables, axis, shape[0], start, stop)
-            sweep_columns(own, horizontal, down[axis], alpha, limit, shape[0], start, stop, vertical)
+            sweep_columns(
+                own, horizontal, down[axis], alpha, limit, shape[0], start, stop, vertical
+            )
 
 
 @numerics.kernel
@@ -105,7 +111,11 @@ def _couple(costs: Array, tables: Array, axis: int, height: int, start: int, sto
     """Add to a layer's pull the other layer's message, which passes through the data term."""
     _, rows, labels, _, _ = costs.shape
     data, told, other = costs.ravel(), np.empty(labels * LANES, np.uint16), tables[1 - axis]
-    first, second, third = other[_PULL].ravel(), other[_VERTICAL].ravel(), other[_HORIZONTAL].ravel()
+    first, second, third = (
+        other[_PULL].ravel(),
+        other[_VERTICAL].ravel(),
+        other[_HORIZONTAL].ravel(),
+    )
     pulled, result = tables[axis, _PULL].ravel(), tables[axis, _OWN].ravel()
     own_stride, other_stride = (LANES, labels * LANES) if axis == 0 else (labels * LANES, LANES)
     for strip in range(start, stop):
@@ -129,7 +139,7 @@ def _couple(costs: Array, tables: Array, axis: int, height: int, start: int, sto
 @numerics.kernel
 def _finish(costs: Array, tables: Array, best: Array) -> None:
     """Let u hear v's last messages, and decide both layers."""
-    zero = np.int64(0)  # A literal would have `_couple` compiled again.
+    zero = len(costs) * 0  # A literal would have `_couple` compiled again.
     _couple(costs, tables, zero, best.shape[1], zero, len(costs))
     for axis in range(2):
         layer = tables[axis]

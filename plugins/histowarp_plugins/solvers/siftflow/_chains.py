@@ -9,7 +9,18 @@ import numpy as np
 
 from histowarp import numerics
 from histowarp.plugin import Array
-from histowarp_plugins._simd import LANES, MOST, add, load, minimum, multiply, splat, store, subtract, transpose_8
+from histowarp_plugins._simd import (
+    LANES,
+    MOST,
+    add,
+    load,
+    minimum,
+    multiply,
+    splat,
+    store,
+    subtract,
+    transpose_8,
+)
 
 
 @numerics.kernel

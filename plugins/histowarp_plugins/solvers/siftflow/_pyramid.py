@@ -39,7 +39,7 @@ def coarse_to_fine(options: "SiftFlow", fixed: Image, moving: Image) -> Array:
         )
         labels = best_labels(costs, centres, weights, options.rounds)
         vectors = centres + labels - radius
-    flow = np.stack(vectors, axis=-1, dtype=np.float32)
+    flow: Array = np.stack(list(vectors), axis=-1, dtype=np.float32)
     return flow + subpixel_offsets(costs, labels) if options.subpixel else flow
 
 
