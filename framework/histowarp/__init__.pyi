@@ -17,8 +17,8 @@ from .workflows.registration import register as register
 from .workflows.result import FoldWarning as FoldWarning
 from .workflows.result import Result as Result
 from .workflows.result import load as load
-from .workflows.result import write_report as write_report
 from .workflows.stacking.calibration import oblique_pixel_size as oblique_pixel_size
 from .workflows.stacking.stack import stack as stack
+from .workflows.storing import write_report as write_report
 from .workflows.tuning.tune import tune as tune
 from .workflows.warping import warp as warp

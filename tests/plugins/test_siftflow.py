@@ -198,8 +198,16 @@ def test_the_kernels_stay_in_bounds_and_are_right_on_a_generic_processor(tmp_pat
     }
     names = "test_siftflow.py", "test_matching.py", "test_default.py"
     files = [ROOT / "tests" / "plugins" / name for name in names]
+    files.append(ROOT / "tests" / "framework" / "numerics" / "test_resampling.py")
     code = "import sys, pytest; sys.exit(pytest.main(sys.argv[1:]))"
     printed = run_python(
-        code, *files, "-q", "-p", "no:cacheprovider", "-k", "plain_numpy or odd_images", **settings
+        code,
+        *files,
+        "-q",
+        "-p",
+        "no:cacheprovider",
+        "-k",
+        "plain_numpy or odd_images or rgb",
+        **settings,
     )
     assert "passed" in printed

@@ -72,10 +72,10 @@ def register(
     from histowarp.workflows.pair import Pair
     from histowarp.workflows.registration import register_into
 
-    method = histowarp.compose(pipeline, overrides_of(settings))
+    composed = histowarp.compose(pipeline, overrides_of(settings))
     pair = Pair.of(fixed, moving, vars(images or ImageOptions()))
     status = _announce(
-        register_into(output, pair, method, report=not no_report, overwrite=overwrite)
+        register_into(output, pair, composed, report=not no_report, overwrite=overwrite)
     )
     print(f"Run: {output}" if no_report else f"Report: {output / 'report.html'}")
     return status

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import attrs
 
-from histowarp.composition.registry import Registry, unknown
+from histowarp.composition.registry import Registry, at_home, unknown
 from histowarp.composition.spec import Spec, merged
 from histowarp.interfaces.component import Component, Option, options_of
 from histowarp.values.errors import InputError, SpecError
@@ -27,24 +27,16 @@ class Composer:
         cls = self._class(kind, use, path)
         if cls is None:
             return None
-        known = {entry.name: entry for entry in options_of(cls)}
-        before = len(self.faults)
-        values = {}
-        for name, entry in known.items():
-            present = getattr(use, name) if isinstance(use, Component) else entry.default
+        before, values = len(self.faults), {}
+        for entry in options_of(cls):
+            name = entry.name
+            present = (
+                getattr(use, name) if isinstance(use, Component) else self._default(cls, entry)
+            )
             value = merged({name: present}, {name: table[name]})[name] if name in table else present
             values[name] = self._value(entry, value, f"{path}.{name}")
-        for key in sorted(map(str, table.keys() - known.keys())):
-            inner = (
-                pair
-                for n, v in values.items()
-                if isinstance(v, Component)
-                for pair in walk(v, f"{path}.{n}")
-            )
-            deeper = "".join(f"; or write {at}.{key}" for at, part in inner if key in vars(part))
-            self.faults.append(
-                f"{path}.{key}: {unknown(f'option of {cls.name}', key, known)}{deeper}"
-            )
+        for key in sorted(map(str, table.keys() - values.keys())):
+            self.faults.append(_unknown_option(cls, key, values, path))
         return cls(**values) if len(self.faults) == before else None
 
     def finish(self) -> None:
@@ -66,7 +58,14 @@ class Composer:
             self.faults.append(f"{path}: `use` must name a {kind.kind} ({choices}), not {use!r}")
         return None
 
+    def _default(self, cls: type[Component], entry: Option) -> Any:
+        if not entry.holds_component:
+            return entry.default
+        return at_home(entry.default, self.registry.entry_of(cls).distribution)
+
     def _value(self, entry: Option, value: Any, path: str) -> Any:
+        if isinstance(value, str) and not entry.holds_component:
+            value = str(value)
         if value is attrs.NOTHING:
             self.faults.append(f"{path}: is required; give {entry.accepts}")
         elif entry.holds_component and not (value is None and entry.optional):
@@ -76,6 +75,18 @@ class Composer:
         elif entry.type in (int, float) and value is not None:
             return entry.type(value)
         return value
+
+
+def _unknown_option(cls: type[Component], key: str, values: Mapping[str, Any], path: str) -> str:
+    """Word the fault, and point to any nested component that has such an option."""
+    inner = (
+        pair
+        for name, value in values.items()
+        if isinstance(value, Component)
+        for pair in walk(value, f"{path}.{name}")
+    )
+    deeper = "".join(f"; or write {at}.{key}" for at, part in inner if key in vars(part))
+    return f"{path}.{key}: {unknown(f'option of {cls.name}', key, values)}{deeper}"
 
 
 def create(kind: type[C], use: Any, registry: Registry | None = None, **options: Any) -> C:

@@ -9,7 +9,7 @@ import attrs
 import tomli_w
 
 from histowarp.composition.composer import Composer, table_of, walk
-from histowarp.composition.registry import Registry, unknown
+from histowarp.composition.registry import Registry, at_home, unknown
 from histowarp.composition.spec import Spec, SpecSource, merged, read_spec, stage_name
 from histowarp.interfaces.assessment import Judge, Metric
 from histowarp.interfaces.component import Component
@@ -18,7 +18,7 @@ from histowarp.interfaces.stages import Stage
 PipelineSource: TypeAlias = "SpecSource | Sequence[Any] | Pipeline"
 
 _KEYS = ("stages", "metrics", "judge", "extends")
-_DEFAULTS: Spec = {"metrics": ["tre"], "judge": "judge"}
+_DEFAULTS: Spec = at_home({"metrics": ["tre"], "judge": "judge"}, "histowarp")
 
 
 @attrs.frozen

@@ -36,6 +36,24 @@ class Entry:
         return issubclass(type(self.item) if isinstance(self.item, Path) else self.item, kind)
 
 
+class HomeName(str):
+    """A name that a distribution wrote. If several have the name, it means that one's own."""
+
+    home: str
+
+
+def at_home(value: Any, distribution: str) -> Any:
+    """Mark every text in a preset or a default, so that no other package can change its meaning."""
+    if isinstance(value, dict):
+        return {key: at_home(inner, distribution) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [at_home(inner, distribution) for inner in value]
+    if isinstance(value, str):
+        value = HomeName(value)
+        value.home = distribution
+    return value
+
+
 @attrs.frozen
 class BrokenPlugin:
     distribution: str
@@ -82,6 +100,8 @@ class Registry:
         label = getattr(kind, "kind", "preset")
         candidates = [entry for entry in self.entries if entry.is_a(kind)]
         found = [entry for entry in candidates if name in (entry.name, entry.qualified_name)]
+        if isinstance(name, HomeName):
+            found = [entry for entry in found if entry.distribution == name.home] or found
         if len(found) > 1:
             sources = " and ".join(entry.distribution for entry in found)
             ways = " or ".join(repr(entry.qualified_name) for entry in found)

@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from histowarp.composition.registry import Registry, unknown
+from histowarp.composition.registry import Registry, at_home, unknown
 from histowarp.values.errors import InputError, SpecError
 
 Spec: TypeAlias = dict[str, Any]
@@ -25,9 +25,12 @@ def read_spec(
     """Return the spec of a preset, a TOML file or a dict, with `extends` worked in."""
     if isinstance(source, Mapping):
         spec = dict(source)
+    elif isinstance(source, str) and not Path(source).suffix and len(Path(source).parts) < 2:
+        preset = registry.entry(Path, source)
+        path = Path(str(preset.item))
+        spec, folder = at_home(_parse(path), preset.distribution), path.parent
     else:
-        path = _locate(source, registry, folder)
-        spec, folder = _parse(path), path.parent
+        spec, folder = _parse(folder / source), (folder / source).parent
     if not isinstance(stages := spec.get("stages", []), list | tuple):
         raise SpecError("stages: must be a list; in TOML, begin each stage with [[stages]]")
     spec["stages"] = [_as_table(stage) for stage in stages]
@@ -60,13 +63,6 @@ def parse_value(text: str) -> Any:
         return tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
         return text.strip()
-
-
-def _locate(source: str | PathLike[str], registry: Registry, folder: Path) -> Path:
-    path = folder / source
-    if not isinstance(source, str) or path.suffix or len(Path(source).parts) > 1:
-        return path
-    return Path(str(registry.entry(Path, source).item))
 
 
 def _parse(path: Path) -> Spec:

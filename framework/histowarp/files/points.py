@@ -10,7 +10,7 @@ import numpy as np
 
 from histowarp.files.tables import (
     SEPARATORS,
-    Row,
+    Line,
     Table,
     as_text,
     join_rows,
@@ -59,17 +59,17 @@ def read_points(path: Path, frame: Frame) -> PointFile:
     return found
 
 
-def _from_table(table: Table, columns: tuple[int, int], rows: list[Row]) -> PointFile:
+def _from_table(table: Table, columns: tuple[int, int], rows: list[Line]) -> PointFile:
     mark = table.decimal_mark(columns)
     points = as_points([[table.number(row, column) for column in columns] for row in rows])
     group = table.index("group") if "group" in table.names else None
     groups = tuple("" if group is None else row.cells[group].strip().casefold() for row in rows)
 
     def render(moved: Points) -> str:
-        changed = {row.line: row.cells.copy() for row in table.rows}
+        changed = {row.number: row.cells.copy() for row in table.rows}
         for row, point in zip(rows, moved.tolist(), strict=True):
             for column, value in zip(columns, point, strict=True):
-                changed[row.line][column] = f"{value:.10g}".replace(".", mark)
+                changed[row.number][column] = f"{value:.10g}".replace(".", mark)
         lines = [*(row.cells for row in table.title), table.header, *changed.values()]
         safe = (list(map(as_text, cells)) for cells in lines if cells)
         return join_rows(safe, table.separator, quoted=not table.header)
@@ -82,7 +82,7 @@ def _bigwarp(text: str, path: Path, frame: Frame) -> PointFile:
     rows, separator = next((s for s in splits if len(s[0][0].cells) in (6, 8)), splits[0])
     for row in rows:
         if len(row.cells) not in (6, 8) or len(row.cells) != len(rows[0].cells):
-            raise InputError(f"{path}, line {row.line}: a BigWarp row has 6 cells, or 8 in 3-D")
+            raise InputError(f"{path}, line {row.number}: a BigWarp row has 6 cells, or 8 in 3-D")
     first = 2 if frame == "moving" else len(rows[0].cells) // 2 + 1
 
     def is_set(cells: list[str]) -> bool:

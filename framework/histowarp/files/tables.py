@@ -18,8 +18,8 @@ _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
 @attrs.frozen
-class Row:
-    line: int
+class Line:
+    number: int
     cells: list[str]
 
 
@@ -29,9 +29,9 @@ class Table:
 
     path: Path
     separator: str
-    title: list[Row]
+    title: list[Line]
     header: list[str]
-    rows: list[Row]
+    rows: list[Line]
 
     @property
     def names(self) -> list[str]:
@@ -44,7 +44,7 @@ class Table:
 
     def decimal_mark(self, columns: Sequence[int]) -> str:
         """Tell "." from "," by all the numbers in some columns, or say why that is ambiguous."""
-        cells = [(row.line, row.cells[i].strip()) for row in self.rows for i in columns]
+        cells = [(row.number, row.cells[i].strip()) for row in self.rows for i in columns]
         numbers = [(line, cell) for line, cell in cells if _NUMBER.fullmatch(cell)]
         commas = [(line, cell) for line, cell in numbers if "," in cell]
         if not commas:
@@ -58,11 +58,11 @@ class Table:
             )
         return ","
 
-    def number(self, row: Row, column: int) -> float:
+    def number(self, row: Line, column: int) -> float:
         cell = row.cells[column].strip().replace("−", "-")
         if not _NUMBER.fullmatch(cell) or not math.isfinite(float(cell.replace(",", "."))):
             found = f"{cell!r} is not a plain number" if cell else "a number is missing"
-            raise InputError(f"{self.path}, line {row.line}, column {column + 1}: {found}")
+            raise InputError(f"{self.path}, line {row.number}, column {column + 1}: {found}")
         return float(cell.replace(",", "."))
 
 
@@ -71,10 +71,10 @@ def column_name(cell: str) -> str:
     return re.sub(r"[\s_-]+", "_", cell.strip().casefold())
 
 
-def split_rows(text: str, separator: str, path: Path) -> list[Row]:
+def split_rows(text: str, separator: str, path: Path) -> list[Line]:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     try:
-        return [Row(reader.line_num, cells) for cells in reader if "".join(cells).strip()]
+        return [Line(reader.line_num, cells) for cells in reader if "".join(cells).strip()]
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}") from error
 
@@ -93,19 +93,19 @@ def parse_table(text: str, path: Path, required: Sequence[str]) -> Table:
     raise InputError(f"{path} has no header with the column{'s' * (len(required) > 1)} {wanted}")
 
 
-def _is_remark(row: Row, header: Row) -> bool:
+def _is_remark(row: Line, header: Line) -> bool:
     comment = row.cells[0].startswith("#") and not "".join(row.cells[1:]).strip()
     return comment or row.cells == header.cells
 
 
-def _fitted(row: Row, header: Row, path: Path) -> Row:
+def _fitted(row: Line, header: Line, path: Path) -> Line:
     width = len(header.cells)
     if "".join(row.cells[width:]).strip():
         raise InputError(
-            f"{path}, line {row.line}: {len(row.cells)} cells under a header of {width}; "
+            f"{path}, line {row.number}: {len(row.cells)} cells under a header of {width}; "
             "a cell that holds the separator, such as a decimal comma, needs quotes"
         )
-    return Row(row.line, (row.cells + [""] * width)[:width])
+    return Line(row.number, (row.cells + [""] * width)[:width])
 
 
 def join_rows(rows: Iterable[Sequence[str]], separator: str = ",", *, quoted: bool = False) -> str:

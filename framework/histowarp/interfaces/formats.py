@@ -104,10 +104,14 @@ TileSink: TypeAlias = Callable[[Tile], None]
 
 
 class Writer(Component, ABC):
-    """The writer with the longest of the `endings` that match a name writes that file."""
+    """The writer with the longest of the `endings` that match a name writes that file.
+
+    One that can write JPEG, where a layout is `lossy`, sets `has_jpeg`.
+    """
 
     kind: ClassVar[str] = "writer"
     endings: ClassVar[tuple[str, ...]]
+    has_jpeg: ClassVar[bool] = False
 
     @abstractmethod
     def create(self, path: Path, layout: Layout) -> AbstractContextManager[TileSink]:

@@ -3,7 +3,8 @@
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import config, types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 WEIGHT_BITS = 11
@@ -14,6 +15,9 @@ _BYTE, _WORD = ir.IntType(8), ir.IntType(32)
 def _emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     def pointer(position: int, offset: Any, count: int) -> Any:
         array = context.make_array(signature.args[position])(context, builder, arguments[position])
+        if config.BOUNDSCHECK:
+            for index in (offset, builder.add(offset, offset.type(count - 1))):
+                cgutils.do_boundscheck(context, builder, index, array.nitems)
         vector = ir.VectorType(_BYTE, count)
         return builder.bitcast(builder.gep(array.data, [offset]), vector.as_pointer())
 

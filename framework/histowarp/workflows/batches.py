@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from histowarp.values.errors import InputError
 from histowarp.workflows.images import FilePath
 from histowarp.workflows.manifest import Row, read_manifest
 from histowarp.workflows.progress import Progress, log, silent
-from histowarp.workflows.resuming import Job, method_digest
+from histowarp.workflows.resuming import Job, pipeline_digest
 from histowarp.workflows.summaries import Outcome, tally
 from histowarp.workflows.workers import Failure, Workers, start_workers
 
@@ -40,12 +41,16 @@ def batch(
     """Write a run for each row, `summary.csv` and `index.html`. Runs that still hold are kept."""
     from histowarp.workflows.reports.index_page import write_index
 
-    method, rows, folder = compose(pipeline, overrides, registry), read_rows(manifest), Path(output)
+    composed, rows, folder = (
+        compose(pipeline, overrides, registry),
+        read_rows(manifest),
+        Path(output),
+    )
     with (
         summary_folder(folder, SUMMARY_FILES, manifest, rows, overwrite) as scratch,
         start_workers(jobs, scheduler, len(rows), progress) as workers,
     ):
-        work = jobs_for(rows, method, folder, report=report, overwrite=overwrite)
+        work = jobs_for(rows, composed, folder, report=report, overwrite=overwrite)
         outcomes = run_jobs("Registering", work, workers)
         write_summary(scratch / "summary.csv", rows, outcomes)
         runs = [(outcome.name, outcome) for outcome in outcomes]
@@ -101,11 +106,14 @@ def _holds_other_cohort(folder: Path, rows: Sequence[Row]) -> bool:
 def jobs_for(
     rows: Sequence[Row], pipeline: Pipeline, folder: Path, *, report: bool, overwrite: bool
 ) -> list[Job]:
-    shared: dict[str, Any] = {"pipeline": pipeline, "method": method_digest(pipeline)}
-    shared |= {"report": report, "overwrite": overwrite}
-    return [
-        Job(name=r.name, pair=r.pair, folder=folder.absolute() / r.name, **shared) for r in rows
-    ]
+    job = partial(
+        Job,
+        pipeline=pipeline,
+        pipeline_digest=pipeline_digest(pipeline),
+        report=report,
+        overwrite=overwrite,
+    )
+    return [job(name=row.name, pair=row.pair, folder=folder.absolute() / row.name) for row in rows]
 
 
 def run_jobs(task: str, jobs: Sequence[Any], workers: Workers) -> list[Outcome]:

@@ -151,13 +151,13 @@ def compare(
     """Write each pipeline's runs in a folder of its name, with tables, a plot and `index.html`."""
     from histowarp.workflows.reports.index_page import write_index
 
-    methods = {k: compose(v, overrides, registry) for k, v in _labelled(pipelines).items()}
+    composed = {k: compose(v, overrides, registry) for k, v in _labelled(pipelines).items()}
     rows, folder = read_rows(manifest), Path(output)
     with (
         summary_folder(folder, COMPARISON_FILES, manifest, rows, overwrite) as scratch,
         start_workers(jobs, scheduler, len(rows), progress) as workers,
     ):
-        comparison = run_each(methods, rows, folder, workers, report=report, overwrite=overwrite)
+        comparison = run_each(composed, rows, folder, workers, report=report, overwrite=overwrite)
         headline = " ".join(f"{k}: {tally(v)}." for k, v in comparison.outcomes.items())
         sections = comparison.write(scratch)
         write_index(scratch, manifest, headline, sections, comparison.runs, linked=report)
@@ -176,7 +176,7 @@ def run_each(
     outcomes = {}
     for label, pipeline in pipelines.items():
         if all(metric.name != "tre" for metric in pipeline.metrics):
-            pipeline = compose(pipeline, {"metrics": ["tre", *pipeline.metrics]})
+            pipeline = compose(pipeline, {"metrics": ["histowarp:tre", *pipeline.metrics]})
         work = jobs_for(rows, pipeline, folder / label, report=report, overwrite=overwrite)
         outcomes[label] = run_jobs(label, work, workers)
     return Comparison(outcomes)

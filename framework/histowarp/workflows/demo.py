@@ -23,12 +23,10 @@ def demo(folder: Path, pipeline: Pipeline, seed: int, *, overwrite: bool) -> Res
     with new_folder(folder, ["blockface.png", PICTURE], overwrite=overwrite) as scratch:
         row = write_phantom(pair, scratch, ".")
     files = {key: folder / str(row[key]) for key in ("fixed_landmarks", "moving_landmarks")}
-    images = (folder / str(row[key]) for key in ("fixed", "moving"))
-    result = register_pair(Pair.of(next(images), next(images), files | pair.pixel_sizes), pipeline)
+    fixed, moving = (folder / str(row[frame]) for frame in ("fixed", "moving"))
+    result = register_pair(Pair.of(fixed, moving, files | pair.pixel_sizes), pipeline)
     result.save(folder / "run", overwrite=overwrite)
     with new_file(folder / PICTURE, overwrite=overwrite) as path:
-        Pictures(result, result.view("fixed"), result.view("moving")).before_and_after(700).save(
-            path
-        )
+        Pictures.of(result).before_and_after(700).save(path)
         adopt(folder, PICTURE)
     return result

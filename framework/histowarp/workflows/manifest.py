@@ -62,12 +62,12 @@ def read_manifest(manifest: FilePath, *, needs_fixed: bool = True) -> list[Row]:
         try:
             rows.append(_row({k: v for k, v in cells.items() if k and v}, path.parent, required))
         except InputError as error:
-            faults.append(f"line {line.line}: {error}")
+            faults.append(f"line {line.number}: {error}")
             continue
         key = unicodedata.normalize("NFC", rows[-1].name).casefold()
-        if lines.setdefault(key, line.line) != line.line:
+        if lines.setdefault(key, line.number) != line.number:
             faults.append(
-                f"line {line.line}: the name {rows[-1].name!r} is used on line {lines[key]} too, "
+                f"line {line.number}: the name {rows[-1].name!r} is used on line {lines[key]} too, "
                 "letter case aside"
             )
     if faults:

@@ -13,11 +13,12 @@ from histowarp.composition.pipeline import Pipeline, PipelineSource, compose
 from histowarp.composition.registry import Registry
 from histowarp.composition.run import Input, Run
 from histowarp.files.output import check_folder
+from histowarp.files.points import Frame
 from histowarp.interfaces.state import Side
 from histowarp.values.arrays import box_of
 from histowarp.workflows.images import ImageLike
-from histowarp.workflows.pair import Pair, open_pair
-from histowarp.workflows.result import RUN_FILES, Result
+from histowarp.workflows.pair import OpenImage, Pair, open_pair
+from histowarp.workflows.result import Result
 
 
 def register(
@@ -42,9 +43,11 @@ def register_into(
     folder: Path, pair: Pair, pipeline: Pipeline, *, report: bool, overwrite: bool
 ) -> Result:
     """Register and store, refusing an unusable folder before the work."""
+    from histowarp.workflows.storing import RUN_FILES, store
+
     check_folder(folder, RUN_FILES, overwrite=overwrite, inputs=pair.files)
     result = register_pair(pair, pipeline)
-    result.store(folder, overwrite=overwrite, report=report, inputs=pair.files)
+    store(result, folder, overwrite=overwrite, report=report, inputs=pair.files)
     return result
 
 
@@ -66,7 +69,7 @@ def register_pair(pair: Pair, pipeline: Pipeline) -> Result:
         landmarks=opened.landmarks,
         confidence=state.confidence,
     )
-    sides = {"fixed": opened.fixed, "moving": opened.moving}
+    sides: dict[Frame, OpenImage] = {"fixed": opened.fixed, "moving": opened.moving}
     return Result.of(
         run,
         pipeline.registry,

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any
 
 import attrs
 import numpy as np
@@ -12,9 +11,9 @@ from numpy.typing import ArrayLike
 from histowarp import numerics
 from histowarp.composition.registry import Registry
 from histowarp.composition.run import Input, Run
-from histowarp.composition.storage import RECORD, read_run, write_run
+from histowarp.composition.storage import RECORD, read_run
 from histowarp.files.identity import content_digest
-from histowarp.files.output import adopt, check_folder, new_file, new_folder, written_in
+from histowarp.files.output import written_in
 from histowarp.files.points import Frame
 from histowarp.values.arrays import Points, as_points
 from histowarp.values.errors import InputError
@@ -23,7 +22,6 @@ from histowarp.values.transform import Transform
 from histowarp.workflows.images import FilePath, open_image
 from histowarp.workflows.pair import with_channel
 
-RUN_FILES = RECORD, "preview.jpg", "report.html"
 _RETURN_TOLERANCE = 0.1
 
 
@@ -41,9 +39,20 @@ class Result(Run):
     _views: Mapping[Frame, "numerics.Scan"] = attrs.Factory(dict)
 
     @classmethod
-    def of(cls, run: Run, registry: Registry, **already_open: Any) -> "Result":
+    def of(
+        cls,
+        run: Run,
+        registry: Registry,
+        *,
+        sources: Mapping[Frame, ImageSource] | None = None,
+        views: Mapping[Frame, "numerics.Scan"] | None = None,
+        stored: Collection[Path] = (),
+    ) -> "Result":
+        """`sources` and `views` are the images that are open already; `stored` the run's files."""
         values = {field.name: getattr(run, field.name) for field in attrs.fields(Run)}
-        return cls(**values, registry=registry, **already_open)
+        return cls(
+            **values, registry=registry, sources=sources or {}, views=views or {}, stored=stored
+        )
 
     def to_moving(self, points: ArrayLike) -> Points:
         """Carry (n, 2) points from the fixed image to the moving one, in full-resolution pixels."""
@@ -99,30 +108,15 @@ class Result(Run):
 
     def save(self, folder: FilePath, *, overwrite: bool = False, report: bool = True) -> None:
         """Store the run, whole or not at all."""
-        self.store(Path(folder), overwrite=overwrite, report=report, inputs=self.input_files)
+        from histowarp.workflows.storing import store
 
-    def store(
-        self, folder: Path, *, overwrite: bool, report: bool, inputs: Collection[Path]
-    ) -> None:
-        from histowarp.workflows.reports.pictures import Pictures
-
-        with new_folder(folder, RUN_FILES, overwrite=overwrite, inputs=inputs) as scratch:
-            write_run(self, scratch, folder)
-            try:
-                pictures = Pictures(self, self.view("fixed"), self.view("moving"))
-            except InputError:  # The images are gone; the transform is still worth keeping.
-                pictures = Pictures(self, None, None)
-            pictures.before_and_after(320).save(scratch / "preview.jpg", quality=85)
-            if report:
-                from histowarp.workflows.reports.run_page import run_page
-
-                (scratch / "report.html").write_text(run_page(self, pictures), "utf-8")
+        store(self, Path(folder), overwrite=overwrite, report=report, inputs=self.input_files)
 
     def _repr_html_(self) -> str:
         from histowarp.workflows.reports.pictures import Pictures
         from histowarp.workflows.reports.run_page import notebook_view
 
-        return notebook_view(self, Pictures(self, self.view("fixed"), self.view("moving")))
+        return notebook_view(self, Pictures.of(self))
 
     def __repr__(self) -> str:
         return f"<Result {self.verdict}: {'; '.join(self.reasons)}>"
@@ -132,20 +126,6 @@ def other_frame(frame: Frame) -> Frame:
     if frame not in ("fixed", "moving"):
         raise InputError(f"a frame is 'fixed' or 'moving', not {frame!r}")
     return "moving" if frame == "fixed" else "fixed"
-
-
-def write_report(folder: FilePath, *, overwrite: bool = False) -> Path:
-    """Add `report.html` to a stored run, whose images must still be there."""
-    from histowarp.workflows.reports.pictures import Pictures
-    from histowarp.workflows.reports.run_page import run_page
-
-    result, target = load(folder), Path(folder) / "report.html"
-    check_folder(Path(folder), [target.name], overwrite=True)
-    with new_file(target, overwrite=overwrite) as path:
-        pictures = Pictures(result, result.view("fixed"), result.view("moving"))
-        path.write_text(run_page(result, pictures), "utf-8")
-        adopt(Path(folder), target.name)
-    return target
 
 
 def load(folder: FilePath, *, registry: Registry | None = None) -> Result:

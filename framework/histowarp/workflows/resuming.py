@@ -11,25 +11,27 @@ from pathlib import Path
 import attrs
 
 from histowarp.composition.pipeline import Pipeline
+from histowarp.composition.registry import Registry
 from histowarp.composition.storage import read_run
 from histowarp.files.identity import change_stamp
 from histowarp.files.output import check_folder
 from histowarp.values.errors import InputError
 from histowarp.workflows.pair import Pair
 from histowarp.workflows.registration import register_pair, versions_of
-from histowarp.workflows.result import RUN_FILES, Result
+from histowarp.workflows.result import Result
+from histowarp.workflows.storing import PREVIEW, REPORT, RUN_FILES, store, write_report
 from histowarp.workflows.summaries import Outcome
 
 
 @attrs.frozen(kw_only=True)
 class Job:
-    """One pair to be registered into `folder`. `method` is its pipeline's `method_digest`."""
+    """One pair to be registered into `folder`."""
 
     name: str
     pair: Pair
     folder: Path
     pipeline: Pipeline
-    method: str
+    pipeline_digest: str
     report: bool
     overwrite: bool
 
@@ -40,11 +42,12 @@ class Job:
         return keep_or_make(
             self.name,
             self.folder,
-            digest(self.method, json.dumps(attrs.asdict(self.pair), default=stamp)),
+            digest(self.pipeline_digest, json.dumps(attrs.asdict(self.pair), default=stamp)),
             lambda: register_pair(self.pair, self.pipeline),
             report=self.report,
             overwrite=self.overwrite,
             inputs=self.pair.files,
+            registry=self.pipeline.registry,
         )
 
 
@@ -57,6 +60,7 @@ def keep_or_make(
     report: bool,
     overwrite: bool,
     inputs: Collection[Path],
+    registry: Registry,
 ) -> Outcome:
     """A stale or damaged run is made again. One that `register` stored needs `overwrite`."""
     try:
@@ -66,11 +70,15 @@ def keep_or_make(
     if stored and stored.fingerprint == fingerprint:
         paths = {side.path for side in (stored.fixed, stored.moving) if side.path}
         here = paths <= {path.resolve() for path in inputs}
-        if here and all((folder / file).exists() for file in RUN_FILES[: 2 + report]):
+        lacks_report = report and not (folder / REPORT).exists()
+        # A volume's frame has no image, so its pictures cannot be made from the stored run.
+        if here and (folder / PREVIEW).exists() and (stored.fixed.path or not lacks_report):
+            if lacks_report:
+                write_report(folder, registry=registry)
             return Outcome.of(name, stored, kept=True)
     check_folder(folder, RUN_FILES, overwrite=not stored or bool(stored.fingerprint), inputs=inputs)
     result = attrs.evolve(make(), fingerprint=fingerprint)
-    result.store(folder, overwrite=True, report=report, inputs=inputs)
+    store(result, folder, overwrite=True, report=report, inputs=inputs)
     return Outcome.of(name, result)
 
 
@@ -78,7 +86,7 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
-def method_digest(pipeline: Pipeline) -> str:
+def pipeline_digest(pipeline: Pipeline) -> str:
     code = sorted({_code_digest(type(part)) for part in (pipeline, *pipeline.components.values())})
     return digest(pipeline.spec, versions_of(pipeline), code)
 

@@ -46,7 +46,8 @@ def warp(
     """
     result = as_result(run)
     origin, target = other_frame(to), Path(output)
-    writer_for(target, result.registry)
+    if not writer_for(target, result.registry).has_jpeg and compression == "jpeg":
+        raise InputError(f"{target} cannot hold JPEG: drop --compression, or write .ome.tif")
     named = [Path(image)] if isinstance(image, str | PathLike) else []
     if image is None:
         if scene is not None or plane is not None:

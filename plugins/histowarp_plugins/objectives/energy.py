@@ -5,7 +5,7 @@ from histowarp.plugin import DenseSolver, InputError, Objective, Trial, componen
 
 @component("energy")
 class Energy(Objective):
-    """The dense solver's energy with its flow held, in the alternation of the paper's Fig. 2.
+    """The dense solvers' energy with their flows held, in the alternation of the paper's Fig. 2.
 
     It only falls as α and η fall, so it ends wherever `rounds` and `step` leave it.
     """
@@ -20,8 +20,12 @@ class Energy(Objective):
         return self.rounds, self.step
 
     def score(self, trial: Trial) -> float:
+        state, done, energies = trial.start, 0, []
         for index, (held, tried) in enumerate(zip(trial.held, trial.stages, strict=True)):
             if isinstance(held, DenseSolver) and isinstance(tried, DenseSolver):
-                images = trial.run(trial.held[:index], trial.start).images()
-                return tried.energy(*images, held.flow(*images))
-        raise InputError("the objective `energy` needs a dense solver among the tuned stages")
+                state, done = trial.run(trial.held[done:index], state), index
+                images = state.images()
+                energies.append(tried.energy(*images, held.flow(*images)))
+        if not energies:
+            raise InputError("the objective `energy` needs a dense solver among the tuned stages")
+        return sum(energies)

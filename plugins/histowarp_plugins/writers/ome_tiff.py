@@ -20,6 +20,7 @@ class OmeTiffWriter(Writer):
     """Tiled BigTIFF with deflate, or JPEG where loss is allowed."""
 
     endings = ".ome.tif", ".ome.tiff"
+    has_jpeg = True
 
     @contextmanager
     def create(self, path: Path, layout: Layout) -> Iterator[TileSink]:

@@ -6,8 +6,9 @@ import pytest
 from support import COMMAND, small_phantom
 
 import histowarp
-from histowarp import PluginError
+from histowarp import InputError, PluginError
 from histowarp.plugin import DenseSolver, Flow, component
+from histowarp_plugins.features.dense_sift import DenseSift
 
 HEAD = "from histowarp.plugin import *\n"
 PLUGINS = {
@@ -54,6 +55,19 @@ def test_a_shared_name_must_be_qualified_and_the_run_opens_without_the_plugin(
     )
     assert done.returncode == 0, done.stderr
     assert histowarp.load(tmp_path / "run").metrics == {"dice": {"own": 1}}
+
+
+def test_presets_and_defaults_keep_their_own_components_when_a_name_is_shared():
+    @component("dense-sift")
+    class Rival(DenseSift):
+        pass
+
+    registry = histowarp.Registry.installed()
+    registry.add(Rival)
+    assert type(histowarp.compose(registry=registry).stages["flow"].solver.features) is DenseSift
+    assert type(histowarp.create(DenseSolver, "siftflow", registry).features) is DenseSift
+    with pytest.raises(InputError, match="'local:dense-sift'"):
+        histowarp.create(DenseSolver, "siftflow", registry, features="dense-sift")
 
 
 @pytest.mark.parametrize(

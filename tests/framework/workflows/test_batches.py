@@ -72,18 +72,26 @@ def test_only_runs_whose_inputs_or_spec_changed_are_redone(rows, tmp_path):
     assert kept(overrides={"flow.smoothing": 5}) == [False] * 3
 
 
+def test_reports_are_added_to_kept_runs(rows, tmp_path):
+    manifest = write_csv(tmp_path / "a.csv", rows[:1])
+    histowarp.batch(manifest, tmp_path / "out", report=False)
+    before = stamps(tmp_path / "out")
+    assert histowarp.batch(manifest, tmp_path / "out")[0].kept
+    assert stamps(tmp_path / "out") == before and (tmp_path / "out" / "01" / "report.html").exists()
+
+
 def test_a_change_of_a_plugins_code_changes_the_digest(tmp_path, monkeypatch):
-    from histowarp.workflows.resuming import method_digest
+    from histowarp.workflows.resuming import pipeline_digest
 
     code = "from histowarp.plugin import *\n@component('mine')\n"
     code += "class Mine(Preprocessor):\n    def apply(self, s): return s\n"
     (tmp_path / "my_plugin.py").write_text(code)
     monkeypatch.syspath_prepend(tmp_path)
     pipeline = histowarp.compose([__import__("my_plugin").Mine()])
-    before = method_digest(pipeline)
-    assert method_digest(pipeline) == before
+    before = pipeline_digest(pipeline)
+    assert pipeline_digest(pipeline) == before
     (tmp_path / "my_plugin.py").write_text(code + "LIMIT = 2\n")
-    assert method_digest(pipeline) != before
+    assert pipeline_digest(pipeline) != before
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])

@@ -92,6 +92,19 @@ def test_the_energy_only_walks_down_to_its_step_limit(rows, tmp_path):
     )
 
 
+def test_the_energy_sees_every_tuned_flow(rows, tmp_path):
+    ranges = {"coarse.solver.alpha": (0.1, 10), "flow.solver.alpha": (0.1, 10)}
+    tuning = histowarp.tune(
+        write_csv(tmp_path / "a.csv", rows[:1]),
+        tmp_path / "out",
+        objective={"use": "energy", "rounds": 1, "step": 0.1},
+        vary=ranges,
+        evaluations=24,
+        report=False,
+    )
+    assert tuning.values == pytest.approx(dict.fromkeys(ranges, 0.9 * 100**-0.1), rel=0.05)
+
+
 def test_early_stages_run_once_the_cap_holds_and_a_failure_is_penalised(rows, tmp_path):
     def note(word):
         with (tmp_path / "log").open("a") as file:

@@ -152,6 +152,7 @@ def test_a_slide_keeps_its_pixel_size_in_an_uncalibrated_frame(tmp_path):
         ("a.png", SLIDE, {"pixel_size": "0.05um"}, "write .ome.tif"),
         ("a.ome.tif", SLIDE, {"pixel_size": "1nm"}, "past the limit"),
         ("a.png", SLIDE.astype("f4"), {}, "PNG cannot hold"),
+        ("a.ome.zarr", SLIDE, {"compression": "jpeg"}, "cannot hold JPEG"),
         ("a.ome.tif", SLIDE, {"labels": True, "compression": "jpeg"}, "never for labels"),
     ],
 )

@@ -8,6 +8,7 @@ from histowarp.composition.run import Run
 from histowarp.values.arrays import Array
 from histowarp.values.grid import Grid
 from histowarp.values.transform import IDENTITY, Transform
+from histowarp.workflows.result import Result
 
 _SPARE_COLOURS = (0, 90, 255), (0, 255, 0), (255, 0, 0), (0, 255, 255), (255, 0, 255), (255, 255, 0)
 
@@ -62,6 +63,10 @@ class Pictures:
         self, run: Run, fixed: "numerics.Scan | None", moving: "numerics.Scan | None"
     ) -> None:
         self.run, self.fixed, self.moving = run, Display(fixed), Display(moving)
+
+    @classmethod
+    def of(cls, result: Result) -> "Pictures":
+        return cls(result, result.view("fixed"), result.view("moving"))
 
     def grid(self, longest: int) -> Grid:
         """Return the region that was registered, with `longest` pixels along its longer side."""

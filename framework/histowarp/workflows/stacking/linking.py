@@ -16,7 +16,7 @@ from histowarp.workflows.batches import run_jobs
 from histowarp.workflows.manifest import Row
 from histowarp.workflows.marks import load_points
 from histowarp.workflows.pair import Pair, open_given
-from histowarp.workflows.resuming import Job, method_digest
+from histowarp.workflows.resuming import Job, pipeline_digest
 from histowarp.workflows.stacking import links as make
 from histowarp.workflows.stacking.links import Link
 from histowarp.workflows.summaries import Outcome
@@ -122,14 +122,14 @@ class Linker:
     def _register(
         self, task: str, pairs: Mapping[tuple[int, int], Pair], pipeline: Pipeline, report: bool
     ) -> list[Outcome]:
-        method = method_digest(pipeline)
+        known = pipeline_digest(pipeline)
         jobs = [
             Job(
                 name=self.rows[b].name,
                 pair=pair,
                 folder=self.folder_of(a, b),
                 pipeline=pipeline,
-                method=method,
+                pipeline_digest=known,
                 report=report,
                 overwrite=self.overwrite,
             )

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import attrs
 import numpy as np
@@ -76,6 +75,7 @@ class Placement:
             report=self.report,
             overwrite=self.overwrite,
             inputs=self.row.files,
+            registry=self.pipeline.registry,
         )
 
     def _through_photograph(self, runs: list[Result]) -> Result:
@@ -84,19 +84,14 @@ class Placement:
             run.landmarks, fixed=self.to_volume(run.landmarks.fixed)
         )
         backdrop = self._backdrop(run.view("fixed"), back)
-        return self._result(
-            run.moving,
-            {"stack": back.then(run.transform)},
-            backdrop,
-            metrics=run.metrics,
-            landmarks=marks,
-        )
+        placed = self._result(run.moving, {"stack": back.then(run.transform)}, backdrop)
+        return attrs.evolve(placed, metrics=run.metrics, landmarks=marks)
 
     def _among_neighbours(self, runs: list[Result]) -> Result:
         """Move each point onto the straight line through it and its matches in the neighbours."""
         back = self.to_volume.inverse()
         if not runs:
-            return self._result(self.record, {"pose": back}, {})
+            return self._result(self.record, {"pose": back}, None)
         nodes = self.frame.fitted(_NODES)
         points, weights = nodes.points(), _line_weights([n.distance for n in self.neighbours])
         vectors = np.zeros_like(points)
@@ -117,18 +112,14 @@ class Placement:
         backdrop = self._backdrop(other, nearest.to_volume.inverse())
         return self._result(own, {"pose": back, "stack": bend.then(back)}, backdrop)
 
-    def _backdrop(self, scan: "numerics.Scan | None", transform: Transform) -> dict[str, Any]:
+    def _backdrop(self, scan: "numerics.Scan | None", transform: Transform) -> "numerics.Scan":
         """The frame has no image, so pictures show the photograph or a neighbour in it."""
         assert scan is not None
         grid = self.frame.fitted(_BACKDROP_SIDE)
-        return {"fixed": numerics.Scan.of(scan.on(grid, transform, fill=scan.background()), grid)}
+        return numerics.Scan.of(scan.on(grid, transform, fill=scan.background()), grid)
 
     def _result(
-        self,
-        moving: Input,
-        transforms: Mapping[str, Transform],
-        views: dict[str, Any],
-        **known: Any,
+        self, moving: Input, transforms: Mapping[str, Transform], backdrop: "numerics.Scan | None"
     ) -> Result:
         corners = self.frame.corners
         overall = numerics.fit_affine(corners, [*transforms.values()][-1](corners))
@@ -148,10 +139,9 @@ class Placement:
             evidence={"mirrored": float(overall.mirrored)},
             spec=self.pipeline.spec,
             versions=versions_of(self.pipeline),
-            metrics=known.get("metrics", {}),
-            landmarks=known.get("landmarks"),
+            metrics={},
         )
-        return Result.of(run, self.pipeline.registry, views=views)
+        return Result.of(run, self.pipeline.registry, views={"fixed": backdrop} if backdrop else {})
 
 
 def _line_weights(distances: Sequence[float]) -> Array:

@@ -1,7 +1,7 @@
 """Turns a stack's links into the volume's frame and each section's place in it."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from pathlib import Path
 
 import attrs
 import numpy as np
@@ -165,7 +165,9 @@ def _placement(
     frame: Grid,
     poses: Poses,
     judgement: Judgement,
-    **way: Any,
+    *,
+    onto_photograph: Path | None = None,
+    neighbours: Sequence[Neighbour] = (),
 ) -> Placement:
     return Placement(
         row=linker.rows[row],
@@ -177,5 +179,6 @@ def _placement(
         pipeline=linker.pipeline,
         report=linker.report,
         overwrite=linker.overwrite,
-        **way,
+        onto_photograph=onto_photograph,
+        neighbours=neighbours,
     )

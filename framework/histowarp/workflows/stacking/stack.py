@@ -69,7 +69,7 @@ def stack(
 
     Each image is linked to the next `reach` ones.
     """
-    method, folder = compose(pipeline, overrides, registry), Path(output)
+    composed, folder = compose(pipeline, overrides, registry), Path(output)
     planes = arrange(read_rows(manifest, needs_fixed=False), spacing)
     rows, ending = planes.rows, "ome.zarr" if zarr else "ome.tif"
     _check(planes, reach, pixel_size)
@@ -78,7 +78,7 @@ def stack(
             linker = Linker(
                 rows=rows,
                 folder=folder,
-                pipeline=method,
+                pipeline=composed,
                 workers=workers,
                 report=report,
                 overwrite=overwrite,
@@ -96,7 +96,11 @@ def stack(
             raise InputError(f"no section could be placed: {outcomes[0].reasons[0]}")
         shown = {row: run for row, run in runs.items() if row not in plan.hidden} or runs
         volume = Volume(
-            planes=planes, frame=plan.frame, runs=shown, registry=method.registry, progress=progress
+            planes=planes,
+            frame=plan.frame,
+            runs=shown,
+            registry=composed.registry,
+            progress=progress,
         )
         volume.write_image(scratch / f"volume.{ending}")
         volumes = []

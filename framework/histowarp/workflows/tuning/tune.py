@@ -176,7 +176,9 @@ def _figures(folder: Path, space: Space, scorer: Scorer, best: Candidate) -> lis
     )
     return [
         Section(
-            "Sensitivity", "One option at a time; dots mark the choice.", picture="sensitivity.png"
+            "Sensitivity",
+            "One option at a time; the line is the choice.",
+            picture="sensitivity.png",
         ),
         Section("Deformed grids", "For the first pair.", picture="grids.png"),
     ]
