@@ -14,7 +14,8 @@ def linear_part(state: State) -> Affine:
 
 def coarser_pixel(state: State) -> float:
     """Return the pixel size of the coarser image, in the fixed world."""
-    own, other = min(state.fixed.grid.spacing), state.moving.grid.pixel / linear_part(state).scale
+    own = min(state.fixed.grid.spacing)
+    other = state.moving.grid.pixel / linear_part(state).scale
     return other if other > 1.15 * own else own
 
 
@@ -36,15 +37,14 @@ def shared_tissue(state: State) -> Points:
     """Return the fixed world's box around the tissue that both images may show."""
     (left, top), (right, bottom) = state.fixed.grid.corners[[0, 2]]
     x, y = (moved := linear_part(state).inverse()(state.moving.tissue_points)).T
-    inside, own = (
-        (x >= left) & (x <= right) & (y >= top) & (y <= bottom),
-        box_of(state.fixed.tissue_points),
-    )
+    inside = (x >= left) & (x <= right) & (y >= top) & (y <= bottom)
+    own = box_of(state.fixed.tissue_points)
     if inside.sum() < 3:
         return own
     # One mask may miss faint tissue, so take both, unless one is mostly something else.
     other = box_of(moved.compress(inside, axis=0))
-    both, smaller = box_of(np.vstack([own, other])), min(own, other, key=box_area)
+    both = box_of(np.vstack([own, other]))
+    smaller = min(own, other, key=box_area)
     if box_area(both) <= 2.5 * box_area(smaller):
         return both
     return np.asarray(smaller.mean(axis=0) + (smaller - smaller.mean(axis=0)) * 1.15)

@@ -83,7 +83,9 @@ def _summed_energy(field: Array) -> Array:
     _, rows, columns = field.shape
     sums = np.zeros((rows + 2 * CELL + 1, columns + 2 * CELL + 1))
     for y in range(rows + CELL):
-        above, line, total = sums[y + CELL, CELL + 1 :], sums[y + CELL + 1, CELL + 1 :], 0.0
+        above = sums[y + CELL, CELL + 1 :]
+        line = sums[y + CELL + 1, CELL + 1 :]
+        total = 0.0
         for x in range(columns + CELL):
             if y < rows and x < columns:
                 total += field[0, y, x] * field[0, y, x] + field[1, y, x] * field[1, y, x]

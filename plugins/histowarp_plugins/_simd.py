@@ -41,7 +41,10 @@ class _Code:
     """The instructions of one intrinsic, whose arguments are addressed by position."""
 
     def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        self.context, self.ir, self.types, self.given = context, builder, signature.args, arguments
+        self.context = context
+        self.ir = builder
+        self.types = signature.args
+        self.given = arguments
 
     def integer(self, position: int, wanted: Any = types.int64) -> Any:
         return self.context.cast(self.ir, self.given[position], self.types[position], wanted)

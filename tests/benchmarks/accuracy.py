@@ -20,7 +20,8 @@ def measure(row, pipeline, without_sizes):
     options = {k: v for k, v in row.options.items() if not (without_sizes and "pixel_size" in k)}
     began = time.perf_counter()
     result = histowarp.register(row.fixed, row.moving, pipeline=pipeline, **options)
-    seconds, tre = time.perf_counter() - began, result.metrics.get("tre", {})
+    seconds = time.perf_counter() - began
+    tre = result.metrics.get("tre", {})
     points = result.fixed.grid.to_pixels(result.grid.reduced(1.3).points())
     back = result.pixel_transform.inverse()(result.to_moving(points))
     return {

@@ -26,10 +26,8 @@ from histowarp.workflows.writing import write_planes
 def generate(folder, gigapixels):
     """Enlarge a phantom, and add grain so that JPEG has as much to do as on a real slide."""
     pair = phantom(0, section_pixel=30)
-    scan, side = (
-        numerics.Scan.of(pair.section, pair.section_grid),
-        math.isqrt(int(float(gigapixels) * 1e9)),
-    )
+    scan = numerics.Scan.of(pair.section, pair.section_grid)
+    side = math.isqrt(int(float(gigapixels) * 1e9))
     grid = pair.section_grid.with_shape((side, side))
     resampler = scan.resampler(grid, fill=244)
     grain = np.random.default_rng(0).integers(0, 4, (512, 512, 1), np.uint8)
@@ -64,10 +62,8 @@ def with_pyvips(folder):
     """The same transform, from a lattice of every 64th pixel that is enlarged as it is read."""
     import pyvips
 
-    result, source = (
-        histowarp.load(Path(folder) / "run"),
-        pyvips.Image.tiffload(f"{folder}/slide.ome.tif"),
-    )
+    result = histowarp.load(Path(folder) / "run")
+    source = pyvips.Image.tiffload(f"{folder}/slide.ome.tif")
     grid = result.fixed.grid.with_spacing(result.moving.grid.spacing)
     nodes = grid.reduced(64)
     places = result.moving.grid.to_pixels(result.transform(nodes.points())).reshape(*nodes.shape, 2)
@@ -81,10 +77,8 @@ def with_pyvips(folder):
 
 
 def write_cells(folder, count):
-    result, circle = (
-        histowarp.load(Path(folder) / "run"),
-        np.exp(2j * np.pi * (np.arange(17) % 16) / 16),
-    )
+    result = histowarp.load(Path(folder) / "run")
+    circle = np.exp(2j * np.pi * (np.arange(17) % 16) / 16)
     centres = (
         np.random.default_rng(0).uniform(0.2, 0.8, (int(count), 2))
         @ (1, 1j)

@@ -35,7 +35,9 @@ def flow(fixed, moving):
 
 def over_pairs(name, manifest):
     method = flow if name == "flow" else getattr(peers, name, partial(preset, name))
-    rows, seconds, errors = read_manifest(manifest), [], []
+    rows = read_manifest(manifest)
+    seconds = []
+    errors = []
     for row in (rows[0], *rows):
         began = time.perf_counter()
         to_moving = method(row.fixed, row.moving)
@@ -54,7 +56,8 @@ def at_size(side):
     pair = phantom(0, blockface_pixel=30, section_pixel=30)
     register = partial(histowarp.register, pair.blockface, pair.section, **pair.pixel_sizes)
     register(overrides={"grid.size": 32})
-    before, times = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, []
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    times = []
     for _ in range(3):
         began = time.perf_counter()
         register(overrides={"grid.size": int(side)})
@@ -95,10 +98,8 @@ def main():
             print(f"  {side} squared: {seconds:.2f} s, {added:.0f} MB added, {peak:.0f} MB in all")
         print(f"ten times the pixels take {large[0][0] / small[0][0]:.1f} times the time")
     if "start" in given.only:
-        row, imports = (
-            read_manifest(given.manifest)[0],
-            "import numba, scipy.ndimage, scipy.optimize, scipy.fft, tifffile",
-        )
+        row = read_manifest(given.manifest)[0]
+        imports = "import numba, scipy.ndimage, scipy.optimize, scipy.fft, tifffile"
         with tempfile.TemporaryDirectory() as folder:
             words = "register", row.fixed, row.moving, "-o", folder, "--no-report", "--overwrite"
             whole = min(measuring.histowarp(*words, threads=1)[0] for _ in range(5))

@@ -83,7 +83,8 @@ def test_the_tutorial_quotes_the_example_plugin_whole():
 def test_the_example_plugin_works_once_pip_has_installed_it(folder):
     """The scratch environment sees this one's packages, so only the plugin is installed."""
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "env"], check=True)
-    python, ours = folder / "env" / "bin" / "python", sysconfig.get_path("purelib")
+    python = folder / "env" / "bin" / "python"
+    ours = sysconfig.get_path("purelib")
     packages = next((folder / "env").glob("lib/*/site-packages"))
     (packages / "parent.pth").write_text(f"import site; site.addsitedir({ours!r})")
     shutil.copytree(DOCS / "example-plugin", folder / "docs" / "example-plugin")

@@ -74,7 +74,8 @@ def test_the_edge_baseline_asks_for_masks_and_uses_them():
 
 
 def test_refining_in_tiles_leaves_no_seams():
-    pair, points = small_phantom(), np.mgrid[80:200:3, 70:170:3].reshape(2, -1).T
+    pair = small_phantom()
+    points = np.mgrid[80:200:3, 70:170:3].reshape(2, -1).T
 
     def refined(tile):
         stage = {

@@ -93,7 +93,8 @@ def test_a_needle_core_is_found():
 
 
 def test_a_missing_third_does_not_mislead_the_pose():
-    section, points = PAIR.section.copy(), PAIR.moving_landmarks
+    section = PAIR.section.copy()
+    points = PAIR.moving_landmarks
     section[:, :170] = 244
     kept = points[:, 0] > 180
     assert (
@@ -153,7 +154,8 @@ def test_what_was_not_checked_is_not_good():
 
 @pytest.mark.parametrize("model", ["affine", "thin-plate-spline"])
 def test_guide_points_rescue_a_pair_whose_pose_cannot_be_found(model):
-    pair, wrong = small_phantom(mirrored=True), {"pose.mirror": False, "guides.transform": model}
+    pair = small_phantom(mirrored=True)
+    wrong = {"pose.mirror": False, "guides.transform": model}
     rough = pair.moving_landmarks[:6] + np.random.default_rng(0).normal(0, 2, (6, 2))
     result = register(
         pair.section, overrides=wrong, fixed_guides=pair.fixed_landmarks[:6], moving_guides=rough
@@ -163,8 +165,10 @@ def test_guide_points_rescue_a_pair_whose_pose_cannot_be_found(model):
 
 def test_an_excluded_region_or_one_outside_the_mask_does_not_pull():
     moving = texture((200, 200))
-    fixed, region = moving.copy(), np.zeros((200, 200), bool)
-    fixed[70:130, 70:130], region[62:138, 62:138] = moving[70:130, 75:135], True
+    fixed = moving.copy()
+    region = np.zeros((200, 200), bool)
+    fixed[70:130, 70:130] = moving[70:130, 75:135]
+    region[62:138, 62:138] = True
 
     def pull(**options):
         return np.abs(
@@ -183,7 +187,8 @@ def test_the_working_size_can_be_set_in_micrometres_within_a_limit():
 @pytest.mark.parametrize("pipeline", ["default", "paper", "accurate"])
 @pytest.mark.parametrize("shape", [(16, 16), (17, 301), (2000, 16), (33, 65)])
 def test_odd_images_align_with_themselves(shape, pipeline):
-    pixels, middle = texture(shape), [np.array(shape[::-1]) / 2]
+    pixels = texture(shape)
+    middle = [np.array(shape[::-1]) / 2]
     assert (
         np.abs(
             histowarp.register(pixels, pixels, pipeline=pipeline).to_fixed(middle) - middle

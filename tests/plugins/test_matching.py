@@ -17,7 +17,9 @@ def bilinear(vectors, x, y):
 
 
 def test_patches_equal_plain_numpy():
-    whole, radius, floor = texture((60, 70)), 3, 0.01 * 0.25 * (3 * CELL) ** 2
+    whole = texture((60, 70))
+    radius = 3
+    floor = 0.01 * 0.25 * (3 * CELL) ** 2
     fixed, moving = image_of(whole[4:44, 5:61]), image_of(whole[5:45, 3:59])
     margin = CELL + radius
     first, second = (
@@ -64,7 +66,8 @@ def test_agreement_equals_plain_numpy(step):
 
 def test_filling_equals_plain_numpy_and_bridges_a_hole():
     y, x = np.mgrid[:32, :32]
-    true, weights = np.dstack([0.05 * x, 1 - 0.03 * y]), np.hypot(x - 16, y - 16) > 8
+    true = np.dstack([0.05 * x, 1 - 0.03 * y])
+    weights = np.hypot(x - 16, y - 16) > 8
     sums = np.dstack([true * weights[..., None], weights]).astype(np.float32)
     fine, coarse = (
         ndimage.gaussian_filter(level, 2.0, mode="nearest", radius=5, axes=(0, 1))

@@ -20,7 +20,8 @@ def whole(source, level=0):
 @pytest.mark.parametrize("ending", ["png", "tif", "jpg"])
 @pytest.mark.parametrize("mode", ["L", "1", "RGB", "P", "CMYK", "RGBA", "LA"])
 def test_images_read_as_pillow_shows_them(tmp_path, mode, ending):
-    picture, path = Image.fromarray(PIXELS).convert(mode), tmp_path / f"a.{ending}"
+    picture = Image.fromarray(PIXELS).convert(mode)
+    path = tmp_path / f"a.{ending}"
     if "A" in mode:
         picture.putalpha(Image.linear_gradient("L").resize(picture.size))
     try:
@@ -38,10 +39,8 @@ def test_exif_orientation_is_applied_on_every_level(tmp_path, orientation):
     exif = Image.Exif()
     exif[274] = orientation
     Image.fromarray(PIXELS).save(tmp_path / "a.jpg", exif=exif, quality=95)
-    source, shown = (
-        open_image(tmp_path / "a.jpg"),
-        np.array(ImageOps.exif_transpose(Image.open(tmp_path / "a.jpg"))),
-    )
+    source = open_image(tmp_path / "a.jpg")
+    shown = np.array(ImageOps.exif_transpose(Image.open(tmp_path / "a.jpg")))
     assert np.array_equal(whole(source), shown)
     small = source.info.levels[2]
     expected = numerics.Scan.of(shown, Grid(shown.shape[:2])).on(small, fill=244).astype(int)

@@ -45,7 +45,9 @@ def plain_beliefs(costs, centres, weights, rounds):
     radius = costs.shape[2] // 2
     shifts = centres[..., None] + np.arange(-radius, radius + 1)
     pull = np.minimum(np.rint(weights.eta * np.abs(shifts)), 65535 // 8).astype(int)
-    own, vertical, horizontal = pull.copy(), 0 * pull, 0 * pull
+    own = pull.copy()
+    vertical = 0 * pull
+    horizontal = 0 * pull
 
     def gather(axis):
         other = (pull + vertical + horizontal)[1 - axis]
@@ -101,17 +103,17 @@ def test_descriptors_equal_plain_numpy(size):
 def test_costs_equal_plain_numpy_at_any_length_and_weight(seed, length, weight):
     random = np.random.default_rng(seed)
     fixed, moving = random.choice(np.uint8([0, 7, 255]), (2, 9, 11, length))
-    valid, centres = random.random((9, 11)) > 0.05, random.integers(-1, 2, (2, 9, 11), np.int32)
+    valid = random.random((9, 11)) > 0.05
+    centres = random.integers(-1, 2, (2, 9, 11), np.int32)
     found = match_costs(Level(fixed, valid | True), Level(moving, valid), centres, 1, 1, weight)
-    usable, others = np.pad(valid, 2), np.pad(moving, [(2, 2), (2, 2), (0, 0)]).astype(int)
+    usable = np.pad(valid, 2)
+    others = np.pad(moving, [(2, 2), (2, 2), (0, 0)]).astype(int)
     for y, x in np.ndindex(9, 11):
         left, top = centres[:, y, x] + (x + 1, y + 1)
         window = slice(top, top + 3), slice(left, left + 3)
         distances = np.abs(others[window] - fixed[y, x]).sum(axis=2)
-        expected, known = (
-            np.minimum(distances * round(weight * 65536) >> 16, MAX_COST),
-            usable[window],
-        )
+        expected = np.minimum(distances * round(weight * 65536) >> 16, MAX_COST)
+        known = usable[window]
         expected[~known] = expected[known].sum() // max(known.sum(), 1)
         assert np.array_equal(found[0, y, :, :, x], expected)
 
@@ -126,10 +128,8 @@ def test_costs_equal_plain_numpy_at_any_length_and_weight(seed, length, weight):
 def test_beliefs_equal_plain_numpy_at_the_extremes_of_every_weight(seed, limit, share, eta, most):
     random = np.random.default_rng(seed)
     costs = random.integers(0, most + 1, (7, LANES + 3, 5, 5))
-    centres, weights = (
-        random.integers(-40, 40, (2, *costs.shape[:2]), np.int32),
-        Weights(round(share * limit), limit, eta),
-    )
+    centres = random.integers(-40, 40, (2, *costs.shape[:2]), np.int32)
+    weights = Weights(round(share * limit), limit, eta)
     assert np.array_equal(
         best_labels(in_strips(costs), centres, weights, 2),
         plain_beliefs(costs, centres, weights, 2),
@@ -138,13 +138,12 @@ def test_beliefs_equal_plain_numpy_at_the_extremes_of_every_weight(seed, limit, 
 
 @given(seeds, st.booleans())
 def test_belief_propagation_finds_the_brute_force_minimum_on_a_chain(seed, upright):
-    random, weights = np.random.default_rng(seed), Weights(130, 300, 7.0)
+    random = np.random.default_rng(seed)
+    weights = Weights(130, 300, 7.0)
     # Costs that are a sum over the two layers leave no loop, so the result must be exact.
     own = random.integers(0, 600, (2, 5, 3))
-    costs, centres = (
-        own[1][:, :, None] + own[0][:, None, :],
-        random.integers(-2, 3, (2, 5), np.int32),
-    )
+    costs = own[1][:, :, None] + own[0][:, None, :]
+    centres = random.integers(-2, 3, (2, 5), np.int32)
     shape = (5, 1) if upright else (1, 5)
     found = best_labels(
         in_strips(costs.reshape(*shape, 3, 3)), centres.reshape(2, *shape), weights, 2
@@ -183,8 +182,10 @@ def test_a_known_warp_is_recovered_alike_at_any_thread_count():
 
 def test_masked_pixels_do_not_pull_the_flow():
     moving = texture((140, 140))
-    fixed, valid = moving.copy(), np.ones(moving.shape, bool)
-    fixed[30:110, 30:110], valid[30:110, 30:110] = moving[30:110, 34:114], False
+    fixed = moving.copy()
+    valid = np.ones(moving.shape, bool)
+    fixed[30:110, 30:110] = moving[30:110, 34:114]
+    valid[30:110, 30:110] = False
     solver = create(DenseSolver, "siftflow")
     assert solver.flow(image_of(fixed), image_of(moving)).vectors[70, 70, 0] == 4
     assert not solver.flow(Image(fixed, valid, Grid(fixed.shape)), image_of(moving)).vectors.any()

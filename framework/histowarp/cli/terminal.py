@@ -21,7 +21,8 @@ class _Notes(logging.Handler):
 
 @contextmanager
 def showing_notes() -> Iterator[None]:
-    log, handler = logging.getLogger("histowarp"), _Notes()
+    log = logging.getLogger("histowarp")
+    handler = _Notes()
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     try:

@@ -46,7 +46,8 @@ def run_stages(
     tracked = [metric for metric in pipeline.metrics if metric.each_stage]
     steps = [Step("start", 0.0, state.transform, measure(tracked, state, landmarks))]
     for name, stage in pipeline.stages.items():
-        began, before = time.perf_counter(), state.transform
+        began = time.perf_counter()
+        before = state.transform
         state = advance([stage], state)
         step = Step(name, time.perf_counter() - began)
         if state.transform is not before:

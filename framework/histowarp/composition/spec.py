@@ -28,7 +28,8 @@ def read_spec(
     elif isinstance(source, str) and not Path(source).suffix and len(Path(source).parts) < 2:
         preset = registry.entry(Path, source)
         path = Path(str(preset.item))
-        spec, folder = at_home(_parse(path), preset.distribution), path.parent
+        spec = at_home(_parse(path), preset.distribution)
+        folder = path.parent
     else:
         spec, folder = _parse(folder / source), (folder / source).parent
     if not isinstance(stages := spec.get("stages", []), list | tuple):

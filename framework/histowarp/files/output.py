@@ -58,7 +58,8 @@ def new_folder(
         target, target / ".partial" if in_place or target.is_dir() else beside
     ) as scratch:
         yield scratch
-        last, files = next(iter(names)), _files_in(scratch)
+        last = next(iter(names))
+        files = _files_in(scratch)
         check_folder(target, [last, *files], overwrite=overwrite, inputs=inputs)
         if not target.exists():
             _write_ledger(scratch, files)

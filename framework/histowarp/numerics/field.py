@@ -87,7 +87,10 @@ class _InverseField(Transform):
 
 @kernel
 def _node(tiles: Array, row: int, column: int) -> complex:
-    i, j, k, m = row >> _TILE_BITS, column >> _TILE_BITS, row & (TILE - 1), column & (TILE - 1)
+    i = row >> _TILE_BITS
+    j = column >> _TILE_BITS
+    k = row & (TILE - 1)
+    m = column & (TILE - 1)
     return complex(tiles[i, j, k, m, 0], tiles[i, j, k, m, 1])
 
 
@@ -137,7 +140,10 @@ def _displace(
 ) -> None:
     """`_vector` without its slopes, on flat arrays: most of a resampling's time is spent here."""
     flat, index = tiles.ravel(), np.uint64
-    per_x, per_y, last_x, last_y = 1 / place[2], 1 / place[3], shape[1] - 1, shape[0] - 1
+    per_x = 1 / place[2]
+    per_y = 1 / place[3]
+    last_x = shape[1] - 1
+    last_y = shape[0] - 1
     for i in range(len(points)):
         x, y = (points[i, 0] - place[0]) * per_x, (points[i, 1] - place[1]) * per_y
         x, y = min(x, last_x) if x > 0 else 0.0, min(y, last_y) if y > 0 else 0.0

@@ -160,7 +160,9 @@ def _halve_grey(flat: Array, result: Array) -> None:
     rows, columns = flat.shape
     quarter = np.float32(0.25)
     for y in range(len(result)):
-        upper, lower, line = flat[2 * y], flat[min(2 * y + 1, rows - 1)], result[y]
+        upper = flat[2 * y]
+        lower = flat[min(2 * y + 1, rows - 1)]
+        line = result[y]
         for x in range(columns // 2):
             line[x] = quarter * (upper[2 * x] + upper[2 * x + 1] + lower[2 * x] + lower[2 * x + 1])
         if columns % 2:

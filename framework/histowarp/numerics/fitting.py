@@ -26,7 +26,8 @@ def fit_similarity(
 ) -> Affine:
     """Fit a rotation, a shift and, unless `scale` is given, one scale. It never mirrors."""
     source_mean, target_mean, spread, covariance = _moments(source, target, weights)
-    cosine, sine = np.trace(covariance), covariance[1, 0] - covariance[0, 1]
+    cosine = np.trace(covariance)
+    sine = covariance[1, 0] - covariance[0, 1]
     if scale is None:
         scale = np.hypot(cosine, sine) / np.trace(spread) if np.trace(spread) > 0 else 1.0
     return Affine.about(scale * rotation(np.arctan2(sine, cosine)), source_mean, target_mean)

@@ -116,7 +116,8 @@ def _interpolate(
     last_x, last_y = (pixels.shape[1] - 1) * _ONE, (pixels.shape[0] - 1) * _ONE
     stride, half = pixels.shape[1] * channels, _ONE // 2
     source, target, covered = pixels.ravel(), result.ravel(), inside.ravel()
-    columns, step_bits = inside.shape[1], int(np.log2(step))
+    columns = inside.shape[1]
+    step_bits = int(np.log2(step))
     eight_bits = isinstance(fill[0], np.uint8) and not nearest
     # Pixels at a window's edge must come out exactly as `blend` would make them.
     fraction = _ONE - (1 << _DROPPED if eight_bits else 1)
@@ -126,10 +127,13 @@ def _interpolate(
         next_x = _position(lattice, node_row, 0, 0, down) - left
         next_y = _position(lattice, node_row, 0, 1, down) - top
         for node in range((columns + step - 1) // step):
-            x, next_x = next_x, _position(lattice, node_row, node + 1, 0, down) - left
-            y, next_y = next_y, _position(lattice, node_row, node + 1, 1, down) - top
+            x = next_x
+            next_x = _position(lattice, node_row, node + 1, 0, down) - left
+            y = next_y
+            next_y = _position(lattice, node_row, node + 1, 1, down) - top
             dx, dy = (next_x - x) >> step_bits, (next_y - y) >> step_bits
-            start, stop = node * step, min(node * step + step, columns)
+            start = node * step
+            stop = min(node * step + step, columns)
             end_x, end_y = x + dx * (stop - start - 1), y + dy * (stop - start - 1)
             interior = (
                 min(x, y, end_x, end_y) >= 0

@@ -57,10 +57,14 @@ class Resampler:
         fill: ArrayLike = 0,
         labels: bool = False,
     ) -> None:
-        self._source, self._fill, self._labels = source, np.asarray(fill), labels
+        self._source = source
+        self._fill = np.asarray(fill)
+        self._labels = labels
         mapping = target.to_world.then(to_source)
         across, down = (1.0, 1.0) if labels else _footprint(mapping, target.shape)
-        levels, width, height = source.info.levels, across * _SLACK, down * _SLACK
+        levels = source.info.levels
+        width = across * _SLACK
+        height = down * _SLACK
         self._level = max(
             index
             for index, level in enumerate(levels)
@@ -111,7 +115,8 @@ class Resampler:
         if stop - start == 1:
             point = self._mapping([[window[1].start, window[0].start]])
             needed = self._pixels.window(point)
-            corner, lattice = (needed[1].start, needed[0].start), np.tile(point, (2, 2, 1))
+            corner = (needed[1].start, needed[0].start)
+            lattice = np.tile(point, (2, 2, 1))
             pixels = self._read(needed)
             return interpolate(pixels, corner, lattice, 1, (1, 1), self._fill, nearest=True)
         halves = slice(start, (start + stop) // 2), slice((start + stop) // 2, stop)

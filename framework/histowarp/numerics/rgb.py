@@ -25,7 +25,8 @@ def _emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.shuffle_vector(vector, vector, ir.VectorType(_WORD, len(lanes))(lanes))
 
     def between(first: Any, second: Any, weight: Any) -> Any:
-        count, single = first.type.count, ir.VectorType(_WORD, 1)(ir.Undefined)
+        count = first.type.count
+        single = ir.VectorType(_WORD, 1)(ir.Undefined)
         weights = pick(
             builder.insert_element(single, builder.trunc(weight, _WORD), _WORD(0)), [0] * count
         )

@@ -116,7 +116,8 @@ class _Overview(ImageSource):
         while max(kept[-1].shape) > 32:
             kept.append(kept[-1].reduced(2))
         self.info = attrs.evolve(source.info, levels=(*levels[: self._lazy], *kept))
-        self._source, self._lock = source, threading.Lock()
+        self._source = source
+        self._lock = threading.Lock()
         self._pyramid: list[Array] = []
 
     def __getstate__(self) -> dict[str, object]:
@@ -130,7 +131,8 @@ class _Overview(ImageSource):
             return self._source.read(level, window)
         with self._lock:
             if not self._pyramid:
-                factor, first = (self._factor, self._factor), self.info.levels[self._lazy]
+                factor = (self._factor, self._factor)
+                first = self.info.levels[self._lazy]
                 self._pyramid.append(read_reduced(self._source, self._level, factor, whole(first)))
             while len(self._pyramid) <= level - self._lazy:
                 self._pyramid.append(block_mean(self._pyramid[-1], 2))

@@ -49,7 +49,8 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     The caller works too, so a helper that is slow to wake costs nothing. A worker that has
     finished leaves its share of the budget to the others.
     """
-    waiting, budget = deque(enumerate(items)), thread_count()
+    waiting = deque(enumerate(items))
+    budget = thread_count()
     workers = min(budget, len(waiting))
     if workers <= 1:
         return [function(item) for _, item in waiting]

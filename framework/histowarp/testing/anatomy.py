@@ -87,7 +87,8 @@ class Block:
         """Sum octaves of smooth 3-D noise. Each is turned, so that no lattice shows."""
         total = np.zeros(len(points))
         for octave in range(max(int(np.log2(longest / shortest)), 0) + 1):
-            wavelength, turn = longest / 2**octave, 0.9 * kind + 1.7 * octave
+            wavelength = longest / 2**octave
+            turn = 0.9 * kind + 1.7 * octave
             layer, part = divmod(z / wavelength + 2.3 * turn, 1)
             lower, upper = self._lattice[int(layer) % 16], self._lattice[int(layer + 1) % 16]
             plane = lower * np.cos(part * np.pi / 2) + upper * np.sin(part * np.pi / 2)

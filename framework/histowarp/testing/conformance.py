@@ -41,10 +41,8 @@ def check_component(
 
     A reader needs a `sample` file. A writer's pixels are checked if a reader accepts them.
     """
-    given, registry = (
-        component() if isinstance(component, type) else component,
-        registry or Registry.installed(),
-    )
+    given = component() if isinstance(component, type) else component
+    registry = registry or Registry.installed()
     built = create(type(given), given, registry)
 
     def expect(holds: object, otherwise: str) -> None:
@@ -101,7 +99,8 @@ def _check(component: Component, expect: Expect) -> None:
 
 @_check.register
 def _check_features(extractor: FeatureExtractor, expect: Expect) -> None:
-    image, blank = _crop(), attrs.evolve(_crop(), pixels=np.zeros_like(_crop().pixels))
+    image = _crop()
+    blank = attrs.evolve(_crop(), pixels=np.zeros_like(_crop().pixels))
     extractor.describe(blank)
     own, shifted = (extractor.describe(each) / 255 for each in (image, _crop(5, 3)))
     expect(np.array_equal(image.pixels, _crop().pixels), "changes the image that it is given")
@@ -166,7 +165,8 @@ def _check_transform(model: TransformModel, expect: Expect) -> None:
 
 @_check.register
 def _check_optimizer(optimizer: Optimizer, expect: Expect) -> None:
-    bounds, calls = np.array([[-1.0, 2.0], [10.0, 30.0]]), []
+    bounds = np.array([[-1.0, 2.0], [10.0, 30.0]])
+    calls = []
 
     def bowl(point: Array) -> float:
         calls.append(np.array(point))
@@ -191,10 +191,8 @@ def _check_metric(metric: Metric, expect: Expect) -> None:
 @_check.register
 def _check_judge(judge: Judge, expect: Expect) -> None:
     state = _aligned()[0]
-    right, wrong = (
-        judge.assess(state),
-        judge.assess(state.refined(Affine.about(rotation(2), (0, 0), (0, 0)))),
-    )
+    right = judge.assess(state)
+    wrong = judge.assess(state.refined(Affine.about(rotation(2), (0, 0), (0, 0))))
     expect(right.verdict != Verdict.FAILED, "fails a right alignment")
     expect(wrong.verdict != Verdict.GOOD, "calls a wrong alignment good")
     expect(right.reasons and wrong.reasons, "gives no reason")

@@ -31,10 +31,8 @@ def check_reader(reader: Reader, expect: Expect, sample: Path | None) -> None:
     for level, grid in enumerate(source.info.levels):
         rows, columns = (min(side, 300) for side in grid.shape)
         pixels = source.read(level, (slice(0, rows), slice(0, columns)))
-        found, stated = (
-            (pixels.shape, pixels.dtype),
-            ((rows, columns, len(source.info.channels)), source.info.dtype),
-        )
+        found = (pixels.shape, pixels.dtype)
+        stated = ((rows, columns, len(source.info.channels)), source.info.dtype)
         expect(found == stated, f"reads {found}, not {stated}")
         part = slice(rows // 3, rows), slice(columns // 2, columns)
         expect(

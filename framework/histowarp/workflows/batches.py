@@ -41,11 +41,9 @@ def batch(
     """Write a run for each row, `summary.csv` and `index.html`. Runs that still hold are kept."""
     from histowarp.workflows.reports.index_page import write_index
 
-    composed, rows, folder = (
-        compose(pipeline, overrides, registry),
-        read_rows(manifest),
-        Path(output),
-    )
+    composed = compose(pipeline, overrides, registry)
+    rows = read_rows(manifest)
+    folder = Path(output)
     with (
         summary_folder(folder, SUMMARY_FILES, manifest, rows, overwrite) as scratch,
         start_workers(jobs, scheduler, len(rows), progress) as workers,
@@ -91,10 +89,12 @@ def summary_folder(
 
 def _holds_other_cohort(folder: Path, rows: Sequence[Row]) -> bool:
     """Say whether the folder has runs, and none is of a row's name and moving image."""
-    images, found = {row.name: row.moving for row in rows}, False
+    images = {row.name: row.moving for row in rows}
+    found = False
     for record in chain(folder.glob(f"[!.]*/{RECORD}"), folder.glob(f"[!._]*/[!.]*/{RECORD}")):
         with suppress(InputError):
-            stored, found = read_run(record.parent).moving, True
+            stored = read_run(record.parent).moving
+            found = True
             image = images.get(record.parent.name)
             if image and image.resolve() == stored.path:
                 return False

@@ -36,7 +36,8 @@ def carry_points(
 
 def _table(result: Result, path: Path, to: Frame, units: str) -> tuple[str, int]:
     origin = other_frame(to)
-    file, grid = read_points(path, origin), getattr(result, origin).grid
+    file = read_points(path, origin)
+    grid = getattr(result, origin).grid
     pixels = units_to_pixels(units, grid, origin)(file.points)
     check_inside(pixels, grid, str(path))
     carried = result.to_fixed(pixels) if to == "fixed" else result.to_moving(pixels)

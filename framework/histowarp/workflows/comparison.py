@@ -85,10 +85,8 @@ class Comparison:
             for (label, outcomes), errors in zip(
                 self.outcomes.items(), self.errors(group), strict=True
             ):
-                known, times = (
-                    errors[np.isfinite(errors)],
-                    [o.seconds for o in outcomes if o.seconds],
-                )
+                known = errors[np.isfinite(errors)]
+                times = [o.seconds for o in outcomes if o.seconds]
                 records.append(
                     {"pipeline": label, "landmarks": group or "all", "pairs": len(known)}
                     | ({**describe(known), "unit": self.unit} if len(known) else {})
@@ -152,7 +150,8 @@ def compare(
     from histowarp.workflows.reports.index_page import write_index
 
     composed = {k: compose(v, overrides, registry) for k, v in _labelled(pipelines).items()}
-    rows, folder = read_rows(manifest), Path(output)
+    rows = read_rows(manifest)
+    folder = Path(output)
     with (
         summary_folder(folder, COMPARISON_FILES, manifest, rows, overwrite) as scratch,
         start_workers(jobs, scheduler, len(rows), progress) as workers,

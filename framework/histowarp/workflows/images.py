@@ -40,7 +40,8 @@ def open_image(
         return image
     if not isinstance(image, str | PathLike):
         return ArraySource(np.asarray(image))
-    path, registry = Path(image), registry or Registry.installed()
+    path = Path(image)
+    registry = registry or Registry.installed()
     with _naming(path):
         head = head_of(path)
         if not (head or path.is_dir()):
@@ -72,7 +73,9 @@ class _NamedSource(ImageSource):
     """Names the file in errors of later reads, and holds its reader to the contract."""
 
     def __init__(self, reader: Reader, path: Path, selection: Selection) -> None:
-        self._reader, self._path, self._selection = reader, path, selection
+        self._reader = reader
+        self._path = path
+        self._selection = selection
         self._source = reader.open(path, selection)
         self.info = self._source.info
 

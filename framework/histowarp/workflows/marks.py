@@ -56,17 +56,20 @@ def load_points(
     given: PointsLike, record: Input, frame: Frame, units: str, what: str
 ) -> tuple[Points, tuple[str, ...]]:
     """Return world points and their groups."""
-    name, to_pixels = f"the {frame} {what}", units_to_pixels(units, record.grid, frame)
+    name = f"the {frame} {what}"
+    to_pixels = units_to_pixels(units, record.grid, frame)
     if not isinstance(given, str | PathLike):
         pixels = to_pixels(as_points(given))
         groups = ("",) * len(pixels)
     elif is_geojson(given):
         from histowarp.files.geojson import read_annotations
 
-        name, pixels = str(given), read_annotations(Path(given), record.viewer_origin).points
+        name = str(given)
+        pixels = read_annotations(Path(given), record.viewer_origin).points
         groups = ("",) * len(pixels)
     else:
-        name, file = str(given), read_points(Path(given), frame)
+        name = str(given)
+        file = read_points(Path(given), frame)
         pixels = to_pixels(file.points[file.paired])
         groups = tuple(np.array(file.groups)[file.paired].tolist())
     if len(pixels) == 0:

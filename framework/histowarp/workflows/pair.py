@@ -103,7 +103,8 @@ def open_pair(pair: Pair, registry: Registry) -> OpenPair:
         given = getattr(pair.fixed, what), getattr(pair.moving, what)
         return load_point_pairs(what, given, (fixed.record, moving.record), pair.point_units)
 
-    sides, guides = [fixed.side, moving.side], points("guides")
+    sides = [fixed.side, moving.side]
+    guides = points("guides")
     if guides:
         sides = [
             attrs.evolve(s, guides=getattr(guides, f)) for s, f in zip(sides, FRAMES, strict=True)

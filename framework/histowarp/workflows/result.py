@@ -60,7 +60,8 @@ class Result(Run):
 
     def to_fixed(self, points: ArrayLike) -> Points:
         """Carry (n, 2) points from the moving image to the fixed one, in full-resolution pixels."""
-        given, forward = as_points(points), self.pixel_transform
+        given = as_points(points)
+        forward = self.pixel_transform
         carried = forward.inverse()(given)
         if lost := int((np.hypot(*(forward(carried) - given).T) > _RETURN_TOLERANCE).sum()):
             message = f"{lost} of {len(given)} points lie in a fold, and are placed only roughly"

@@ -80,7 +80,8 @@ def tally(outcomes: Iterable[Outcome]) -> str:
 
 def stage_table(run: Run) -> list[dict[str, object]]:
     """Return each stage's time and, where it moved the landmarks, their error."""
-    unit, measured = run.error_unit, any("tre" in step.metrics for step in run.steps)
+    unit = run.error_unit
+    measured = any("tre" in step.metrics for step in run.steps)
     return [
         {
             "stage": step.name,

@@ -45,7 +45,8 @@ def warp(
     Returns the output's grid in that frame's world. The name's ending chooses the format.
     """
     result = as_result(run)
-    origin, target = other_frame(to), Path(output)
+    origin = other_frame(to)
+    target = Path(output)
     if not writer_for(target, result.registry).has_jpeg and compression == "jpeg":
         raise InputError(f"{target} cannot hold JPEG: drop --compression, or write .ome.tif")
     named = [Path(image)] if isinstance(image, str | PathLike) else []

@@ -39,7 +39,8 @@ def write_planes(
     progress: Progress,
 ) -> None:
     """`painter_of(plane)` gives the function that paints that plane's windows."""
-    total, done = layout.planes * sum(1 for _ in layout.grid.tiles(layout.tile)), itertools.count(1)
+    total = layout.planes * sum(1 for _ in layout.grid.tiles(layout.tile))
+    done = itertools.count(1)
     with writer_for(path, registry).create(path, layout) as sink:
 
         def counted(tile: Tile) -> None:

@@ -99,7 +99,10 @@ def _accumulate(total: Array, values: Array) -> None:
 @numerics.kernel
 def _write_row(source: Array, starts: Array, offsets: Array, factors: Array, row: Array) -> None:
     """`starts` are the rows of cells in `source`, counted in pixels."""
-    target, last, cells, kept = row.ravel(), len(row) - 1, len(offsets), row.shape[1] // 8
+    target = row.ravel()
+    last = len(row) - 1
+    cells = len(offsets)
+    kept = row.shape[1] // 8
 
     def column(x: int, cell: int) -> int:
         return int(8 * min(max(x + offsets[cell], 0), last))

@@ -77,7 +77,8 @@ def _doubts(figures: dict[str, float]) -> Iterator[str]:
 
 def _advice(state: State) -> str:
     """Name what the user gave that could be wrong."""
-    sides, guided = (state.fixed, state.moving), state.fixed.guides is not None
+    sides = (state.fixed, state.moving)
+    guided = state.fixed.guides is not None
     suspects = {
         "the guide points may be in another order": guided,
         "a pixel size may be wrong": all(side.grid.calibrated for side in sides),

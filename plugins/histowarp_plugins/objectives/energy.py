@@ -23,7 +23,8 @@ class Energy(Objective):
         state, done, energies = trial.start, 0, []
         for index, (held, tried) in enumerate(zip(trial.held, trial.stages, strict=True)):
             if isinstance(held, DenseSolver) and isinstance(tried, DenseSolver):
-                state, done = trial.run(trial.held[done:index], state), index
+                state = trial.run(trial.held[done:index], state)
+                done = index
                 images = state.images()
                 energies.append(tried.energy(*images, held.flow(*images)))
         if not energies:

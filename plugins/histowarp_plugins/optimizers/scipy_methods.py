@@ -14,7 +14,9 @@ class _InUnitCube:
     """A function rescaled to the unit cube, which remembers its best point."""
 
     def __init__(self, function: Callable[[Array], float], start: Array, bounds: Array) -> None:
-        self._function, self._low, self._range = function, bounds[:, 0], np.ptp(bounds, axis=1)
+        self._function = function
+        self._low = bounds[:, 0]
+        self._range = np.ptp(bounds, axis=1)
         self.start = np.clip((start - self._low) / self._range, 0, 1)
         self.bounds = [(0, 1)] * len(start)
         self.best, self._least = start, np.inf

@@ -19,7 +19,9 @@ class Contrast(Preprocessor):
         return attrs.evolve(state, fixed=fixed, moving=moving)
 
     def _stretched(self, side: Side) -> Side:
-        look, grid, info = side.appearance, side.grid.fitted(256), side.scan.source.info
+        look = side.appearance
+        grid = side.grid.fitted(256)
+        info = side.scan.source.info
         if len(info.channels) > 1 and not info.rgb:
             samples = side.scan.on(grid).reshape(grid.size, -1)
             low, high = np.nanpercentile(samples, [1, 99.5], axis=0)

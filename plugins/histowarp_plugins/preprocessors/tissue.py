@@ -21,7 +21,8 @@ class TissueMask(Preprocessor):
         if side.mask is not None:
             return side
         image = side.image(side.grid.fitted(self.size))
-        pixels, scale = image.pixels, max(round(max(image.grid.shape) / 224), 1)
+        pixels = image.pixels
+        scale = max(round(max(image.grid.shape) / 224), 1)
         texture = numerics.gaussian(np.abs(pixels - numerics.gaussian(pixels, 1.5 * scale)), scale)
         difference = np.abs(numerics.gaussian(pixels, scale) - side.appearance.background_tone)
         # Tissue both differs from the background and has texture; lighting and labels lack one.

@@ -35,7 +35,8 @@ def brightest(pixels: Array) -> float:
 
 def over_white(pixels: Array, *, premultiplied: bool = False) -> Array:
     """Drop the last channel, which is alpha, and show white glass through it."""
-    colours, white = pixels[..., :-1], brightest(pixels)
+    colours = pixels[..., :-1]
+    white = brightest(pixels)
     if (pixels[..., -1] == white).all():
         return colours
     opacity = pixels[..., -1:] / np.float32(white)

@@ -52,7 +52,8 @@ class _PlainSource(ImageSource):
     def __init__(self, path: Path) -> None:
         from PIL import Image
 
-        self._path, self._lock = path, threading.Lock()
+        self._path = path
+        self._lock = threading.Lock()
         self._decoded: dict[int | None, Array] = {}
         with path.open("rb") as file:
             head = file.read(26)

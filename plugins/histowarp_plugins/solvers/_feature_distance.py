@@ -26,5 +26,6 @@ def mean_distance(
             lower = (one - fx) * moving[top + 1, left, i] + fx * moving[top + 1, left + 1, i]
             gap = (one - fy) * upper + fy * lower - fixed[row, column, i]
             squared += gap * gap
-        total, count = total + np.sqrt(squared), count + 1
+        total = total + np.sqrt(squared)
+        count = count + 1
     return total / count / 255 if count else 1e6

@@ -40,7 +40,8 @@ class FeatureFit(Solver):
         for level in reversed(range(self.levels)):
             grid = state.grid.reduced(2**level)
             if level == 0 or max(grid.shape) >= 48:
-                state, reach = state.refined(self._correction(state, grid, reach)), reach / 2
+                state = state.refined(self._correction(state, grid, reach))
+                reach = reach / 2
         return state
 
     def _correction(self, state: State, grid: Grid, reach: float) -> Affine:
@@ -52,7 +53,8 @@ class FeatureFit(Solver):
         step = int(np.sqrt(grid.size / _SAMPLES)) + 1
         samples = np.argwhere(usable[::step, ::step]) * step
         to_unit = Affine.about(np.eye(2) * 2 / max(grid.extent), grid.centre, (0, 0))
-        into, back = grid.to_world.then(to_unit), to_unit.inverse().then(grid.to_pixels)
+        into = grid.to_world.then(to_unit)
+        back = to_unit.inverse().then(grid.to_pixels)
 
         def in_pixels(parameters: Array) -> Array:
             return np.asarray(back.matrix @ self.transform.build(parameters).matrix @ into.matrix)

@@ -57,7 +57,8 @@ class Refine(Solver):
         return state
 
     def _residual(self, state: State, grid: Grid) -> "numerics.Field":
-        nodes, margin = grid.every(_STEP), _MARGIN // _STEP
+        nodes = grid.every(_STEP)
+        margin = _MARGIN // _STEP
         vectors = np.zeros((*nodes.shape, 2), np.float32)
         windows = [
             _widened(window, margin, nodes.shape)

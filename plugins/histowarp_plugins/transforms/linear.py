@@ -52,7 +52,8 @@ class Similarity(ParametricModel):
             return fitted
         means = [np.average(points, axis=0, weights=weights) for points in (source, target)]
         centred, wanted = source - means[0], target - means[1]
-        turn, scales = fitted.linear / fitted.scale, np.ones(2)
+        turn = fitted.linear / fitted.scale
+        scales = np.ones(2)
         for _ in range(30):  # The rotation and the scales each have a closed form, given the other.
             scales = (weights @ (centred * (wanted @ turn)) + 1e-12) / (
                 weights @ centred**2 + 1e-12

@@ -35,7 +35,9 @@ class OmeTiffWriter(Writer):
 
 class _Spool:
     def __init__(self, file: IO[bytes], layout: Layout) -> None:
-        self._file, self._layout, self._lock = file, layout, threading.Lock()
+        self._file = file
+        self._layout = layout
+        self._lock = threading.Lock()
         self._places: dict[tuple[int, ...], tuple[int, int]] = {}
         self.predicted = not layout.lossy and layout.dtype in (np.uint8, np.uint16)
 

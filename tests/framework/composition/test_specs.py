@@ -97,7 +97,8 @@ def test_objects_and_a_notebooks_class_give_the_same_result_as_their_toml(tmp_pa
         def solve(self, fixed, moving):
             return Flow(np.full((*fixed.grid.shape, 2), self.by))
 
-    registry, pair = Registry.installed(), small_phantom()
+    registry = Registry.installed()
+    pair = small_phantom()
     registry.add(Nudge)
     objects = compose([create(Stage, "tissue-mask"), "pose-search", Nudge(by=2)], registry=registry)
     (tmp_path / "a.toml").write_text(objects.to_toml())

@@ -19,10 +19,8 @@ def folder(tmp_path):
 
 
 def test_a_moved_run_gives_exactly_the_same_points(folder):
-    loaded, points = (
-        histowarp.load(folder.rename(folder.with_name("é a.b (1)+"))),
-        small_phantom().moving_landmarks,
-    )
+    loaded = histowarp.load(folder.rename(folder.with_name("é a.b (1)+")))
+    points = small_phantom().moving_landmarks
     assert np.array_equal(loaded.to_fixed(points), registered().to_fixed(points))
     assert (loaded.verdict, loaded.reasons, loaded.spec) == (
         "good",
@@ -32,7 +30,8 @@ def test_a_moved_run_gives_exactly_the_same_points(folder):
 
 
 def test_a_run_of_format_version_1_opens_whole():
-    result, expected = histowarp.load(STORED), json.loads((STORED / "expected.json").read_text())
+    result = histowarp.load(STORED)
+    expected = json.loads((STORED / "expected.json").read_text())
     assert np.allclose(result.to_fixed(expected["moving"]), expected["fixed"], atol=1e-3)
     assert result.verdict == "good" and result.confidence and len(result.landmarks.fixed) == 44
     assert result.metrics["tre"]["fixed_mean_mm"] == pytest.approx(expected["mean_mm"])

@@ -12,15 +12,14 @@ def test_resampling_equals_scipy():
     turn = Affine.about(rotation(0.4), grid.centre, grid.centre + 1.3)
     x, y = turn(grid.points()).T
     expected = ndimage.map_coordinates(pixels, [y, x], order=1, cval=np.nan).reshape(grid.shape)
-    found, inside = numerics.Scan.of(pixels, grid).on(grid, turn)[..., 0], np.isfinite(expected)
+    found = numerics.Scan.of(pixels, grid).on(grid, turn)[..., 0]
+    inside = np.isfinite(expected)
     assert np.abs(found - expected)[inside].max() < 1e-4
 
 
 def test_the_short_cuts_for_rgb_equal_the_general_kernels():
-    pixels, grid = (
-        np.random.default_rng(0).integers(0, 256, (150, 130, 3), np.uint8),
-        Grid((150, 130)),
-    )
+    pixels = np.random.default_rng(0).integers(0, 256, (150, 130, 3), np.uint8)
+    grid = Grid((150, 130))
     for method in (
         lambda a: numerics.Scan.of(a, grid).on(grid, wavy(grid, grid)),
         lambda a: numerics.block_mean(a, 2),
@@ -55,7 +54,8 @@ def test_dilation_equals_scipy(shape, radius):
 
 
 def test_a_field_equals_scipy_across_its_tiles_and_beyond_its_edge():
-    random, grid = np.random.default_rng(0), Grid((70, 131), (2, 3), (-5, 7))
+    random = np.random.default_rng(0)
+    grid = Grid((70, 131), (2, 3), (-5, 7))
     vectors, points = random.normal(0, 4, (70, 131, 2)), random.uniform(-40, 300, (3000, 2))
     x, y = grid.to_pixels(points).T
     moves = [ndimage.map_coordinates(v, [x, y], order=1, mode="nearest") for v in vectors.T]
@@ -78,7 +78,8 @@ def test_interpolation_never_overshoots():
 
 def test_a_robust_fit_ignores_outliers():
     random = np.random.default_rng(0)
-    source, true = random.uniform(0, 100, (100, 2)), Affine([[1.1, 0.2, 3], [-0.1, 0.9, 5]])
+    source = random.uniform(0, 100, (100, 2))
+    true = Affine([[1.1, 0.2, 3], [-0.1, 0.9, 5]])
     target = true(source)
     target[:25] += random.normal(0, 30, (25, 2))
     fit = numerics.fit_robustly(numerics.fit_affine, source, target, np.ones(100), 1.0)

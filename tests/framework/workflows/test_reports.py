@@ -20,7 +20,8 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    page, faults = browser.new_page(viewport={"width": 1200, "height": 900}), []
+    page = browser.new_page(viewport={"width": 1200, "height": 900})
+    faults = []
     for event in ("pageerror", "dialog", "requestfailed"):
         page.on(event, lambda fault: faults.append(fault))
     page.on(
@@ -34,7 +35,8 @@ def page(browser):
 
 @pytest.fixture(scope="module")
 def report(cohort, tmp_path_factory):
-    folder, files = tmp_path_factory.mktemp("report"), cohort / "01"
+    folder = tmp_path_factory.mktemp("report")
+    files = cohort / "01"
     result = histowarp.register(
         files / "blockface.png",
         shutil.copy(files / "section.png", folder / f"{HOSTILE}.png"),

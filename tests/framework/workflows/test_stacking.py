@@ -60,10 +60,8 @@ def test_slices_with_photographs_and_fiducials_give_true_places_and_volumes(tmp_
 
 def test_close_sections_stack_alone_and_a_foreign_one_disturbs_nothing(tmp_path):
     pairs, rows = block(tmp_path, 20, 100, 350, "fixed", "moving_landmarks", "annotations")
-    manifest, options = (
-        write_csv(tmp_path / "a.csv", rows),
-        {"report": False, "pipeline": "fast", "reach": 2},
-    )
+    manifest = write_csv(tmp_path / "a.csv", rows)
+    options = {"report": False, "pipeline": "fast", "reach": 2}
     built = histowarp.stack(manifest, tmp_path / "out", **options)
     whole = mean_error(tmp_path / "out", pairs, built.frame)
     true = np.vstack([pair.to_block(pair.moving_landmarks[4:]) for pair in pairs])

@@ -125,7 +125,8 @@ def test_early_stages_run_once_the_cap_holds_and_a_failure_is_penalised(rows, tm
 
     rows[1]["fixed_pixel_size"] = ""
     spec = [Early(), {"name": "flow", "use": "siftflow", "step": 4}]
-    manifest, vary = write_csv(tmp_path / "a.csv", rows[:2]), {"flow.alpha": (0.1, 10)}
+    manifest = write_csv(tmp_path / "a.csv", rows[:2])
+    vary = {"flow.alpha": (0.1, 10)}
     tuning = histowarp.tune(
         manifest,
         tmp_path / "out",
@@ -143,10 +144,8 @@ def test_early_stages_run_once_the_cap_holds_and_a_failure_is_penalised(rows, tm
 
 
 def test_tuning_says_when_it_did_not_help(cli, rows, tmp_path):
-    manifest, words = (
-        write_csv(tmp_path / "a.csv", rows[:2]),
-        ("--pipeline", "fast", "--evaluations", "3"),
-    )
+    manifest = write_csv(tmp_path / "a.csv", rows[:2])
+    words = ("--pipeline", "fast", "--evaluations", "3")
     printed = cli(
         "tune", manifest, "-o", tmp_path / "out", *words, "--vary", "flow.solver.eta=100:1000"
     ).out

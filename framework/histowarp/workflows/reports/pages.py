@@ -19,7 +19,8 @@ def render(template: str, **values: Any) -> str:
 def embedded(picture: Array | Image.Image) -> str:
     """Return a data address: PNG for a picture with transparency, otherwise JPEG."""
     image = picture if isinstance(picture, Image.Image) else Image.fromarray(picture)
-    kind, buffer = "png" if image.mode == "RGBA" else "jpeg", io.BytesIO()
+    kind = "png" if image.mode == "RGBA" else "jpeg"
+    buffer = io.BytesIO()
     image.save(buffer, kind, quality=82)
     return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"
 

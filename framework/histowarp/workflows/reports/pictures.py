@@ -21,7 +21,8 @@ class Display:
         if scan is None:
             self.background = np.full(3, 255, np.uint8)
             return
-        info, self._fill = scan.source.info, scan.background()
+        info = scan.source.info
+        self._fill = scan.background()
         self._as_is = info.rgb and info.dtype == np.uint8
         if not self._as_is:
             samples = np.nan_to_num(scan.on(scan.grid.fitted(128), fill=self._fill), posinf=0)
@@ -62,7 +63,9 @@ class Pictures:
     def __init__(
         self, run: Run, fixed: "numerics.Scan | None", moving: "numerics.Scan | None"
     ) -> None:
-        self.run, self.fixed, self.moving = run, Display(fixed), Display(moving)
+        self.run = run
+        self.fixed = Display(fixed)
+        self.moving = Display(moving)
 
     @classmethod
     def of(cls, result: Result) -> "Pictures":
@@ -75,7 +78,8 @@ class Pictures:
 
     def before_and_after(self, longest: int) -> Image.Image:
         grid = self.grid(longest)
-        fixed, start = self.fixed.ink(grid), self.run.steps[0].transform or IDENTITY
+        fixed = self.fixed.ink(grid)
+        start = self.run.steps[0].transform or IDENTITY
         before, after = (
             overlay(fixed, self.moving.ink(grid, t)) for t in (start, self.run.transform)
         )

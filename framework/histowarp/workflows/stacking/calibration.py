@@ -19,16 +19,15 @@ def oblique_pixel_size(oblique: PointsLike, upright: PointsLike, upright_pixel_s
 
     The same fiducials are given in its pixels, and in those of an upright photograph or a drawing.
     """
-    seen, true = _points(oblique), _points(upright) * parse_pixel_size(upright_pixel_size)
+    seen = _points(oblique)
+    true = _points(upright) * parse_pixel_size(upright_pixel_size)
     if len(seen) != len(true) or not 3 <= len(seen) <= 1000:
         raise InputError(
             f"give the same 3 to 1000 fiducials in both, not {len(seen)} and {len(true)}"
         )
     first, second = np.triu_indices(len(seen), 1)
-    steps, wanted = (
-        (seen[first] - seen[second]) ** 2,
-        ((true[first] - true[second]) ** 2).sum(axis=1),
-    )
+    steps = (seen[first] - seen[second]) ** 2
+    wanted = ((true[first] - true[second]) ** 2).sum(axis=1)
     squares, _, _, spreads = np.linalg.lstsq(steps, wanted)
     if spreads[1] < 0.02 * spreads[0]:
         raise InputError("the fiducials cannot tell width from height: they lie on one line")

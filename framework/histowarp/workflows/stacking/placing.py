@@ -79,7 +79,8 @@ class Placement:
         )
 
     def _through_photograph(self, runs: list[Result]) -> Result:
-        (run,), back = runs, self.to_volume.inverse()
+        (run,) = runs
+        back = self.to_volume.inverse()
         marks = run.landmarks and attrs.evolve(
             run.landmarks, fixed=self.to_volume(run.landmarks.fixed)
         )
@@ -93,7 +94,8 @@ class Placement:
         if not runs:
             return self._result(self.record, {"pose": back}, None)
         nodes = self.frame.fitted(_NODES)
-        points, weights = nodes.points(), _line_weights([n.distance for n in self.neighbours])
+        points = nodes.points()
+        weights = _line_weights([n.distance for n in self.neighbours])
         vectors = np.zeros_like(points)
         for neighbour, run, weight in zip(self.neighbours, runs, weights, strict=True):
             to_own = run.transform if neighbour.is_fixed else run.transform.inverse()

@@ -42,7 +42,8 @@ def plan_with_photographs(
 ) -> Plan:
     records = _readable(linker.survey("fixed"))
     links = linker.between_photographs(records, reach, fixed_camera)
-    poses, own = solve_poses(links), linker.onto_photographs()
+    poses = solve_poses(links)
+    own = linker.onto_photographs()
     grids = [record.grid for record in records.values()]
     corners = np.vstack(
         [poses.to_volume[row](record.grid.corners) for row, record in records.items()]

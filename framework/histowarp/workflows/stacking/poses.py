@@ -52,7 +52,9 @@ def solve_poses(links: Sequence[Link]) -> Poses:
 def _grow(ends: dict[int, list[Link]]) -> tuple[dict[int, Affine], set[int]]:
     """Place the best supported image next, so that a wrong link is outvoted or never needed."""
     seed = max(sorted(ends), key=lambda image: sum(link.weight for link in ends[image]))
-    poses, loose, latest = {seed: IDENTITY}, set(), seed
+    poses = {seed: IDENTITY}
+    loose = set()
+    latest = seed
     offers: dict[int, tuple[float, Affine, bool]] = {}
     while len(poses) < len(ends):
         for image in {link.other(latest) for link in ends[latest]} - poses.keys():

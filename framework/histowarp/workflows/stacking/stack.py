@@ -69,7 +69,8 @@ def stack(
 
     Each image is linked to the next `reach` ones.
     """
-    composed, folder = compose(pipeline, overrides, registry), Path(output)
+    composed = compose(pipeline, overrides, registry)
+    folder = Path(output)
     planes = arrange(read_rows(manifest, needs_fixed=False), spacing)
     rows, ending = planes.rows, "ome.zarr" if zarr else "ome.tif"
     _check(planes, reach, pixel_size)

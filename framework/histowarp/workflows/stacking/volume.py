@@ -43,7 +43,8 @@ class Volume:
 
         def painter(row: int) -> Painter:
             result = self._result(row)
-            scan, transform = _section(result), result.transform
+            scan = _section(result)
+            transform = result.transform
             if len(kinds) > 1:
                 display = Display(scan)
                 return lambda window: display.on(self.frame.crop(window), transform)
@@ -104,10 +105,8 @@ class Volume:
                 ("before", result.steps[0].transform),
                 ("after", result.transform),
             ):
-                picture, plane = (
-                    display.on(grid, transform or result.transform),
-                    self.planes.indices[row],
-                )
+                picture = display.on(grid, transform or result.transform)
+                plane = self.planes.indices[row]
                 shown[f"Along x, {when}"][plane] = picture[rows // 2]
                 shown[f"Along y, {when}"][plane] = picture[:, columns // 2]
         return shown, self.planes.step / grid.pixel

@@ -57,7 +57,8 @@ class Scorer:
             _score, self.objective, [*map(self._stages, candidates)], self._stages(held)
         )
         results = self.workers.map(task, score, [self._file(index) for index in self._ready])
-        table, cause = np.full((len(self.rows), len(candidates)), np.nan), ""
+        table = np.full((len(self.rows), len(candidates)), np.nan)
+        cause = ""
         for index, result in zip(self._ready, results, strict=True):
             for column, value in enumerate([result] if isinstance(result, Failure) else result):
                 if isinstance(value, Failure):

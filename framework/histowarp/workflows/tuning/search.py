@@ -45,10 +45,8 @@ class Search:
         candidates = [{}, *self.space.spread(max(int(_COARSE_SHARE * self.evaluations) - 1, 1))]
         table = self.scorer.table("Coarse search", candidates, {})
         means = table.mean(axis=0)
-        best, bounds = (
-            candidates[int(means.argmin())],
-            np.tile([0.0, 1.0], (len(self.space.axes), 1)),
-        )
+        best = candidates[int(means.argmin())]
+        bounds = np.tile([0.0, 1.0], (len(self.space.axes), 1))
         refined = self._refine(best, means.min(), bounds, self.evaluations - len(candidates))
         return Found(refined, table[:, 0], cross_validate(table, groups))
 
@@ -81,7 +79,8 @@ class Search:
 
 def cross_validate(table: Array, groups: Sequence[str]) -> Array | None:
     """Score each group's pairs under the column that is best for all the other groups."""
-    names, totals = np.array(groups), table.sum(axis=0)
+    names = np.array(groups)
+    totals = table.sum(axis=0)
     if len(set(groups)) < 2:
         return None
     held_out = np.empty(len(table))

@@ -64,8 +64,11 @@ def tune(
     `objective` and `optimizer` are each a name, a table or a component. One evaluation scores one
     candidate on every pair.
     """
-    start, rows, folder = compose(pipeline, overrides, registry), read_rows(manifest), Path(output)
-    space, goal = Space.of(start, vary), _objective(objective, rows, start.registry)
+    start = compose(pipeline, overrides, registry)
+    rows = read_rows(manifest)
+    folder = Path(output)
+    space = Space.of(start, vary)
+    goal = _objective(objective, rows, start.registry)
     refiner = create(Optimizer, optimizer, start.registry)
     if evaluations < 2:
         raise InputError(f"--evaluations must be 2 or more, not {evaluations}")
@@ -78,7 +81,8 @@ def tune(
     ):
         scorer = Scorer(start, goal, first, rows, Path(states).absolute(), workers)
         scorer.prepare()
-        search, groups = Search(space, scorer, refiner, evaluations), _groups(rows)
+        search = Search(space, scorer, refiner, evaluations)
+        groups = _groups(rows)
         limits = goal.alternation
         found = search.alternate(*limits) if limits else search.coarse_then_fine(groups)
         values = found.best if found.gain is None or found.gain > 0 else {}

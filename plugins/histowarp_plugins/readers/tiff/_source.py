@@ -93,7 +93,8 @@ class _TiffSource(ImageSource):
         self._reader = PageReader(pages)
 
     def read_labels(self, window: Window) -> Array:
-        kind, transparent = self.first.photometric, self._alpha != EXTRASAMPLE.UNSPECIFIED
+        kind = self.first.photometric
+        transparent = self._alpha != EXTRASAMPLE.UNSPECIFIED
         if kind not in (PHOTOMETRIC.PALETTE, PHOTOMETRIC.MINISWHITE) and not transparent:
             return self.read(0, window)
         pixels = self._reader.read(0, window)
@@ -101,7 +102,8 @@ class _TiffSource(ImageSource):
         return zero_where_transparent(pixels) if transparent else pixels
 
     def read(self, level: int, window: Window) -> Array:
-        pixels, kind = self._reader.read(level, window), self.first.photometric
+        pixels = self._reader.read(level, window)
+        kind = self.first.photometric
         if pixels.dtype == bool:
             pixels = pixels * np.uint8(255)
         if self._coloured and kind == PHOTOMETRIC.PALETTE:

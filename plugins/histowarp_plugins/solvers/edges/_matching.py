@@ -41,7 +41,8 @@ def bend_outlines(options: "EdgeTps", state: State) -> Transform:
     fixed = outline(state.fixed, "fixed", options.points)
     brought = state.transform.inverse()(outline(state.moving, "moving", _DENSER * options.points))
     fit: Transform = IDENTITY
-    nearest, fit_in_frame = KDTree(brought), partial(options.transform.fit, domain=state.fixed.grid)
+    nearest = KDTree(brought)
+    fit_in_frame = partial(options.transform.fit, domain=state.fixed.grid)
     for _ in range(options.rounds):
         fit = fit_in_frame(fixed, brought[nearest.query(fit(fixed))[1]], np.ones(len(fixed)))
     return fit

@@ -50,7 +50,8 @@ class Pose:
 
 def find_pose(options: "PoseSearch", state: State) -> tuple[Pose, float]:
     """Return the best pose, and how many times better it matches than any other."""
-    checker, checked = _Checker(state.fixed, state.moving), []
+    checker = _Checker(state.fixed, state.moving)
+    checked = []
     sides = state.fixed, state.moving
     for number, search in enumerate(_rounds(sides, options.scale_range)):
         likely = _distinct(
@@ -156,7 +157,8 @@ class _Checker:
         """Fit each pose to matched patches, then score how well the patches agree with it."""
         for pose in poses:
             if (id(pose.tissue), size) not in self._views:
-                side, points = self.fixed if pose.forward else self.moving, pose.tissue
+                side = self.fixed if pose.forward else self.moving
+                points = pose.tissue
                 extent = np.ptp(box_of(points), axis=0) + 4 * side.grid.pixel
                 spacing = max(np.sqrt(extent.prod()), extent.max() / 4) / size
                 grid = side.grid.around(points, spacing, 4 * spacing)
@@ -174,7 +176,8 @@ class _Checker:
         ]
 
     def _fitted(self, pose: Pose, view: Image) -> Pose:
-        scene, transform = self.moving if pose.forward else self.fixed, pose.transform
+        scene = self.moving if pose.forward else self.fixed
+        transform = pose.transform
         patches = match_patches(view, scene.image(view.grid, transform), _RADIUS)
         if len(patches.centres) < 4:
             return attrs.evolve(pose, score=0.0)

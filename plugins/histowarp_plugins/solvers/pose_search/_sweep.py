@@ -156,7 +156,9 @@ def _multiply(spectra: Array, scene: Array, products: Array) -> None:
 def _highest(surfaces: Array, weights: Array, scores: Array, places: Array) -> None:
     factors = weights.ravel()
     for k in range(len(surfaces)):
-        surface, best, place = surfaces[k].ravel(), np.float32(-np.inf), 0
+        surface = surfaces[k].ravel()
+        best = np.float32(-np.inf)
+        place = 0
         for i in range(len(surface)):
             value = surface[i] * factors[i]
             if value > best:

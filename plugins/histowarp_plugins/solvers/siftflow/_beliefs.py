@@ -90,11 +90,9 @@ def _pass_messages(
     """A round has four steps: u's columns, u's rows, v's columns, v's rows."""
     for step in range(first_step, last_step):
         axis, along_rows = step // 2 % 2, step % 2
-        own, vertical, horizontal = (
-            tables[axis, _OWN],
-            tables[axis, _VERTICAL],
-            tables[axis, _HORIZONTAL],
-        )
+        own = tables[axis, _OWN]
+        vertical = tables[axis, _VERTICAL]
+        horizontal = tables[axis, _HORIZONTAL]
         count = across.shape[1] if along_rows else down.shape[1]
         start, stop = count * share // shares, count * (share + 1) // shares
         if along_rows:
@@ -110,12 +108,12 @@ def _pass_messages(
 def _couple(costs: Array, tables: Array, axis: int, height: int, start: int, stop: int) -> None:
     """Add to a layer's pull the other layer's message, which passes through the data term."""
     _, rows, labels, _, _ = costs.shape
-    data, told, other = costs.ravel(), np.empty(labels * LANES, np.uint16), tables[1 - axis]
-    first, second, third = (
-        other[_PULL].ravel(),
-        other[_VERTICAL].ravel(),
-        other[_HORIZONTAL].ravel(),
-    )
+    data = costs.ravel()
+    told = np.empty(labels * LANES, np.uint16)
+    other = tables[1 - axis]
+    first = other[_PULL].ravel()
+    second = other[_VERTICAL].ravel()
+    third = other[_HORIZONTAL].ravel()
     pulled, result = tables[axis, _PULL].ravel(), tables[axis, _OWN].ravel()
     own_stride, other_stride = (LANES, labels * LANES) if axis == 0 else (labels * LANES, LANES)
     for strip in range(start, stop):
@@ -126,7 +124,8 @@ def _couple(costs: Array, tables: Array, axis: int, height: int, start: int, sto
                 store(told, k, add(load(first, node + k), spatial))
             lowest = splat(MOST)
             for label in range(labels):
-                best, at = splat(MOST), node * labels + label * own_stride
+                best = splat(MOST)
+                at = node * labels + label * own_stride
                 for k in range(labels):
                     cost = load(data, at + k * other_stride)
                     best = minimum(best, add(cost, load(told, k * LANES)))

@@ -43,10 +43,8 @@ def _sweep(
             for k in range(0, span, LANES):
                 store(belief, k, add(load(known, y * span + k), load(heard, k)))
             # Neighbours' windows have different centres, so each lane has its own penalties.
-            here, there = (
-                load(centres, y * LANES),
-                add(load(centres, to * LANES), splat(labels - 1)),
-            )
+            here = load(centres, y * LANES)
+            there = add(load(centres, to * LANES), splat(labels - 1))
             for k in range(2 * labels - 1):
                 gap = add(subtract(here, there), subtract(there, here))
                 penalty = minimum(multiply(minimum(gap, farthest), splat(alpha)), splat(limit))
@@ -54,7 +52,8 @@ def _sweep(
                 here = add(here, splat(1))
             lowest = splat(MOST)
             for label in range(0, span, LANES):
-                best, offset = splat(MOST), span - LANES - label
+                best = splat(MOST)
+                offset = span - LANES - label
                 for k in range(0, span, LANES):
                     best = minimum(best, add(load(belief, k), load(penalties, offset + k)))
                 store(heard, label, best)

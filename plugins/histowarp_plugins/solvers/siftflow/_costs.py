@@ -122,7 +122,10 @@ def _dips(costs: Array, labels: Array, offsets: Array) -> None:
     last = costs.shape[2] - 1
     for y in range(labels.shape[1]):
         for x in range(labels.shape[2]):
-            u, v, strip, lane = labels[0, y, x], labels[1, y, x], x // LANES, x % LANES
+            u = labels[0, y, x]
+            v = labels[1, y, x]
+            strip = x // LANES
+            lane = x % LANES
             at = float(costs[strip, y, v, u, lane])
             if 0 < u < last:
                 before, after = costs[strip, y, v, u - 1, lane], costs[strip, y, v, u + 1, lane]

@@ -61,16 +61,18 @@ def _agree(
     sums: Array,
 ) -> None:
     there_step, back_step, step = steps
-    thinning, per_node, strictness = step // there_step, 1 / back_step, 1 / tolerance**2
+    thinning = step // there_step
+    per_node = 1 / back_step
+    strictness = 1 / tolerance**2
     for row in range(start, stop):
         for column in range(sums.shape[1]):
-            u, v = (
-                there[row * thinning, column * thinning, 0],
-                there[row * thinning, column * thinning, 1],
-            )
+            u = there[row * thinning, column * thinning, 0]
+            v = there[row * thinning, column * thinning, 1]
             x, y = column * step + u, row * step + v
             back_u, back_v = vector_at(back, x * per_node, y * per_node)
-            near_x, near_y, weight = int(np.rint(x)), int(np.rint(y)), 0.0
+            near_x = int(np.rint(x))
+            near_y = int(np.rint(y))
+            weight = 0.0
             if 0 <= near_x < other.shape[1] and 0 <= near_y < other.shape[0]:
                 miss = ((u + back_u) ** 2 + (v + back_v) ** 2) * strictness
                 weight = min(own[row * step, column * step], other[near_y, near_x])

@@ -13,7 +13,8 @@ def filled(sums: Array, sigma: float) -> tuple[Array, Array]:
         levels.append(numerics.block_mean(levels[-1], 2))
     estimate = np.zeros((1, 1, 2), np.float32)
     for level in reversed(levels):
-        smooth, coarser = numerics.gaussian(level, sigma), estimate
+        smooth = numerics.gaussian(level, sigma)
+        coarser = estimate
         estimate = np.empty((*level.shape[:2], 2), np.float32)
         _blend(smooth, coarser, 0.01 if level is levels[-1] else 0.08, estimate)
     return estimate, smooth[..., 2]
@@ -22,7 +23,9 @@ def filled(sums: Array, sigma: float) -> tuple[Array, Array]:
 @numerics.kernel
 def vector_at(vectors: Array, x: float, y: float) -> tuple[float, float]:
     """Interpolate (rows, columns, 2) bilinearly. Outside, the nearest edge vector holds."""
-    last_y, last_x, index = vectors.shape[0] - 1, vectors.shape[1] - 1, np.uint64
+    last_y = vectors.shape[0] - 1
+    last_x = vectors.shape[1] - 1
+    index = np.uint64
     x, y = min(max(x, 0.0), last_x), min(max(y, 0.0), last_y)
     left, right = index(int(x)), index(min(int(x) + 1, last_x))
     top, bottom = index(int(y)), index(min(int(y) + 1, last_y))
