@@ -106,3 +106,8 @@ def wait_for(condition, seconds=120):
     while not condition():
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.01)
+
+
+def whole(source, level=0):
+    rows, columns = source.info.levels[level].shape
+    return source.read(level, (slice(0, rows), slice(0, columns)))

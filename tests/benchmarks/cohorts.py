@@ -17,6 +17,8 @@ def main():
     parser.add_argument("--manifest", help="The pairs for `jobs`; by default, phantoms.")
     parts = "jobs", "batch", "stack"
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--rows", nargs="+", type=int, default=(50, 500), help="For `batch`.")
+    parser.add_argument("--sections", nargs="+", type=int, default=(40, 400), help="For `stack`.")
     given = parser.parse_args()
 
     def phantoms(count):
@@ -38,12 +40,12 @@ def main():
         return seconds
 
     if "jobs" in given.only:
-        manifest = given.manifest or phantoms(50) / "pairs.csv"
+        manifest = given.manifest or phantoms(given.rows[0]) / "pairs.csv"
         one, two = (run("batch", manifest, "--jobs", str(jobs), threads=jobs) for jobs in (1, 2))
         print(f"two jobs are {one / two:.2f} times as fast as one")
-    for count in (50, 500) if "batch" in given.only else ():
+    for count in given.rows if "batch" in given.only else ():
         run("batch", phantoms(count) / "pairs.csv", "--pipeline", "fast")
-    for count in (40, 400) if "stack" in given.only else ():
+    for count in given.sections if "stack" in given.only else ():
         run("stack", phantoms(count) / "alone.csv", "--pipeline", "fast")
 
 

@@ -108,6 +108,7 @@ def main():
     parser.add_argument("--gigapixels", default=1.2)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--no-peer", action="store_true")
+    parser.add_argument("--cells", nargs="+", type=int, default=(20_000, 200_000))
     given = parser.parse_args()
     folder, threads = given.folder, given.threads
     folder.mkdir(parents=True, exist_ok=True)
@@ -136,7 +137,7 @@ def main():
             f"pyvips: {theirs:.1f} s, {megabytes:.0f} MB; "
             f"we take {ours:.1f} s: {theirs / ours:.2f} times as fast"
         )
-        for count in (20_000, 200_000):
+        for count in given.cells:
             measuring.called("slides", "write_cells", folder, count)
             run(
                 f"{count} cells",

@@ -22,6 +22,9 @@ SMALLER = {
     r"--count (10|5|4)": "--count 2",
     "size (186|55)um": "size 500um",
     "evaluations 20": "evaluations 3",
+    r"gigapixels 1\.2": "gigapixels 0.002 --cells 10",
+    r"cohorts\.py cohorts": r"\g<0> --only jobs stack --rows 2 --sections 2",
+    r"speed\.py lab/pairs\.csv": r"\g<0> --only opencv",
 }
 
 
@@ -64,10 +67,10 @@ def test_a_pages_commands_and_snippets_run(page, folder, cli):
             for program, *words in commands(text):
                 if program == "histowarp":
                     assert cli(*words).out
-                else:  # A benchmark, which is too long to run here.
-                    subprocess.run(
-                        [sys.executable, ROOT / words[0], "--help"], check=True, capture_output=True
-                    )
+                else:
+                    benchmark = [sys.executable, ROOT / words[0], *words[1:]]
+                    done = subprocess.run(benchmark, capture_output=True, text=True)
+                    assert done.returncode == 0 and done.stdout, done.stderr
 
 
 def test_the_tutorial_quotes_the_example_plugin_whole():

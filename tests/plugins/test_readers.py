@@ -4,17 +4,12 @@ import numpy as np
 import pytest
 import tifffile
 from PIL import Image, ImageOps
-from support import DATA, needs_data, small_phantom
+from support import DATA, needs_data, small_phantom, whole
 
 from histowarp import InputError, numerics, open_image
 from histowarp.plugin import Grid
 
 PIXELS = small_phantom().section[100:301, 80:333]
-
-
-def whole(source, level=0):
-    rows, columns = source.info.levels[level].shape
-    return source.read(level, (slice(0, rows), slice(0, columns)))
 
 
 @pytest.mark.parametrize("ending", ["png", "tif", "jpg"])
@@ -84,6 +79,10 @@ def test_any_window_of_a_tiff_is_right(tmp_path, options, planar):
             (0.25, 0.25),
         ),
         ({"ome": True}, None),
+        ({"ome": True, "resolution": (2e4, 2e4), "resolutionunit": "CENTIMETER"}, (0.5, 0.5)),
+        ({"ome": True, "metadata": {f"PhysicalSize{a}": 352.7778 for a in "XY"}}, None),
+        ({"imagej": True, "resolution": (150, 150), "metadata": {"unit": "inch"}}, None),
+        ({"imagej": True, "resolution": (50800, 50800), "metadata": {"unit": "inch"}}, (0.5, 0.5)),
     ],
 )
 def test_only_a_real_calibration_is_a_pixel_size(tmp_path, options, size):

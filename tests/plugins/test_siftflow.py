@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy import ndimage
 from support import ROOT, image_of, run_python, texture
@@ -155,9 +155,10 @@ def test_belief_propagation_finds_the_brute_force_minimum_on_a_chain(seed, uprig
         return own[axis, range(5), labels].sum() + weights.eta * np.abs(shifts).sum() + smoothness
 
     for axis in (0, 1):
-        assert energy(axis, found[axis]) == min(
-            energy(axis, np.array(each)) for each in itertools.product(range(3), repeat=5)
-        )
+        choices = map(np.array, itertools.product(range(3), repeat=5))
+        least, second, *_ = sorted(energy(axis, labels) for labels in choices)
+        assume(least < second)  # Of two equal minima, each node may pick another.
+        assert energy(axis, found[axis]) == least
 
 
 @pytest.mark.parametrize("use", ["siftflow", "two-way", {"use": "siftflow", "subpixel": True}])

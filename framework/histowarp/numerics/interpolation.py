@@ -1,6 +1,7 @@
 """The kernel under the resampler: pixels looked up at positions given on a coarse lattice."""
 
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
@@ -73,7 +74,10 @@ def bounds(lattice: Points) -> Points:
 _BITS = 24
 _ONE = 1 << _BITS
 """Positions are fixed-point numbers, which step exactly and need no conversion to index with."""
+_FRACTION = _ONE - 1
 _DROPPED = _BITS - WEIGHT_BITS
+_Span: TypeAlias = tuple[int, int, int, int, int, int]
+"""The output pixels between two nodes: their start and stop, the first one's x and y, and steps."""
 
 
 @kernel
@@ -110,77 +114,92 @@ def _interpolate(
     first_row: int,
     last_row: int,
 ) -> None:
-    index = np.uint64
-    unit, rounding = constants
-    channels = len(unrolled) if len(unrolled) <= 4 else pixels.shape[2]
-    last_x, last_y = (pixels.shape[1] - 1) * _ONE, (pixels.shape[0] - 1) * _ONE
-    stride, half = pixels.shape[1] * channels, _ONE // 2
+    size = pixels.shape[1], pixels.shape[0]
+    last_x, last_y = (size[0] - 1) * _ONE, (size[1] - 1) * _ONE
     source, target, covered = pixels.ravel(), result.ravel(), inside.ravel()
-    columns = inside.shape[1]
-    step_bits = int(np.log2(step))
-    eight_bits = isinstance(fill[0], np.uint8) and not nearest
-    # Pixels at a window's edge must come out exactly as `blend` would make them.
-    fraction = _ONE - (1 << _DROPPED if eight_bits else 1)
+    columns, step_bits = inside.shape[1], int(np.log2(step))
     left, top = corner[0] * _ONE, corner[1] * _ONE
     for row in range(first_row, last_row):
         node_row, down = row // step, (row % step) / step
         next_x = _position(lattice, node_row, 0, 0, down) - left
         next_y = _position(lattice, node_row, 0, 1, down) - top
         for node in range((columns + step - 1) // step):
-            x = next_x
+            x, y = next_x, next_y
             next_x = _position(lattice, node_row, node + 1, 0, down) - left
-            y = next_y
             next_y = _position(lattice, node_row, node + 1, 1, down) - top
             dx, dy = (next_x - x) >> step_bits, (next_y - y) >> step_bits
-            start = node * step
-            stop = min(node * step + step, columns)
-            end_x, end_y = x + dx * (stop - start - 1), y + dy * (stop - start - 1)
-            interior = (
-                min(x, y, end_x, end_y) >= 0
-                and max(x, end_x) < last_x - _ONE
-                and max(y, end_y) < last_y
-            )
-            if len(unrolled) == 1 and interior and not (nearest or rounding):
-                for at in range(row * columns + start, row * columns + stop):
-                    first = (y >> _BITS) * stride + (x >> _BITS)
-                    target[index(at)] = _mix(
-                        source, first, 1, stride, x & fraction, y & fraction, unit
-                    )
-                    covered[index(at)] = True
-                    x, y = x + dx, y + dy
-                continue
-            if (
-                len(unrolled) == 3
-                and interior
-                and eight_bits
-                and row * columns + stop < last_row * columns
-            ):
-                for at in range(row * columns + start, row * columns + stop):
-                    above = (y >> _BITS) * stride + (x >> _BITS) * 3
-                    across, along = (x & (_ONE - 1)) >> _DROPPED, (y & (_ONE - 1)) >> _DROPPED
-                    blend(target, 3 * at, source, above, above + stride, across, along)
-                    covered[index(at)] = True
-                    x, y = x + dx, y + dy
-                continue
-            for column in range(start, stop):
-                at = row * columns + column
-                within = -half <= x <= last_x + half and -half <= y <= last_y + half
-                covered[index(at)] = within
-                near_x, near_y = min(max(x, 0), last_x), min(max(y, 0), last_y)
-                x, y = x + dx, y + dy
-                if not within:
-                    for c in range(channels):
-                        target[index(at * channels + c)] = fill[c]
-                elif nearest:
-                    first = ((near_y + half) >> _BITS) * stride
-                    first += ((near_x + half) >> _BITS) * channels
-                    for c in range(channels):
-                        target[index(at * channels + c)] = source[index(first + c)]
-                else:
-                    first = (near_y >> _BITS) * stride + (near_x >> _BITS) * channels
-                    across, along = near_x & fraction, near_y & fraction
-                    for c in range(channels):
-                        value = _mix(source, first + c, channels, stride, across, along, unit)
-                        target[index(at * channels + c)] = (
-                            np.floor(value + rounding) if rounding else value
-                        )
+            start, count = row * columns + node * step, min(step, columns - node * step)
+            span = start, start + count, x, y, dx, dy
+            end_x, end_y = x + dx * (count - 1), y + dy * (count - 1)
+            interior = not nearest and min(x, y, end_x, end_y) >= 0
+            interior &= max(x, end_x) < last_x - _ONE and max(y, end_y) < last_y
+            # `blend` writes a byte past its pixel, which must not be another thread's.
+            spare = start + count < last_row * columns
+            if len(unrolled) == 1 and interior and not constants[1]:
+                _grey_span(source, size[0], span, constants[0], target, covered)
+            elif len(unrolled) == 3 and isinstance(fill[0], np.uint8) and interior and spare:
+                _rgb_span(source, size[0], span, target, covered)
+            else:
+                _any_span(source, size, span, fill, constants, nearest, unrolled, target, covered)
+
+
+@kernel
+def _grey_span(
+    source: Array, width: int, span: _Span, unit: np.floating, target: Array, covered: Array
+) -> None:
+    start, stop, x, y, dx, dy = span
+    for at in range(start, stop):
+        first = (y >> _BITS) * width + (x >> _BITS)
+        target[np.uint64(at)] = _mix(source, first, 1, width, x & _FRACTION, y & _FRACTION, unit)
+        covered[np.uint64(at)] = True
+        x, y = x + dx, y + dy
+
+
+@kernel
+def _rgb_span(source: Array, width: int, span: _Span, target: Array, covered: Array) -> None:
+    start, stop, x, y, dx, dy = span
+    for at in range(start, stop):
+        above = 3 * ((y >> _BITS) * width + (x >> _BITS))
+        across, down = (x & _FRACTION) >> _DROPPED, (y & _FRACTION) >> _DROPPED
+        blend(target, 3 * at, source, above, above + 3 * width, across, down)
+        covered[np.uint64(at)] = True
+        x, y = x + dx, y + dy
+
+
+@kernel
+def _any_span(
+    source: Array,
+    size: tuple[int, int],
+    span: _Span,
+    fill: Array,
+    constants: tuple[np.floating, np.floating],
+    nearest: bool,
+    unrolled: tuple[int, ...],
+    target: Array,
+    covered: Array,
+) -> None:
+    start, stop, x, y, dx, dy = span
+    unit, rounding = constants
+    channels = len(unrolled) if len(unrolled) <= 4 else len(fill)
+    last_x, last_y = (size[0] - 1) * _ONE, (size[1] - 1) * _ONE
+    stride, half, index = size[0] * channels, _ONE // 2, np.uint64
+    # Pixels at a window's edge must come out exactly as `blend` would make them.
+    fraction = _ONE - (1 << _DROPPED if isinstance(fill[0], np.uint8) else 1)
+    for at in range(start, stop):
+        within = -half <= x <= last_x + half and -half <= y <= last_y + half
+        covered[index(at)] = within
+        near_x, near_y = min(max(x, 0), last_x), min(max(y, 0), last_y)
+        x, y = x + dx, y + dy
+        if not within:
+            for c in range(channels):
+                target[index(at * channels + c)] = fill[c]
+        elif nearest:
+            first = ((near_y + half) >> _BITS) * stride + ((near_x + half) >> _BITS) * channels
+            for c in range(channels):
+                target[index(at * channels + c)] = source[index(first + c)]
+        else:
+            first = (near_y >> _BITS) * stride + (near_x >> _BITS) * channels
+            across, down = near_x & fraction, near_y & fraction
+            for c in range(channels):
+                value = _mix(source, first + c, channels, stride, across, down, unit)
+                target[index(at * channels + c)] = np.floor(value + rounding) if rounding else value

@@ -18,6 +18,7 @@ MICROMETRES_PER = {
     "micron": 1.0,
     "microns": 1.0,
     "micrometer": 1.0,
+    "micrometers": 1.0,
     "mm": 1e3,
     "millimeter": 1e3,
     "cm": 1e4,

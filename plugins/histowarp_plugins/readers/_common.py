@@ -5,28 +5,49 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from histowarp.plugin import Array, Grid, ImageSource, Window
+from histowarp.plugin import RGB, Array, Channel, Grid, ImageSource, Window
 
 MAX_DECODED_BYTES = 4 * 2**30
 """The most that may have to be decoded in one piece."""
+NOT_TISSUE = {
+    *("label", "macro", "thumbnail", "overview", "map"),
+    *("label image", "macro image", "macro mask image"),
+}
+"""The names that scanners and Bio-Formats give to a slide's other pictures."""
 
 
 def is_tiff(head: bytes) -> bool:
     return head[:4] in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
-def level_grids(shapes: Sequence[tuple[int, int]]) -> tuple[Grid, ...]:
-    """Place levels by their shapes. One that was rounded from a whole factor gets that factor."""
-    full, grids = Grid(shapes[0]), []
-    for shape in shapes:
-        ratios = np.divide(full.shape, shape)
+def level_grids(
+    shapes: Sequence[tuple[int, int]], stated: Sequence[Array] = ()
+) -> tuple[Grid, ...]:
+    """Place levels by the (y, x) factors that the file states, or else by their shapes.
+
+    A shape that was rounded from a whole factor gets that factor.
+    """
+    full, grids = np.array(shapes[0]), []
+    for level, shape in enumerate(shapes):
+        ratios = full / shape
         longest = ratios[np.argmax(shape)]
-        for factor in (2 ** round(np.log2(longest)), round(longest)):
-            if factor >= 1 and (np.abs(np.divide(full.shape, factor) - shape) < 1).all():
-                ratios[:] = factor
-                break
-        grids.append(Grid(shape, ratios[::-1], (ratios[::-1] - 1) / 2))
+        guesses = [np.full(2, f) for f in (2 ** round(np.log2(longest)), round(longest)) if f >= 1]
+        fitting = (
+            f for f in (*stated[level : level + 1], *guesses) if (abs(full / f - shape) < 1).all()
+        )
+        spacing = next(fitting, ratios)[::-1]
+        grids.append(Grid(shape, spacing, (spacing - 1) / 2))
     return tuple(grids)
+
+
+def usable_type(stored: "np.dtype[np.generic]") -> "np.dtype[np.generic]":
+    wider = {"bool": np.uint8, "float16": np.float32}
+    return np.dtype(wider.get(stored.name, stored)).newbyteorder("=")
+
+
+def rgb_if_so_named(channels: tuple[Channel, ...]) -> tuple[Channel, ...]:
+    names = [channel.name.casefold() for channel in channels]
+    return RGB if names in (["red", "green", "blue"], ["r", "g", "b"]) else channels
 
 
 def brightest(pixels: Array) -> float:

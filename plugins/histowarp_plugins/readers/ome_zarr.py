@@ -1,6 +1,7 @@
 """OME-Zarr 0.4 and 0.5."""
 
 import math
+import re
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from histowarp.plugin import (
     Window,
     component,
 )
-from histowarp_plugins.readers._common import level_grids
+from histowarp_plugins.readers._common import NOT_TISSUE, level_grids, rgb_if_so_named, usable_type
 
 
 @component("ome-zarr")
@@ -46,14 +47,18 @@ def _ome(group: Any) -> Any:
 
 def _is_tissue(group: Any) -> bool:
     images = _ome(group).get("multiscales")
-    return bool(images) and images[0].get("name") not in ("label image", "macro image")
+    return bool(images) and str(images[0].get("name")).casefold() not in NOT_TISSUE
 
 
 class _ZarrSource(ImageSource):
     def __init__(self, group: Any, selection: Selection) -> None:
         image = _ome(group)["multiscales"][0]
         self._arrays = [group[dataset["path"]] for dataset in image["datasets"]]
-        self._axes = [axis["name"].lower() for axis in image["axes"]]
+        if not all(isinstance(axis, dict) for axis in image.get("axes", [None])):
+            raise InputError("it is OME-Zarr from before 0.4: convert it to 0.4 or 0.5")
+        self._axes = [
+            "c" if axis.get("type") == "channel" else axis["name"].lower() for axis in image["axes"]
+        ]
         sizes = [dict(zip(self._axes, array.shape, strict=True)) for array in self._arrays]
         others = {axis: n for axis, n in sizes[0].items() if axis not in ("c", "y", "x")}
         plane = selection.index("plane", math.prod(others.values()))
@@ -61,10 +66,14 @@ class _ZarrSource(ImageSource):
         self._plane = dict(zip(others, map(int, position), strict=False))
         # Levels that are thinned along z as well hold other planes.
         kept = [size for size in sizes if others.items() <= size.items()]
+        scales = [_scale(image, level, self._axes) for level in range(len(kept))]
+        dtype = usable_type(np.dtype(self._arrays[0].dtype))
         self.info = ImageInfo(
-            levels=level_grids([(size["y"], size["x"]) for size in kept]),
-            dtype=np.dtype(self._arrays[0].dtype).newbyteorder("="),
-            channels=_channels(_ome(group), sizes[0].get("c", 1)),
+            levels=level_grids(
+                [(size["y"], size["x"]) for size in kept], [scale / scales[0] for scale in scales]
+            ),
+            dtype=dtype,
+            channels=_channels(_ome(group), sizes[0].get("c", 1), dtype),
             pixel_size=_pixel_size(image, self._axes),
             pixel_size_source="OME-Zarr metadata",
         )
@@ -77,23 +86,33 @@ class _ZarrSource(ImageSource):
         return np.ascontiguousarray(np.atleast_3d(ordered), self.info.dtype)
 
 
+def _scale(image: Any, level: int, axes: list[str]) -> Array:
+    """Return a level's step along y and x, in the axes' units."""
+    holders = image["datasets"][level], image
+    steps = [step for holder in holders for step in holder.get("coordinateTransformations", [])]
+    scales = [step["scale"] for step in steps if step["type"] == "scale"] or [[1] * len(axes)]
+    return np.asarray(np.prod(scales, axis=0, dtype=float)[[axes.index("y"), axes.index("x")]])
+
+
 def _pixel_size(image: Any, axes: list[str]) -> tuple[float, float] | None:
-    steps = [*image["datasets"][0]["coordinateTransformations"]]
-    steps += image.get("coordinateTransformations", [])
-    scale = np.prod([step["scale"] for step in steps if step["type"] == "scale"], axis=0)
-    x, y = (
-        float(scale[i]) * MICROMETRES_PER.get(image["axes"][i].get("unit"), 0)
-        for i in map(axes.index, "xy")
-    )
+    units = [MICROMETRES_PER.get(image["axes"][axes.index(a)].get("unit"), 0) for a in "yx"]
+    y, x = (_scale(image, 0, axes) * units).tolist()
     return (x, y) if min(x, y) > 0 else None
 
 
-def _channels(metadata: Any, count: int) -> tuple[Channel, ...]:
+def _channels(metadata: Any, count: int, dtype: "np.dtype[np.generic]") -> tuple[Channel, ...]:
     found = []
     for entry in metadata.get("omero", {}).get("channels", []):
         colour = bytes.fromhex(entry.get("color", "").lstrip("#"))
         triple = (colour[0], colour[1], colour[2]) if len(colour) >= 3 else None
         found.append(Channel(entry.get("label", ""), triple))
-    if [channel.name[:1].lower() for channel in found] == ["r", "g", "b"]:
+    channels = tuple(found) if len(found) == count else (Channel(),) * count
+    # Zarr has no word for RGB, and bioformats2raw calls a brightfield slide's channels by number.
+    if count == 3 and dtype == np.uint8 and all(map(_stands_for, channels, RGB)):
         return RGB
-    return tuple(found) if len(found) == count else (Channel(),) * count
+    return rgb_if_so_named(channels)
+
+
+def _stands_for(channel: Channel, primary: Channel) -> bool:
+    unnamed = re.fullmatch(r"(channel[ :\d]*)?", channel.name, re.IGNORECASE)
+    return bool(unnamed) and channel.colour in (None, primary.colour)

@@ -83,6 +83,8 @@ class _PlainSource(ImageSource):
 
     def read_labels(self, window: Window) -> Array:
         pixels = self._cached(None if self._palette else 0)[window]
+        if self._palette and self._cached(0).shape[2] == 4:
+            return zero_where_transparent(np.dstack([pixels, self._cached(0)[window][..., 3]]))
         if pixels.shape[2] not in (2, 4):
             return pixels
         return zero_where_transparent(

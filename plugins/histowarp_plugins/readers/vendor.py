@@ -7,7 +7,6 @@ import numpy as np
 from histowarp.plugin import (
     RGB,
     Array,
-    Grid,
     ImageInfo,
     ImageSource,
     Reader,
@@ -15,10 +14,10 @@ from histowarp.plugin import (
     Window,
     component,
 )
-from histowarp_plugins.readers._common import is_tiff, over_white
+from histowarp_plugins.readers._common import is_tiff, level_grids, over_white
 
 _ENDINGS = {".mrxs", ".vms", ".vmu", ".svslide", ".czi"}
-_STITCHED_TIFFS = {"philips", "ventana", "trestle", "leica"}
+_STITCHED_TIFFS = {"philips", "ventana", "trestle"}
 _COARSEST_REAL_SIZE = 80.0
 """OpenSlide reports print resolutions as pixel sizes: 300 dpi is 84.7 µm."""
 
@@ -32,16 +31,27 @@ class OpenSlideReader(Reader):
     def accepts(self, path: Path, head: bytes) -> bool:
         if head[128:132] == b"DICM" or path.suffix.lower() in _ENDINGS:
             return True
-        if not is_tiff(head):
-            return False
-        import openslide
-
-        return openslide.OpenSlide.detect_format(path) in _STITCHED_TIFFS
+        return is_tiff(head) and _needs_openslide(path)
 
     def open(self, path: Path, selection: Selection) -> ImageSource:
         selection.index("scene", 1)
         selection.index("plane", 1)
         return _SlideSource(path)
+
+
+def _needs_openslide(path: Path) -> bool:
+    import openslide
+    import tifffile
+
+    vendor = openslide.OpenSlide.detect_format(path)
+    if vendor not in ("aperio", "leica"):
+        return vendor in _STITCHED_TIFFS
+    with tifffile.TiffFile(path) as file:
+        first = file.pages.first
+    if vendor == "leica":  # OpenSlide reads only its brightfield images.
+        return ">fluorescence<" not in first.description
+    # Whether this codec's tiles come back as RGB from tifffile depends on their subsampling.
+    return first.compression == tifffile.COMPRESSION.APERIO_JP2000_YCBC
 
 
 class _SlideSource(ImageSource):
@@ -54,10 +64,13 @@ class _SlideSource(ImageSource):
             x, y = (float(slide.properties.get(f"openslide.{name}-{axis}", 0)) for axis in "xy")
             return x, y
 
-        levels = zip(slide.level_dimensions, slide.level_downsamples, strict=True)
+        self._background = bytes.fromhex(
+            slide.properties.get("openslide.background-color", "FFFFFF")
+        )
         size = pair("mpp")
         self.info = ImageInfo(
-            levels=tuple(Grid(s[::-1], (f, f), ((f - 1) / 2,) * 2) for s, f in levels),
+            # Not `level_downsamples`: those are means of two ratios of rounded sizes.
+            levels=level_grids([(rows, columns) for columns, rows in slide.level_dimensions]),
             dtype=np.dtype(np.uint8),
             channels=RGB,
             lossy=slide.properties.get("dicom.LossyImageCompression", "01") != "00",
@@ -71,4 +84,6 @@ class _SlideSource(ImageSource):
         factor = self._slide.level_downsamples[level]
         corner = round(columns.start * factor), round(rows.start * factor)
         size = columns.stop - columns.start, rows.stop - rows.start
-        return over_white(np.array(self._slide.read_region(corner, level, size)))
+        pixels = np.array(self._slide.read_region(corner, level, size))
+        pixels[pixels[..., 3] == 0] = *self._background, 255
+        return over_white(pixels)

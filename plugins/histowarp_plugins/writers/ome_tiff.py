@@ -1,6 +1,5 @@
 """Pyramidal OME-TIFF, as QuPath and Bio-Formats open it."""
 
-import re
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -10,7 +9,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from histowarp.plugin import Array, Channel, InputError, Layout, Tile, TileSink, Writer, component
+from histowarp.plugin import Array, InputError, Layout, Tile, TileSink, Writer, component
+from histowarp_plugins.writers._ome import fits_ome, ome_metadata
 
 _QUALITY = 90
 
@@ -24,7 +24,7 @@ class OmeTiffWriter(Writer):
 
     @contextmanager
     def create(self, path: Path, layout: Layout) -> Iterator[TileSink]:
-        if layout.dtype.kind != "f" and layout.dtype.itemsize > 4:
+        if not fits_ome(layout):
             raise InputError(f"OME-TIFF cannot hold {layout.dtype}: use 32 bits, or .ome.zarr")
         # A TIFF takes its levels one after another, so encoded tiles wait in a spool beside it.
         with tempfile.TemporaryFile(dir=path.parent) as file:
@@ -76,7 +76,7 @@ def _assemble(path: Path, layout: Layout, spool: _Spool) -> None:
             shape = (*grid.shape, 3) if layout.rgb else (len(layout.channels), *grid.shape)
             options: dict[str, Any] = {"subfiletype": 1, "metadata": None}
             if level == 0:
-                options = {"subifds": len(layout.levels) - 1, "metadata": _metadata(layout)}
+                options = {"subifds": len(layout.levels) - 1, "metadata": ome_metadata(layout)}
             if grid.calibrated:
                 per_centimetre = 1e4 / grid.spacing[0], 1e4 / grid.spacing[1]
                 options |= {"resolution": per_centimetre, "resolutionunit": "CENTIMETER"}
@@ -90,22 +90,3 @@ def _assemble(path: Path, layout: Layout, spool: _Spool) -> None:
                 predictor=spool.predicted,
                 **options,
             )
-
-
-def _metadata(layout: Layout) -> dict[str, Any]:
-    metadata: dict[str, Any] = {"axes": "ZYXS" if layout.rgb else "ZCYX"}
-    x, y = layout.grid.spacing if layout.grid.calibrated else (None, None)
-    for axis, size in (("X", x), ("Y", y), ("Z", layout.plane_spacing)):
-        if size is not None:
-            metadata |= {f"PhysicalSize{axis}": size, f"PhysicalSize{axis}Unit": "µm"}
-    if not layout.rgb:
-        metadata["Channel"] = [_channel(channel) for channel in layout.channels]
-    return metadata
-
-
-def _channel(channel: Channel) -> dict[str, Any]:
-    name = re.sub(r"[\x00-\x1f]", " ", channel.name)  # XML cannot hold these at all.
-    entry: dict[str, Any] = {"Name": name} if name else {}
-    if channel.colour:
-        entry["Color"] = int.from_bytes([*channel.colour, 255], signed=True)
-    return entry

@@ -34,7 +34,7 @@ class ZarrWriter(Writer):
             )
             for level, grid in enumerate(layout.levels)
         ]
-        brightest = []
+        extremes = []
 
         def add(tile: Tile) -> None:
             rows, columns, _ = tile.pixels.shape
@@ -42,10 +42,11 @@ class ZarrWriter(Writer):
             where = (slice(None), *(tile.plane,) * volume, *window)
             arrays[tile.level][where] = np.moveaxis(tile.pixels, 2, 0)
             if tile.level == len(arrays) - 1:
-                brightest.append(np.nan_to_num(tile.pixels, posinf=0).max(axis=(0, 1)))
+                finite = np.nan_to_num(tile.pixels, posinf=0, neginf=0)
+                extremes.extend([finite.min(axis=(0, 1)), finite.max(axis=(0, 1))])
 
         yield add
-        display = _display(layout, np.max(brightest, axis=0).tolist())
+        display = _display(layout, np.transpose(extremes).tolist())
         group.attrs.update(multiscales=[_multiscale(layout)], omero=display)
 
 
@@ -70,11 +71,13 @@ def _multiscale(layout: Layout) -> dict[str, Any]:
     return {"version": "0.4", "name": "image", "axes": axes, "datasets": datasets}
 
 
-def _display(layout: Layout, brightest: list[float]) -> dict[str, Any]:
+def _display(layout: Layout, extremes: list[list[float]]) -> dict[str, Any]:
     channels = []
-    for channel, seen in zip(layout.channels, brightest, strict=True):
-        top = 255 if layout.rgb and layout.dtype == np.uint8 else seen or 1
-        window = {"min": 0, "max": top, "start": 0, "end": top}
+    for channel, seen in zip(layout.channels, extremes, strict=True):
+        low = min(0, *seen)
+        top = 255 if layout.rgb and layout.dtype == np.uint8 else max(seen)
+        top = top if top > low else low + 1
+        window = {"min": low, "max": top, "start": low, "end": top}
         colour = bytes(channel.colour or (255, 255, 255)).hex().upper()
         channels.append({"label": channel.name, "color": colour, "active": True, "window": window})
     return {"channels": channels}

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from histowarp.plugin import Array, InputError, Layout, Tile, TileSink, Writer, component
+from histowarp.plugin import Array, Channel, InputError, Layout, Tile, TileSink, Writer, component
+from histowarp_plugins.writers._ome import fits_ome, ome_metadata
 
 _MAX_BYTES = 2**30
 
@@ -33,7 +34,7 @@ class PngWriter(Writer):
 
 @component("tiff")
 class TiffWriter(Writer):
-    """Lossless and without a pyramid, calibrated as ImageJ does it."""
+    """Lossless and without a pyramid, described as ImageJ does it, or else as OME."""
 
     endings = ".tif", ".tiff"
 
@@ -46,6 +47,8 @@ class TiffWriter(Writer):
         options: dict[str, Any] = {"metadata": {"axes": "ZYXS" if layout.rgb else "ZCYX"}}
         if layout.dtype in ((np.uint8,) if layout.rgb else (np.uint8, np.uint16, np.float32)):
             options |= _for_imagej(layout, options["metadata"])
+        elif fits_ome(layout):
+            options |= {"ome": True, "metadata": ome_metadata(layout)}
         elif layout.grid.calibrated:
             per_centimetre = tuple(1e4 / side for side in layout.grid.spacing)
             options |= {"resolution": per_centimetre, "resolutionunit": "CENTIMETER"}
@@ -63,11 +66,11 @@ def _for_imagej(layout: Layout, metadata: dict[str, Any]) -> dict[str, Any]:
     if layout.grid.calibrated:
         options["resolution"] = tuple(1 / side for side in layout.grid.spacing)
         metadata |= {"unit": "um", "spacing": layout.plane_spacing or 1.0}
-    if len(layout.channels) > 1 and not layout.rgb:
+    if not layout.rgb and layout.channels != (Channel(),):
         colours = [channel.colour or (255, 255, 255) for channel in layout.channels]
         metadata["Labels"] = [channel.name for channel in layout.channels] * layout.planes
         metadata["LUTs"] = [np.linspace(0, c, 256, axis=1).astype(np.uint8) for c in colours]
-        metadata["mode"] = "composite"
+        metadata["mode"] = "composite" if len(colours) > 1 else "color"
     return options
 
 

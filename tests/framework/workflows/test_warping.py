@@ -10,7 +10,7 @@ from support import registered, result_with, small_phantom, texture, wavy
 
 import histowarp
 from histowarp import InputError, numerics
-from histowarp.plugin import IDENTITY, Channel, Grid
+from histowarp.plugin import IDENTITY, RGB, ArraySource, Channel, Grid
 
 FIXED, MOVING = Grid((77, 101), (19.3, 18.6), unit="um"), Grid((611, 723), (2, 2), unit="um")
 RESULT = result_with(wavy(FIXED, MOVING, mirrored=True), FIXED, MOVING)
@@ -61,6 +61,15 @@ def test_independent_readers_accept_the_ome_tiff(tmp_path, compression):
         found = pyvips.Image.tiffload(str(path), subifd=level - 1).numpy()
         assert np.abs(found.astype(int) - expected).mean() <= (3.5 if compression == "jpeg" else 0)
         expected = numerics.block_mean(expected, 2)
+
+
+@pytest.mark.parametrize("dtype", ["u2", "i4"])
+@pytest.mark.parametrize("channels", [RGB, (Channel("DAPI", (0, 0, 255)),)])
+def test_a_plain_tiff_keeps_any_pixel_size_and_channel(tmp_path, dtype, channels):
+    source = ArraySource(SLIDE[..., : len(channels)].astype(dtype), channels=channels)
+    histowarp.warp(RESULT, tmp_path / "a.tif", source, pixel_size="25um")
+    info = histowarp.open_image(tmp_path / "a.tif").info
+    assert (info.pixel_size, info.channels, info.dtype) == ((25, 25), channels, dtype)
 
 
 def test_an_independent_reader_accepts_the_zarr(tmp_path):

@@ -15,12 +15,12 @@ from histowarp.files.output import discard
 from histowarp.files.tables import write_table
 from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid
-from histowarp.values.length import format_pixel_size, parse_length
-from histowarp.workflows.batches import read_rows, run_jobs, summary_folder, write_summary
+from histowarp.values.length import parse_length
+from histowarp.workflows.batches import read_rows, run_jobs, summary_folder
 from histowarp.workflows.images import FilePath
 from histowarp.workflows.progress import Progress, silent
-from histowarp.workflows.reports.index_page import Section, write_index
 from histowarp.workflows.stacking.linking import Linker
+from histowarp.workflows.stacking.overview import write_overview
 from histowarp.workflows.stacking.planes import Planes, arrange
 from histowarp.workflows.stacking.planning import (
     Plan,
@@ -28,7 +28,7 @@ from histowarp.workflows.stacking.planning import (
     plan_without_photographs,
 )
 from histowarp.workflows.stacking.volume import Volume
-from histowarp.workflows.summaries import Outcome, tally
+from histowarp.workflows.summaries import Outcome
 from histowarp.workflows.workers import start_workers
 
 _FILES = (
@@ -108,15 +108,7 @@ def stack(
         if any(row.annotations for row in rows):
             volumes = volume.write_labels(scratch / f"labels.{ending}")
             write_table(scratch / "volumes.csv", volumes)
-        planned = [
-            attrs.evolve(r, notes={**r.notes, "plane": str(p + 1)})
-            for r, p in zip(rows, planes.indices, strict=True)
-        ]
-        write_summary(scratch / "summary.csv", planned, outcomes)
-        sections = _sections(scratch, volume, plan, volumes, report)
-        headline = f"{_extent(volume)} Sections: {tally(outcomes)}."
-        cards = [(outcome.name, outcome) for outcome in outcomes]
-        write_index(scratch, manifest, headline, sections, cards, linked=report)
+        write_overview(scratch, manifest, volume, plan, outcomes, volumes, report=report)
     return Stack(
         path=folder / f"volume.{ending}", frame=plan.frame, outcomes=outcomes, volumes=volumes
     )
@@ -148,46 +140,3 @@ def _drop_old_runs(folder: Path, plan: Plan, overwrite: bool) -> None:
                 run = read_run(record.parent)
                 if run.fingerprint and run.fixed.path is None:
                     discard(record.parent)
-
-
-def _extent(volume: Volume) -> str:
-    (rows, columns), frame, planes = volume.frame.shape, volume.frame, volume.planes
-    size = f" of {format_pixel_size(frame.spacing)}" if frame.calibrated else ""
-    empty = planes.count - len(volume.runs)
-    gaps = f" {empty} of the planes are left empty." * bool(empty)
-    return (
-        f"{columns} × {rows} pixels{size}, in {planes.count} planes {planes.step:g}um apart.{gaps}"
-    )
-
-
-def _sections(
-    folder: Path, volume: Volume, plan: Plan, volumes: Sequence[Mapping[str, object]], report: bool
-) -> list[Section]:
-    names = [row.name for row in volume.planes.rows]
-    links = [
-        {
-            "first": names[link.first],
-            "second": names[link.second],
-            "verdict": link.verdict.value,
-            "used": "yes" if link in plan.poses.trusted[link.first] else "no",
-            "reasons": "; ".join(link.reasons),
-        }
-        for link in plan.links
-    ]
-    write_table(folder / "links.csv", links)
-    sections = [Section("Annotated volumes", table=volumes)] * bool(volumes)
-    if report:
-        from histowarp.workflows.reports.plots import plot_cuts
-
-        plot_cuts(folder / "cuts.png", *volume.cuts())
-        note = "Through the volume's middle, with the first section at the top. z is scaled to fit."
-        sections.append(Section("Cuts across the sections", note, picture="cuts.png"))
-    unused = [link for link in links if link["used"] == "no"]
-    return [
-        *sections,
-        Section(
-            "Links that were not used",
-            f"{len(unused)} of {len(links)}; links.csv has them all.",
-            unused,
-        ),
-    ]

@@ -1,4 +1,4 @@
-"""Tunes a pipeline, and writes what a lab needs to believe the result."""
+"""Tunes a pipeline on a manifest."""
 
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -6,13 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import attrs
-import numpy as np
 
 from histowarp.composition.composer import create
 from histowarp.composition.pipeline import Pipeline, PipelineSource, compose
 from histowarp.composition.registry import Registry
 from histowarp.files.output import check_folder
-from histowarp.files.tables import write_table
 from histowarp.interfaces.assessment import Objective
 from histowarp.interfaces.backends import Optimizer
 from histowarp.values.errors import InputError
@@ -21,14 +19,19 @@ from histowarp.workflows.comparison import COMPARISON_FILES, Comparison, run_eac
 from histowarp.workflows.images import FilePath
 from histowarp.workflows.manifest import Row
 from histowarp.workflows.progress import Progress, silent
-from histowarp.workflows.reports.index_page import Section, write_index
+from histowarp.workflows.reports.index_page import write_index
+from histowarp.workflows.tuning.findings import (
+    conclusion,
+    values_section,
+    write_figures,
+    write_validation,
+)
 from histowarp.workflows.tuning.scoring import Scorer
-from histowarp.workflows.tuning.search import Found, Search
+from histowarp.workflows.tuning.search import Search
 from histowarp.workflows.tuning.space import Candidate, Space
 from histowarp.workflows.workers import start_workers
 
 _FILES = "tuned.toml", "validation.csv", "sensitivity.png", "grids.png", *COMPARISON_FILES
-_CURVE_POINTS = 7
 
 
 @attrs.frozen(kw_only=True)
@@ -91,13 +94,11 @@ def tune(
             pipeline=both["tuned"],
             values=values,
             gain=found.gain,
-            conclusion=_conclusion(
-                found, goal, "pair" if len(set(groups)) == len(rows) else "specimen"
-            ),
+            conclusion=conclusion(found, goal, groups),
             comparison=run_each(both, rows, folder, workers, report=report, overwrite=False),
         )
-        sections = [_values(space, values), _validation(scratch, rows, found, goal)]
-        sections += _figures(scratch, space, scorer, values) if report else []
+        sections = [values_section(space, values), write_validation(scratch, rows, found, goal)]
+        sections += write_figures(scratch, space, scorer, values) if report else []
         sections += tuning.comparison.write(scratch)
         runs = tuning.comparison.runs
         write_index(scratch, manifest, tuning.conclusion, sections, runs, linked=report)
@@ -122,67 +123,3 @@ def _groups(rows: Sequence[Row]) -> list[str]:
     if len({row.specimen for row in rows} - {""}) < 2:
         return [row.name for row in rows]
     return [row.specimen.casefold() or f"/{row.name}" for row in rows]
-
-
-def _conclusion(found: Found, goal: Objective, left_out: str) -> str:
-    if goal.alternation:
-        return f"{goal.name} is no error, so this is not validated: judge it by the landmarks."
-    if found.gain is None:
-        return "One pair cannot be cross-validated, so these values may suit no other."
-    change = f"the mean {goal.name} by {abs(found.gain):.1%}, leaving out one {left_out} at a time"
-    if found.gain > 0:
-        return f"Tuning lowered {change}."
-    return f"Tuning did not help: it raised {change}. The starting values are kept."
-
-
-def _values(space: Space, values: Candidate) -> Section:
-    table = [
-        {
-            "option": a.path,
-            "from": a.low,
-            "to": a.high,
-            "start": a.start,
-            "tuned": values.get(a.path, a.start),
-        }
-        for a in space.axes
-    ]
-    return Section("Values", table=table)
-
-
-def _validation(folder: Path, rows: Sequence[Row], found: Found, goal: Objective) -> Section:
-    held_out = np.full(len(rows), np.nan) if found.held_out is None else found.held_out
-    table = [
-        {"name": row.name, "specimen": row.specimen, "start": start, "held_out": score}
-        for row, start, score in zip(rows, found.start.tolist(), held_out.tolist(), strict=True)
-    ]
-    write_table(folder / "validation.csv", table)
-    note = (
-        f"Each pair's {goal.name} at the start, and under the values that the other specimens or "
-        "pairs chose. The tables further down use the final values, which saw every pair."
-    )
-    return Section("Cross-validation", note, table)
-
-
-def _figures(folder: Path, space: Space, scorer: Scorer, best: Candidate) -> list[Section]:
-    from histowarp.workflows.reports.plots import plot_grids, plot_sensitivity
-
-    curves, shown = {}, {}
-    for axis in (*space.axes, *space.plotted):
-        values = [axis.value(share) for share in np.linspace(0, 1, _CURVE_POINTS)]
-        table = scorer.table(axis.path, [best | {axis.path: value} for value in values], best)
-        chosen = best.get(axis.path, values[0] if axis.start is None else axis.start)
-        curves[axis.path] = values, table.mean(axis=0), chosen
-        for kind, value in (("low", values[0]), ("chosen", chosen), ("high", values[-1])):
-            shown[f"{axis.path} = {value:g} ({kind})"] = best | {axis.path: value}
-    plot_sensitivity(folder / "sensitivity.png", curves, f"mean {scorer.objective.name}")
-    plot_grids(
-        folder / "grids.png", dict(zip(shown, scorer.grids([*shown.values()]), strict=True)), 3
-    )
-    return [
-        Section(
-            "Sensitivity",
-            "One option at a time; the line is the choice.",
-            picture="sensitivity.png",
-        ),
-        Section("Deformed grids", "For the first pair.", picture="grids.png"),
-    ]

@@ -5,19 +5,28 @@ import re
 from typing import Any
 from xml.etree import ElementTree
 
-from histowarp.plugin import MICROMETRES_PER, Channel
+from histowarp.plugin import MICROMETRES_PER, Array, Channel
+from histowarp_plugins.readers.tiff._colours import eight_bit_table
 
 _PER_RESOLUTION_UNIT = {2: 25_400.0, 3: 10_000.0, 4: 1000.0, 5: 1.0}
 _COARSEST_BARE_SIZE = 20.0
 """Bare resolution tags coarser than this many µm (1270 dpi) are a printer's or a screen's."""
+_DEFAULT_DPI = 72, 96, 300
+"""Converters copy these into real metadata, from files that were never calibrated."""
 
 
 def pixel_size_of(file: Any, series: Any) -> tuple[tuple[float, float] | None, str]:
     """Return µm per pixel as (x, y), with where it stood; None where there is no calibration."""
     size, source = _stated_size(file, series)
-    if size and all(math.isfinite(side) and side > 0 for side in size):
+    if size and all(math.isfinite(side) and side > 0 for side in size) and not _is_default(size):
         return (size[0], size[1]), source
     return None, ""
+
+
+def _is_default(size: list[float]) -> bool:
+    return any(
+        all(math.isclose(side * dpi, 25_400, rel_tol=1e-4) for side in size) for dpi in _DEFAULT_DPI
+    )
 
 
 def channels_of(file: Any, series: Any, pages: list[Any], count: int) -> tuple[Channel, ...]:
@@ -27,32 +36,52 @@ def channels_of(file: Any, series: Any, pages: list[Any], count: int) -> tuple[C
     elif file.is_qpi:
         found = [_qpi_channel(page.aspage().description) for page in pages]
     elif file.is_imagej:
-        labels, tables = (file.imagej_metadata.get(key, []) for key in ("Labels", "LUTs"))
-        names = labels if isinstance(labels, list) and len(labels) == count else [""] * count
-        listed = isinstance(tables, list) and len(tables) == count
-        colours = [tuple(t[:, -1].tolist()) for t in tables] if listed else [None] * count
-        found = [Channel(*pair) for pair in zip(names, colours, strict=True)]
-    return tuple(found) if len(found) == count else (Channel(),) * count
+        found = _imagej_channels(file.imagej_metadata, count)
+    channels = tuple(found) if len(found) == count else (Channel(),) * count
+    if count == 1 and channels[0].colour is None and series.keyframe.colormap is not None:
+        return (Channel(channels[0].name, _last_colour(eight_bit_table(series.keyframe).T)),)
+    return channels
+
+
+def _imagej_channels(metadata: Any, count: int) -> list[Channel]:
+    """tifffile gives a single label or table bare. Each slice of a stack has a label."""
+    labels, tables = (metadata.get(key, []) for key in ("Labels", "LUTs"))
+    labels, tables = (some if isinstance(some, list) else [some] for some in (labels, tables))
+    names = labels[:count] if labels and len(labels) % count == 0 else [""] * count
+    colours = list(map(_last_colour, tables)) if len(tables) == count else [None] * count
+    return [Channel(*pair) for pair in zip(names, colours, strict=True)]
+
+
+def _last_colour(table: Array) -> tuple[int, int, int]:
+    red, green, blue = table[:, -1].tolist()
+    return red, green, blue
 
 
 def _stated_size(file: Any, series: Any) -> tuple[list[float] | None, str]:
     page = series.keyframe
-    if (pixels := _ome_pixels(file, series)) is not None:
+    if (pixels := _ome_pixels(file, series)) is not None and "PhysicalSizeX" in pixels.attrib:
         return [
             float(pixels.get(f"PhysicalSize{axis}", 0))
             * MICROMETRES_PER.get(pixels.get(f"PhysicalSize{axis}Unit", "um"), 0)
             for axis in "XY"
         ], "OME metadata"
-    if file.is_svs and (stated := re.search(r"\|MPP = (\d*[.,]?\d+)", page.description)):
+    if file.is_svs and (stated := re.search(r"\|MPP *= *(\d*[.,]?\d+)", page.description)):
         return [float(stated[1].replace(",", "."))] * 2, "Aperio description"
     tags = [page.tags.valueof(f"{axis}Resolution") for axis in "XY"]
     if not all(isinstance(tag, tuple) and tag[0] for tag in tags):
         return None, ""
     steps = [tag[1] / tag[0] for tag in tags]
-    if file.is_imagej and "unit" in file.imagej_metadata:
-        unit = str(file.imagej_metadata["unit"]).replace("\\u00B5", "u").lower()
-        return [step * MICROMETRES_PER.get(unit, 0) for step in steps], "ImageJ calibration"
-    size = [step * _PER_RESOLUTION_UNIT.get(page.resolutionunit, 0) for step in steps]
+    per_unit = _PER_RESOLUTION_UNIT.get(page.resolutionunit, 0)
+    if file.is_imagej and (unit := file.imagej_metadata.get("unit")):
+        units = [
+            str(u).replace("\\u00B5", "u").lower()
+            for u in (unit, file.imagej_metadata.get("yunit", unit))
+        ]
+        if not units[0].startswith("inch"):  # ImageJ takes inches over from print settings.
+            size = [step * MICROMETRES_PER.get(u, 0) for step, u in zip(steps, units, strict=True)]
+            return size, "ImageJ calibration"
+        per_unit = 25_400
+    size = [step * per_unit for step in steps]
     real = file.is_ndpi or file.is_qpi or max(size) < _COARSEST_BARE_SIZE
     return size if real else None, "TIFF resolution tags"
 
@@ -60,11 +89,12 @@ def _stated_size(file: Any, series: Any) -> tuple[list[float] | None, str]:
 def _ome_pixels(file: Any, series: Any) -> ElementTree.Element | None:
     if not file.is_ome:
         return None
-    images = ElementTree.fromstring(file.ome_metadata).findall("{*}Image/{*}Pixels")
-    width = str(series.keyframe.imagewidth)
+    images = ElementTree.fromstring(file.ome_metadata).findall("{*}Image[{*}Pixels]")
     if len(images) == len(file.series):
-        return images[[id(other) for other in file.series].index(id(series))]
-    return next((image for image in images if image.get("SizeX") == width), None)
+        images = [images[[id(other) for other in file.series].index(id(series))]]
+    else:  # tifffile leaves out the images whose files are missing.
+        images = [image for image in images if image.get("Name", "") == (series.name or "")]
+    return images[0].find("{*}Pixels") if len(images) == 1 else None
 
 
 def _ome_channel(element: ElementTree.Element) -> Channel:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from histowarp.plugin import Array, InputError, Window
-from histowarp_plugins.readers._common import MAX_DECODED_BYTES
+from histowarp_plugins.readers._common import MAX_DECODED_BYTES, brightest
 
 _TILE_CACHE = 96 * 2**20
 _STRIP_CACHE = 2**30
@@ -28,13 +28,13 @@ class PageReader:
         kept = max(budget // _segment_bytes(first), len(pages[0]) * first.shaped[0])
         self._segment = lru_cache(kept)(partial(_decode, pages, threading.Lock()))
 
-    def read(self, level: int, window: Window) -> Array:
-        parts = [
-            self._read_page(level, number, window) for number in range(len(self._pages[level]))
-        ]
+    def read(self, level: int, window: Window, *, white: bool = False) -> Array:
+        """Tiles that the file leaves out are zero, or else `white`."""
+        numbers = range(len(self._pages[level]))
+        parts = [self._read_page(level, number, window, white) for number in numbers]
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
 
-    def _read_page(self, level: int, number: int, window: Window) -> Array:
+    def _read_page(self, level: int, number: int, window: Window, white: bool) -> Array:
         page = self._pages[level][number]
         key, (rows, columns) = page.keyframe, window
         planes, _, height, width, samples = key.shaped
@@ -47,14 +47,12 @@ class PageReader:
         down, across = -(-height // tall), -(-width // wide)
         size = rows.stop - rows.start, columns.stop - columns.start
         result = np.empty((*size, planes * samples), key.dtype)
+        missing = brightest(result) if white else 0
         for plane, i, j in product(range(planes), _touched(rows, tall), _touched(columns, wide)):
             segment = self._segment(level, number, (plane * down + i) * across + j)
             (to_y, from_y), (to_x, from_x) = _overlap(rows, i, tall), _overlap(columns, j, wide)
             part = result[to_y, to_x, plane * samples : (plane + 1) * samples]
-            if segment is None:  # Scanners leave out the tiles of empty glass.
-                part[:] = 255 * (samples == 3 and key.dtype == np.uint8)
-            else:
-                part[:] = segment[0, from_y, from_x]
+            part[:] = missing if segment is None else segment[0, from_y, from_x]
         return result
 
 

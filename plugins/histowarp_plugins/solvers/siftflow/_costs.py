@@ -5,17 +5,19 @@ so that one vector holds one label's cost for neighbouring nodes.
 """
 
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from histowarp import numerics
 from histowarp.plugin import Array
-from histowarp_plugins._simd import LANES, distance_16, distance_32, distance_128
+from histowarp_plugins._simd import LANES, MOST, distance_16, distance_32, distance_128
 
 MAX_COST = 16_000
 _LEAST_SHARE = 100_000
 """A thread needs this many costs to be worth waking."""
+_Window: TypeAlias = tuple[int, int, int]
+"""The left, top and side of a node's search window."""
 
 
 class Level(NamedTuple):
@@ -63,7 +65,7 @@ def _fill(
     """`clear` says where a whole window about a moving pixel is valid."""
     rows, columns, length = fixed.shape
     first, second, usable, flat = fixed.ravel(), moving.ravel(), moving_valid.ravel(), costs.ravel()
-    labels, index, unmatched = costs.shape[2], np.uint64, 65535
+    labels = costs.shape[2]
     for y in range(start, stop):
         for x in range(centres.shape[2]):
             if not fixed_valid[y * step, x * step]:
@@ -71,44 +73,72 @@ def _fill(
             own = (y * step * columns + x * step) * length
             left = x * step + centres[0, y, x] - labels // 2
             top = y * step + centres[1, y, x] - labels // 2
-            base = ((x // LANES) * costs.shape[1] + y) * labels * labels * LANES + x % LANES
-            at, total, count = base, 0, 0
+            at = ((x // LANES) * costs.shape[1] + y) * labels * labels * LANES + x % LANES
+            window = left, top, labels
             inside = 0 <= top <= rows - labels and 0 <= left <= columns - labels
             if length == 128 and inside and clear[top + labels // 2, left + labels // 2]:
-                # Nearly every node: with nothing to test, the loop runs twice as fast.
-                for row in range(top, top + labels):
-                    corner = (row * columns + left) * 128
-                    for other in range(corner, corner + labels * 128, 128):
-                        distance = distance_128(first, own, second, other)
-                        flat[index(at)] = min((distance * scale) >> 16, MAX_COST)
-                        at += LANES
-                continue
-            for row in range(top, top + labels):
-                for column in range(left, left + labels):
-                    cost, pixel = unmatched, row * columns + column
-                    if (
-                        index(row) < index(rows)
-                        and index(column) < index(columns)
-                        and usable[index(pixel)]
-                    ):
-                        other = pixel * length
-                        if length == 128:
-                            distance = distance_128(first, own, second, other)
-                        elif length == 32:
-                            distance = distance_32(first, own, second, other)
-                        else:
-                            distance = 0
-                            for i in range(0, length, 16):
-                                distance += distance_16(first, own + i, second, other + i)
-                        cost = min((distance * scale) >> 16, MAX_COST)
-                        total, count = total + cost, count + 1
-                    flat[index(at)] = cost
-                    at += LANES
-            if count < labels * labels:
-                # What cannot be compared costs the node's mean, so it neither draws nor repels.
-                for at in range(base, base + labels * labels * LANES, LANES):
-                    if flat[at] == unmatched:
-                        flat[at] = total // max(count, 1)
+                _clear_window(first, own, second, columns, window, scale, flat, at)
+            else:
+                _any_window(first, own, second, usable, fixed.shape, window, scale, flat, at)
+
+
+@numerics.kernel
+def _clear_window(
+    fixed: Array,
+    own: int,
+    moving: Array,
+    columns: int,
+    window: _Window,
+    scale: int,
+    costs: Array,
+    at: int,
+) -> None:
+    """Nearly every node: with nothing to test, the loop runs twice as fast."""
+    left, top, labels = window
+    for row in range(top, top + labels):
+        corner = (row * columns + left) * 128
+        for other in range(corner, corner + labels * 128, 128):
+            distance = distance_128(fixed, own, moving, other)
+            costs[np.uint64(at)] = min((distance * scale) >> 16, MAX_COST)
+            at += LANES
+
+
+@numerics.kernel
+def _any_window(
+    fixed: Array,
+    own: int,
+    moving: Array,
+    usable: Array,
+    shape: tuple[int, ...],
+    window: _Window,
+    scale: int,
+    costs: Array,
+    start: int,
+) -> None:
+    left, top, labels = window
+    rows, columns, length = shape
+    at, total, count, index = start, 0, 0, np.uint64
+    for row in range(top, top + labels):
+        for column in range(left, left + labels):
+            cost, pixel = MOST, row * columns + column
+            if index(row) < index(rows) and index(column) < index(columns) and usable[index(pixel)]:
+                if length == 128:
+                    distance = distance_128(fixed, own, moving, pixel * 128)
+                elif length == 32:
+                    distance = distance_32(fixed, own, moving, pixel * 32)
+                else:
+                    distance = 0
+                    for i in range(0, length, 16):
+                        distance += distance_16(fixed, own + i, moving, pixel * length + i)
+                cost = min((distance * scale) >> 16, MAX_COST)
+                total, count = total + cost, count + 1
+            costs[index(at)] = cost
+            at += LANES
+    if count < labels * labels:
+        # What cannot be compared costs the node's mean, so it neither draws nor repels.
+        for at in range(start, start + labels * labels * LANES, LANES):
+            if costs[at] == MOST:
+                costs[at] = total // max(count, 1)
 
 
 @numerics.kernel
