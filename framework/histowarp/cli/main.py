@@ -22,6 +22,7 @@ app = App(
     help="Register histology sections to blockface photographs and other stains.",
     default_parameter=Parameter(negative=()),
     result_action="return_value",
+    suppress_keyboard_interrupt=False,
 )
 _COMMANDS: tuple[Any, ...] = (*pairs.COMMANDS, *cohorts.COMMANDS, *discovery.COMMANDS)
 for order, command in enumerate(_COMMANDS):
@@ -49,6 +50,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         complain("error", f"{error} See --help.")
     except HistowarpError as error:
         complain("error", error)
+    except PermissionError as error:
+        complain("error", f"cannot open {error.filename}: {error.strerror}")
     except MemoryError:
         complain("error", "there is not enough memory: choose a coarser pixel size or fewer --jobs")
     except KeyboardInterrupt:

@@ -1,18 +1,12 @@
-"""Outputs appear whole or not at all, and replace only what histowarp wrote.
+"""Outputs appear whole or not at all. In a folder, they replace only what histowarp wrote."""
 
-Work happens in a hidden scratch folder, which is locked, and which the next writer clears after a
-kill. A folder's ledger lists the files in it that are ours.
-"""
-
-import json
-import shutil
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
+from histowarp.files.ledger import files_in, read_ledger, write_ledger
+from histowarp.files.scratch import scratch_for
 from histowarp.values.errors import InputError
-
-LEDGER = ".histowarp"
 
 
 @contextmanager
@@ -23,19 +17,18 @@ def new_file(target: Path, *, overwrite: bool, inputs: Collection[Path] = ()) ->
         _spare(inputs, [target])
         if target.exists() and not overwrite:
             raise InputError(f"{target} exists: use --overwrite to replace it")
-        if target.is_dir() and set(_files_in(target)) - _ledger(target):
+        if target.is_dir() and set(files_in(target)) - read_ledger(target):
             raise InputError(f"{target} is a folder with files that histowarp did not write")
 
     check()
-    with _scratch(target, target.with_name(f".{target.name}.partial")) as scratch:
-        path = scratch / target.name
+    with scratch_for(target, inside=False) as scratch:
+        check()  # A killed writer's output may just have been put back.
+        path = scratch.new / target.name
         yield path
         check()
         if path.is_dir():
-            _write_ledger(path, _files_in(path))
-        if target.is_dir() or (path.is_dir() and target.exists()):
-            target.rename(scratch.parent / "old")
-        path.replace(target)
+            write_ledger(path, files_in(path))
+        scratch.replace_with(path)
 
 
 @contextmanager
@@ -53,26 +46,28 @@ def new_folder(
     marks a finished output, and arrives last. `in_place` makes `target` at once, for other outputs.
     """
     check_folder(target, names, overwrite=overwrite, inputs=inputs)
-    beside = target.absolute().with_name(f".{target.name}.partial") if target.name else target
-    with _scratch(
-        target, target / ".partial" if in_place or target.is_dir() else beside
-    ) as scratch:
-        yield scratch
-        last = next(iter(names))
-        files = _files_in(scratch)
+    with scratch_for(target, inside=in_place or target.is_dir()) as scratch:
+        yield scratch.new
+        last, files = next(iter(names)), files_in(scratch.new)
         check_folder(target, [last, *files], overwrite=overwrite, inputs=inputs)
-        if not target.exists():
-            _write_ledger(scratch, files)
-            scratch.rename(target)
-            return
-        stale = {name for name in _ledger(target) if not _is_input(target / name, inputs)}
-        _write_ledger(target, stale | set(files))
-        for name in sorted(stale, key=lambda name: name != last):
-            (target / name).unlink(missing_ok=True)
-        for name in sorted(files, key=lambda name: name == last):
-            (target / name).parent.mkdir(parents=True, exist_ok=True)
-            (scratch / name).replace(target / name)
-        _write_ledger(target, files)
+        if target.exists():
+            ours = read_ledger(target)
+            scratch.move_files(last, [n for n in ours if not _is_input(target / n, inputs)])
+        else:
+            write_ledger(scratch.new, files)
+            scratch.new.rename(target)
+
+
+@contextmanager
+def added_file(folder: Path, name: str, *, overwrite: bool) -> Iterator[Path]:
+    """Yield a path to write to, and add it to a finished folder, which is locked meanwhile."""
+    with scratch_for(folder, inside=True) as scratch:
+        check_folder(folder, [name], overwrite=True)
+        if (folder / name).exists() and not overwrite:
+            raise InputError(f"{folder / name} exists: use --overwrite to replace it")
+        yield scratch.new / name
+        write_ledger(folder, read_ledger(folder) | {name})
+        (scratch.new / name).replace(folder / name)
 
 
 def check_folder(
@@ -82,7 +77,7 @@ def check_folder(
     if target.exists() and not target.is_dir():
         raise InputError(f"{target} is a file, and the output is a folder")
     _spare(inputs, [target / name for name in names])
-    ours = _ledger(target)
+    ours = read_ledger(target)
     for name in names:
         if (target / name).is_file() and name not in ours:
             raise InputError(
@@ -90,78 +85,6 @@ def check_folder(
             )
     if (target / next(iter(names))).exists() and not overwrite:
         raise InputError(f"{target} holds finished output: use --overwrite to replace it")
-
-
-def written_in(folder: Path) -> set[str]:
-    """Return the names of the files and folders in a folder that histowarp wrote as one output."""
-    return {name.partition("/")[0] for name in _ledger(folder) if (folder / name).exists()}
-
-
-def discard(folder: Path) -> None:
-    """Remove what histowarp wrote in a folder, and the folder too if that was all."""
-    for name in (*_ledger(folder), LEDGER):
-        (folder / name).unlink(missing_ok=True)
-    with suppress(OSError):
-        folder.rmdir()
-
-
-def adopt(folder: Path, name: str) -> None:
-    """Record a file that was added to a finished folder."""
-    _write_ledger(folder, _ledger(folder) | {name})
-
-
-@contextmanager
-def _scratch(target: Path, home: Path) -> Iterator[Path]:
-    import filelock
-
-    try:
-        home.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(home / "lock", timeout=0)
-        with lock:
-            try:
-                _clear(home)
-                (home / "new").mkdir()
-                yield home / "new"
-            finally:
-                _clear(home)
-    except filelock.Timeout as error:
-        raise InputError(f"another process is writing {target}") from error
-    except OSError as error:
-        cause = error.strerror or f"{error}; the disk may be full"
-        raise InputError(f"cannot write {target}: {cause}") from error
-    finally:
-        with suppress(OSError, filelock.Timeout):
-            with filelock.FileLock(home / "lock", timeout=0):
-                (home / "lock").unlink()
-            home.rmdir()
-
-
-def _clear(home: Path) -> None:
-    for name in ("new", "old"):
-        if (home / name).is_file():
-            (home / name).unlink()
-        shutil.rmtree(home / name, ignore_errors=True)
-
-
-def _files_in(folder: Path) -> list[str]:
-    found = (path for path in folder.rglob("*") if path.is_file() and path != folder / LEDGER)
-    return [path.relative_to(folder).as_posix() for path in found]
-
-
-def _ledger(folder: Path) -> set[str]:
-    """A damaged ledger claims nothing, and none may claim a file outside its folder."""
-    try:
-        names = json.loads((folder / LEDGER).read_text("utf-8"))
-        root = folder.resolve()
-        return {name for name in names if (root / name).resolve().is_relative_to(root)}
-    except (OSError, ValueError, TypeError):
-        return set()
-
-
-def _write_ledger(folder: Path, names: Collection[str]) -> None:
-    draft = folder / f"{LEDGER}.new"
-    draft.write_text(json.dumps(sorted(names)), "utf-8")
-    draft.replace(folder / LEDGER)
 
 
 def _is_input(path: Path, inputs: Collection[Path]) -> bool:

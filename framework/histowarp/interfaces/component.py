@@ -41,7 +41,7 @@ def blaming(component: Component) -> Iterator[None]:
         yield
     except (HistowarpError, MemoryError):
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         cause = f"{type(error).__name__}: {error}"
         raise PluginError(f"{component.kind} {component.name!r} failed with {cause}") from error
 

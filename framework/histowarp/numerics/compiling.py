@@ -2,10 +2,13 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+
+from histowarp.numerics.caching import KernelCache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -15,10 +18,10 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "cont
 
 def kernel(function: F) -> F:
     """Compile with numba. Indexing is unchecked, so validate shapes before the call."""
-    try:
-        return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # No cache folder can be written.
-        return cast(F, numba.njit(**_OPTIONS)(function))
+    compiled = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # No cache folder can be written.
+        compiled._cache = KernelCache(function)
+    return cast(F, compiled)
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]

@@ -25,6 +25,8 @@ def unfold(vectors: Array, least_area: float = 0.15) -> Array:
     No point of the interpolated field keeps less than `least_area` of its area.
     """
     result = np.array(vectors, np.float32)
+    if result.shape[2:] != (2,) or not 0 <= least_area < 1:
+        raise ValueError("unfold takes (rows, columns, 2) vectors, and a least area below 1")
     tight = np.zeros(result.shape[:2], np.float32)
     attempt = 0
     while _mark_tight(result, least_area, tight):

@@ -10,6 +10,8 @@ from histowarp.values.arrays import Array
 
 
 def gaussian_radius(sigma: float) -> int:
+    if not sigma >= 0:
+        raise ValueError(f"sigma must be 0 or more, not {sigma}")
     return math.ceil(2.5 * sigma)
 
 
@@ -21,6 +23,8 @@ def gaussian(pixels: Array, sigma: float | tuple[float, float]) -> Array:
 
 def convolve(pixels: Array, along_x: Array, along_y: Array) -> Array:
     """Filter to float32 with two symmetric kernels of odd length, repeating the edge."""
+    if any(len(k) % 2 == 0 or k.tolist() != k[::-1].tolist() for k in (along_x, along_y)):
+        raise ValueError("a kernel must be symmetric and of odd length")
     flat = np.require(pixels, np.float32, ["C", "W"]).reshape(len(pixels), -1)
     result = np.empty_like(flat)
     channels = flat.shape[1] // pixels.shape[1]
@@ -30,6 +34,8 @@ def convolve(pixels: Array, along_x: Array, along_y: Array) -> Array:
 
 def dilate(mask: Array, radius: int) -> Array:
     """Grow a boolean mask by `radius` pixels in x and y."""
+    if radius < 0:
+        raise ValueError(f"a radius must be 0 or more, not {radius}")
     grown = np.empty(mask.shape, np.bool_)
     _dilate(np.require(mask, np.bool_, ["C", "W"]), radius, grown)
     return grown
@@ -43,6 +49,8 @@ def erode(mask: Array, radius: int) -> Array:
 def block_mean(pixels: Array, factor: int | tuple[int, int]) -> Array:
     """Average blocks of `factor` or (x, y) pixels, keeping the type. Edge blocks may be smaller."""
     along_x, along_y = factor if isinstance(factor, tuple) else (factor, factor)
+    if min(along_x, along_y) < 1:
+        raise ValueError(f"a factor must be 1 or more, not {factor}")
     if along_x == along_y == 1:
         return pixels
     rows, columns = -(-pixels.shape[0] // along_y), -(-pixels.shape[1] // along_x)

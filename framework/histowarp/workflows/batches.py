@@ -12,7 +12,8 @@ from histowarp.composition.pipeline import Pipeline, PipelineSource, compose
 from histowarp.composition.registry import Registry
 from histowarp.composition.storage import RECORD, read_run
 from histowarp.files.identity import content_digest
-from histowarp.files.output import new_folder, written_in
+from histowarp.files.ledger import read_ledger, written_in
+from histowarp.files.output import new_folder
 from histowarp.files.tables import write_table
 from histowarp.values.errors import InputError
 from histowarp.workflows.images import FilePath
@@ -79,7 +80,7 @@ def summary_folder(
     Those of the same job and cohort are brought up to date. Any others need `overwrite`.
     """
     earlier = written_in(folder)
-    other_job = earlier and not (names[0] in earlier and earlier <= set(names))
+    other_job = earlier and not (names[0] in read_ledger(folder) and earlier <= set(names))
     if not overwrite and (other_job or _holds_other_cohort(folder, rows)):
         raise InputError(f"{folder} holds other finished output: use --overwrite to replace it")
     inputs = {Path(manifest), *(file for row in rows for file in row.files)}

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from histowarp.composition.pipeline import Pipeline
-from histowarp.files.output import adopt, new_file, new_folder
+from histowarp.files.output import added_file, new_folder
 from histowarp.testing import phantom
 from histowarp.values.errors import InputError
 from histowarp.workflows.pair import Pair
@@ -26,7 +26,6 @@ def demo(folder: Path, pipeline: Pipeline, seed: int, *, overwrite: bool) -> Res
     fixed, moving = (folder / str(row[frame]) for frame in ("fixed", "moving"))
     result = register_pair(Pair.of(fixed, moving, files | pair.pixel_sizes), pipeline)
     result.save(folder / "run", overwrite=overwrite)
-    with new_file(folder / PICTURE, overwrite=overwrite) as path:
+    with added_file(folder, PICTURE, overwrite=overwrite) as path:
         Pictures.of(result).before_and_after(700).save(path)
-        adopt(folder, PICTURE)
     return result

@@ -13,7 +13,7 @@ from histowarp.composition.registry import Registry
 from histowarp.composition.run import Input, Run
 from histowarp.composition.storage import RECORD, read_run
 from histowarp.files.identity import content_digest
-from histowarp.files.output import written_in
+from histowarp.files.ledger import written_in
 from histowarp.files.points import Frame
 from histowarp.values.arrays import Points, as_points
 from histowarp.values.errors import InputError

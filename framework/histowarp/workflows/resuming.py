@@ -1,11 +1,9 @@
 """Keeps a stored run for as long as its inputs, its spec and its components' code are the same."""
 
-import hashlib
 import inspect
 import json
 import sys
 from collections.abc import Callable, Collection
-from functools import cache
 from pathlib import Path
 
 import attrs
@@ -15,6 +13,7 @@ from histowarp.composition.registry import Registry
 from histowarp.composition.storage import read_run
 from histowarp.files.identity import change_stamp
 from histowarp.files.output import check_folder
+from histowarp.values.digests import digest, package_digest
 from histowarp.values.errors import InputError
 from histowarp.workflows.pair import Pair
 from histowarp.workflows.registration import register_pair, versions_of
@@ -82,10 +81,6 @@ def keep_or_make(
     return Outcome.of(name, result)
 
 
-def digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()
-
-
 def pipeline_digest(pipeline: Pipeline) -> str:
     code = sorted({_code_digest(type(part)) for part in (pipeline, *pipeline.components.values())})
     return digest(pipeline.spec, versions_of(pipeline), code)
@@ -93,18 +88,10 @@ def pipeline_digest(pipeline: Pipeline) -> str:
 
 def _code_digest(cls: type) -> str:
     """Hash the class's whole package, since its kernels may live in any file of it."""
-    package = sys.modules.get(cls.__module__.partition(".")[0])
-    if folders := getattr(package, "__path__", None):
-        return _package_digest(tuple(folders))
-    if file := getattr(package, "__file__", None):
-        return digest(Path(file).read_bytes()) if Path(file).is_file() else _pickled(cls)
-    return _pickled(cls)
-
-
-@cache
-def _package_digest(folders: tuple[str, ...]) -> str:
-    files = (file for folder in folders for file in sorted(Path(folder).rglob("*.py")))
-    return digest(*(file.read_bytes() for file in files))
+    if whole := package_digest(cls.__module__):
+        return whole
+    file = getattr(sys.modules.get(cls.__module__), "__file__", None)
+    return digest(Path(file).read_bytes()) if file and Path(file).is_file() else _pickled(cls)
 
 
 def _pickled(cls: type) -> str:

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from pathlib import Path
 
 from histowarp.composition.registry import Registry
-from histowarp.composition.storage import RECORD, write_run
-from histowarp.files.output import adopt, check_folder, new_file, new_folder
+from histowarp.composition.storage import RECORD, read_run, write_run
+from histowarp.files.output import added_file, new_folder
 from histowarp.values.errors import InputError
 from histowarp.workflows.images import FilePath
 from histowarp.workflows.reports.pictures import Pictures
@@ -34,13 +34,10 @@ def write_report(
     folder: FilePath, *, overwrite: bool = False, registry: Registry | None = None
 ) -> Path:
     """Add `report.html` to a stored run, whose images must still be there."""
-    result = load(folder, registry=registry)
-    target = Path(folder) / REPORT
-    check_folder(Path(folder), [REPORT], overwrite=True)
-    with new_file(target, overwrite=overwrite) as path:
-        _write_page(Pictures.of(result), path)
-        adopt(Path(folder), REPORT)
-    return target
+    read_run(Path(folder))  # Refuse what is no run before anything is written in it.
+    with added_file(Path(folder), REPORT, overwrite=overwrite) as path:
+        _write_page(Pictures.of(load(folder, registry=registry)), path)
+    return Path(folder) / REPORT
 
 
 def _write_page(pictures: Pictures, path: Path) -> None:

@@ -16,7 +16,7 @@ import attrs
 
 from histowarp import numerics
 from histowarp.values.errors import HistowarpError, InputError
-from histowarp.workflows.progress import Progress
+from histowarp.workflows.progress import Progress, log
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -64,6 +64,8 @@ def start_workers(
         if jobs is not None:
             raise InputError("--jobs is for local workers; with --scheduler, Dask's are used")
         with _connect(scheduler) as client:
+            if not client.nthreads():
+                log.info(f"Waiting for a worker to join {scheduler}")
             yield Workers(partial(_on_dask, client), progress)
         return
     cores = numerics.thread_count()
@@ -80,7 +82,7 @@ def _attempt(function: Callable[[T], R], item: T) -> R | Failure:
         return function(item)
     except HistowarpError as error:
         return Failure(str(error))
-    except Exception as error:  # noqa: BLE001 - one row must not stop the others
+    except (Exception, SystemExit) as error:  # noqa: BLE001 - one row must not stop the others
         return Failure(f"{type(error).__name__}: {error}")
 
 
@@ -100,7 +102,12 @@ class _Processes:
 
         def feed(slot: int) -> None:
             for index, item in islice(waiting, 1):
-                running[self._executors[slot].submit(function, item)] = index, slot
+                try:
+                    future = self._executors[slot].submit(function, item)
+                except TerminatedWorkerError:  # It died while it was idle.
+                    self._executors[slot] = self._start()
+                    future = self._executors[slot].submit(function, item)
+                running[future] = index, slot
 
         for slot in range(len(self._executors)):
             feed(slot)
@@ -138,7 +145,7 @@ def _follow(parent: int) -> None:
 
     gc.set_threshold(200_000)  # Collecting during the imports slows the start.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if os.getppid() == parent:
+    if os.name == "posix":  # Elsewhere a launcher may stand between the two.
         threading.Thread(target=watch, daemon=True).start()
 
 
@@ -156,17 +163,31 @@ def _connect(scheduler: str) -> Any:
 def _on_dask(
     client: Any, function: Callable[[T], R], items: Sequence[T]
 ) -> Iterator[tuple[int, R | Failure]]:
-    """Dask gives a dead worker's tasks to another, until one task has killed several."""
+    """Dask gives a dead worker's tasks to another, until they have seen several die.
+
+    It counts a death against the waiting tasks too, so each one that it gives up is tried alone.
+    """
     from distributed import KilledWorker, as_completed
 
-    def alone(item: T) -> R:
+    def on_one_thread(item: T) -> R:
         with numerics.thread_limit(1):  # Dask runs one task for each of a worker's threads.
             return function(item)
 
-    submitted = client.map(alone, items, pure=False)
+    submitted = client.map(on_one_thread, items, pure=False)
     indices = {future.key: index for index, future in enumerate(submitted)}
-    for future in as_completed(submitted, loop=client.loop):
-        try:
-            yield indices[future.key], future.result()
-        except KilledWorker:
-            yield indices[future.key], Failure("every worker that took it died")
+    suspects = []
+    try:
+        for future in as_completed(submitted, loop=client.loop):
+            try:
+                yield indices[future.key], future.result()
+            except KilledWorker:
+                suspects.append(indices[future.key])
+        for index in suspects:
+            try:
+                yield index, client.submit(on_one_thread, items[index], pure=False).result()
+            except KilledWorker:
+                yield index, Failure("every worker that took it died")
+    except futures.CancelledError as error:
+        raise HistowarpError(
+            "the Dask scheduler was lost: run the command again to resume"
+        ) from error

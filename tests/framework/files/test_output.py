@@ -1,6 +1,10 @@
 import errno
+import itertools
+import os
+import signal
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
@@ -67,3 +71,51 @@ def test_a_second_writer_is_refused_and_a_killed_one_leaves_nothing_finished(tmp
     fill(tmp_path / "out", "third", overwrite=False)
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
     assert not (tmp_path / "out" / "x").exists()
+
+
+def write_version(target, kind, text):
+    """A folder of files, or one output that is a folder, as Zarr is."""
+    writing = new_file if kind == "zarr" else partial(new_folder, names=["done.txt"])
+    with writing(target, overwrite=True) as folder:
+        for name in ("done.txt", "data.txt", f"{text}/inner.txt"):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(text)
+
+
+def stopped_at(step, how, action):
+    """Run in a child that signals itself before its `step`-th change of a name."""
+    if child := os.fork():
+        return os.waitpid(child, 0)[1] != 0
+    steps, status = itertools.count(), 1
+
+    def audit(event, _):
+        if event in ("os.rename", "os.remove", "os.rmdir") and next(steps) == step:
+            signal.raise_signal(how)
+
+    try:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        sys.addaudithook(audit)
+        action()
+        status = 0
+    finally:
+        os._exit(status)
+
+
+@pytest.mark.parametrize("kind", ["run", "zarr"])
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_a_stop_at_any_step_of_replacing_leaves_one_whole_version(tmp_path, kind, how):
+    survivors = set()
+    for step in itertools.count():
+        target = tmp_path / str(step)
+        write_version(target, kind, "old")
+        if not stopped_at(step, how, partial(write_version, target, kind, "new")):
+            break
+        if how == signal.SIGKILL:  # The next writer tidies up, even if it then fails itself.
+            with pytest.raises(TypeError):
+                write_version(target, kind, None)
+        text = (target / "done.txt").read_text()
+        found = {str(p.relative_to(target)): p.read_text() for p in target.glob("[!.]*/*.txt")}
+        assert found == {f"{text}/inner.txt": text} and (target / "data.txt").read_text() == text
+        assert len(list(target.glob("[!.]*"))) == 3
+        survivors.add(text)
+    assert survivors == {"old", "new"}

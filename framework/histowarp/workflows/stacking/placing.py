@@ -11,13 +11,14 @@ from histowarp import numerics
 from histowarp.composition.pipeline import Pipeline
 from histowarp.composition.run import Input, Run, Step
 from histowarp.values.arrays import Array
+from histowarp.values.digests import digest
 from histowarp.values.grid import Grid
 from histowarp.values.transform import Affine, Transform
 from histowarp.values.verdict import Judgement
 from histowarp.workflows.manifest import Row
 from histowarp.workflows.registration import versions_of
 from histowarp.workflows.result import Result, load
-from histowarp.workflows.resuming import digest, keep_or_make
+from histowarp.workflows.resuming import keep_or_make
 from histowarp.workflows.summaries import Outcome
 
 _NODES = 96

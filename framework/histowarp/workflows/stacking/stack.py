@@ -11,7 +11,7 @@ from histowarp.composition.pipeline import PipelineSource, compose
 from histowarp.composition.registry import Registry
 from histowarp.composition.storage import RECORD, read_run
 from histowarp.files.geojson import read_annotations
-from histowarp.files.output import discard
+from histowarp.files.ledger import discard
 from histowarp.files.tables import write_table
 from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid

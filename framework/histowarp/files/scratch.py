@@ -1,0 +1,94 @@
+"""The hidden, locked folder in which an output is made, and its move into place.
+
+A move of several files is written down first. If it is cut short, it is finished on the way out,
+or after a kill by the next writer, so the old output and the new are never both lost.
+"""
+
+import json
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import attrs
+
+from histowarp.files.ledger import files_in, read_ledger, remove, write_ledger
+from histowarp.values.errors import InputError
+
+
+@attrs.frozen
+class Scratch:
+    target: Path
+    home: Path
+
+    @property
+    def new(self) -> Path:
+        """The folder to write in."""
+        return self.home / "new"
+
+    def replace_with(self, path: Path) -> None:
+        """Put one file or folder in the target's place."""
+        if self.target.is_dir() or (path.is_dir() and self.target.exists()):
+            self.target.rename(self.home / "old")
+        path.replace(self.target)
+
+    def move_files(self, last: str, stale: Collection[str]) -> None:
+        """Move all of `new` into the target, in place of `stale`. `last` marks it finished."""
+        plan = {"last": last, "files": files_in(self.new), "stale": sorted(stale)}
+        (self.home / "draft").write_text(json.dumps(plan), "utf-8")
+        (self.home / "draft").replace(self.home / "plan")
+        self._carry_out_plan()
+
+    def settle(self) -> None:
+        """Finish or undo a move that was cut short, and clear the rest."""
+        if (self.home / "plan").exists():
+            self._carry_out_plan()
+        if (self.home / "old").exists() and not self.target.exists():
+            (self.home / "old").rename(self.target)
+        for name in ("new", "old", "draft"):
+            if (self.home / name).is_file():
+                (self.home / name).unlink()
+            shutil.rmtree(self.home / name, ignore_errors=True)
+
+    def _carry_out_plan(self) -> None:
+        """Every step may be repeated."""
+        plan = json.loads((self.home / "plan").read_text("utf-8"))
+        last, files = plan["last"], set(plan["files"])
+        stale = read_ledger(self.target).intersection(plan["stale"])
+        write_ledger(self.target, stale | files)
+        if waiting := files_in(self.new):
+            remove(self.target, stale & {last})
+            remove(self.target, stale - files)
+        for name in sorted(waiting, key=lambda name: name == last):
+            (self.target / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.new / name).replace(self.target / name)
+        write_ledger(self.target, files)
+        (self.home / "plan").unlink()
+
+
+@contextmanager
+def scratch_for(target: Path, *, inside: bool) -> Iterator[Scratch]:
+    """Lock a scratch folder beside the target, or `inside` it."""
+    import filelock
+
+    home = target / ".partial" if inside else target.with_name(f".{target.name}.partial")
+    scratch = Scratch(target, home)
+    try:
+        home.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(home / "lock", timeout=0):
+            try:
+                scratch.settle()
+                scratch.new.mkdir()
+                yield scratch
+            finally:
+                scratch.settle()
+    except filelock.Timeout as error:
+        raise InputError(f"another process is writing {target}") from error
+    except OSError as error:
+        cause = error.strerror or f"{error}; the disk may be full"
+        raise InputError(f"cannot write {target}: {cause}") from error
+    finally:
+        with suppress(OSError, filelock.Timeout):
+            with filelock.FileLock(home / "lock", timeout=0):
+                (home / "lock").unlink()
+            home.rmdir()

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+from support import run_python
+
+from histowarp import numerics
+
+HEAD = "from histowarp.numerics import kernel\n"
+RUN = "from mine.outer import outer; print(outer(1), len(outer.stats.cache_hits))"
+
+
+def test_a_kept_kernel_is_used_until_any_file_of_its_package_changes_or_it_is_damaged(tmp_path):
+    package = tmp_path / "mine"
+    package.mkdir()
+    (package / "outer.py").write_text(
+        f"{HEAD}from mine.inner import inner\n@kernel\ndef outer(x): return inner(x)"
+    )
+
+    def run():
+        places = {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path / "kept")}
+        return run_python(RUN, PYTHONDONTWRITEBYTECODE="1", **places).split()
+
+    (package / "inner.py").write_text(f"{HEAD}@kernel\ndef inner(x): return x + 1")
+    assert (run(), run()) == (["2", "0"], ["2", "1"])
+    (package / "inner.py").write_text(f"{HEAD}@kernel\ndef inner(x): return x + 2")
+    assert run() == ["3", "0"]
+    kept = list((tmp_path / "kept").rglob("*.nbc"))
+    assert len(kept) == 2
+    kept[0].write_bytes(b"")
+    kept[1].unlink()
+    kept[1].mkdir()  # It can be neither read nor written.
+    assert run() == ["3", "0"]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda pixels: numerics.dilate(pixels > 0, -2),
+        lambda pixels: numerics.gaussian(pixels, -1.0),
+        lambda pixels: numerics.convolve(pixels, np.ones(4), np.ones(3)),
+        lambda pixels: numerics.convolve(pixels, np.arange(3), np.ones(3)),
+        lambda pixels: numerics.block_mean(pixels, 0),
+        lambda pixels: numerics.unfold(pixels[..., None]),
+        lambda pixels: numerics.unfold(np.dstack([pixels, pixels]), 1.5),
+    ],
+)
+def test_arguments_that_a_kernel_would_misread_are_refused(call):
+    with pytest.raises(ValueError, match=r"must|takes"):
+        call(np.ones((9, 9), np.float32))
