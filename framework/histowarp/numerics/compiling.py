@@ -14,6 +14,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Sums may be reordered so that they vectorise, but NaN keeps its meaning.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+_OPTIONS["no_cfunc_wrapper"] = True  # No C code calls a kernel, and a wrapper takes time to compile.
 
 
 def kernel(function: F) -> F:

@@ -81,9 +81,12 @@ _Span: TypeAlias = tuple[int, int, int, int, int, int]
 
 
 @kernel
-def _position(lattice: Array, row: int, column: int, axis: int, down: float) -> int:
-    upper, lower = lattice[row, column, axis], lattice[row + 1, column, axis]
-    return int(np.floor(min(max(upper + (lower - upper) * down, -1e9), 1e9) * _ONE + 0.5))
+def _position(lattice: Array, row: int, column: int | np.int64, down: float) -> tuple[int, int]:
+    def along(axis: int) -> int:
+        upper, lower = lattice[row, column, axis], lattice[row + 1, column, axis]
+        return int(np.floor(min(max(upper + (lower - upper) * down, -1e9), 1e9) * _ONE + 0.5))
+
+    return along(0), along(1)
 
 
 @kernel
@@ -121,13 +124,11 @@ def _interpolate(
     left, top = corner[0] * _ONE, corner[1] * _ONE
     for row in range(first_row, last_row):
         node_row, down = row // step, (row % step) / step
-        next_x = _position(lattice, node_row, 0, 0, down) - left
-        next_y = _position(lattice, node_row, 0, 1, down) - top
+        ahead = _position(lattice, node_row, np.int64(0), down)
         for node in range((columns + step - 1) // step):
-            x, y = next_x, next_y
-            next_x = _position(lattice, node_row, node + 1, 0, down) - left
-            next_y = _position(lattice, node_row, node + 1, 1, down) - top
-            dx, dy = (next_x - x) >> step_bits, (next_y - y) >> step_bits
+            here, ahead = ahead, _position(lattice, node_row, node + 1, down)
+            x, y = here[0] - left, here[1] - top
+            dx, dy = (ahead[0] - here[0]) >> step_bits, (ahead[1] - here[1]) >> step_bits
             start, count = row * columns + node * step, min(step, columns - node * step)
             span = start, start + count, x, y, dx, dy
             end_x, end_y = x + dx * (count - 1), y + dy * (count - 1)

@@ -75,10 +75,11 @@ def _assemble(pooled: Array, top: int, offsets: Array, floor: float, descriptors
             total += source[8 * i + band] * source[8 * i + band]
         energy[i] = total
     starts, totals = np.empty(cells, np.int64), np.empty(columns, np.float32)
-    reach = np.abs(offsets).max()
+    reach = offsets[-1]
     stacked = np.empty(columns + 2 * reach, np.float32)
     for y in range(len(descriptors)):
-        stacked[:], totals[:] = 0, 0
+        stacked.fill(0)
+        totals.fill(0)
         for i in range(cells):
             starts[i] = min(max(top + y + offsets[i], 0), rows - 1) * columns
             _accumulate(stacked[reach : reach + columns], energy[starts[i] :])
