@@ -77,7 +77,7 @@ def _correlate(first: Array, second: Array, start: int, stop: int, products: Arr
                     products[row, dy, dx, column] = total
 
 
-@numerics.kernel
+@numerics.subkernel
 def _summed_energy(field: Array) -> Array:
     """Return the integral image of the field's squares, with a margin of one cell."""
     _, rows, columns = field.shape
@@ -93,7 +93,7 @@ def _summed_energy(field: Array) -> Array:
     return sums
 
 
-@numerics.kernel
+@numerics.subkernel
 def _energy(sums: Array, y: int, x: int) -> float:
     """Of the patch whose middle cell starts at this pixel."""
     top, left = np.uint64(y), np.uint64(x)
@@ -101,7 +101,7 @@ def _energy(sums: Array, y: int, x: int) -> float:
     return float(sums[bottom, right] - sums[top, right] - (sums[bottom, left] - sums[top, left]))
 
 
-@numerics.kernel
+@numerics.subkernel
 def _peak(surface: Array) -> tuple[float, float, float]:
     """Return the best shift, refined by a parabola each way, and its prominence."""
     flat, side = surface.ravel(), len(surface)
@@ -152,7 +152,7 @@ def _tabulate(first: Array, second: Array, products: Array, table: Array) -> int
     return count
 
 
-@numerics.kernel
+@numerics.subkernel
 def _stack_three(products: Array, y: int, stacked: Array) -> None:
     """Sum a row of cells with those above and below, leaving an empty column at each end."""
     rows, side, _, columns = products.shape

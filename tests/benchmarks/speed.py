@@ -91,7 +91,10 @@ def main():
         if part in given.only:
             print(f"{ours} is {run(theirs) / run(ours):.2f} times as fast as {theirs}")
     if "threads" in given.only:
-        print(f"two threads are {run('default') / run('default', 2):.2f} times as fast as one")
+        ratios = sorted(run("default") / run("default", 2) for _ in range(5))
+        print("two threads are", *(f"{ratio:.2f}" for ratio in ratios), "times as fast as one")
+        one, two = (measuring.called("speed", "at_size", 1620, threads=n)[0][0] for n in (1, 2))
+        print(f"at 1620 squared, they are {one / two:.2f} times as fast")
     if "size" in given.only:
         small, large = (measuring.called("speed", "at_size", side) for side in (512, 1620))
         for side, ((seconds, added), peak) in ((512, small), (1620, large)):

@@ -1,4 +1,5 @@
 from .compiling import kernel as kernel
+from .compiling import subkernel as subkernel
 from .distortion import area_ratios as area_ratios
 from .distortion import unfold as unfold
 from .field import Field as Field

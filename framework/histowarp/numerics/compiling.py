@@ -7,22 +7,30 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.extending import register_jitable
 
 from histowarp.numerics.caching import KernelCache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# Sums may be reordered so that they vectorise, but NaN keeps its meaning.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
-_OPTIONS["no_cfunc_wrapper"] = True  # No C code calls a kernel, and a wrapper takes time to compile.
+_OPTIONS = {
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "nsz"},  # Sums may vectorise, but NaN keeps its meaning.
+    "no_cfunc_wrapper": True,  # No C code calls a kernel, and a wrapper takes time to compile.
+}
 
 
 def kernel(function: F) -> F:
     """Compile with numba. Indexing is unchecked, so validate shapes before the call."""
-    compiled = numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     with suppress(RuntimeError):  # No cache folder can be written.
         compiled._cache = KernelCache(function)
     return cast(F, compiled)
+
+
+def subkernel(function: F) -> F:
+    """Like `kernel`, but quicker to compile, for a function that only kernels call."""
+    return cast(F, register_jitable(**_OPTIONS)(function))
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]

@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
-from histowarp.numerics.compiling import kernel
+from histowarp.numerics.compiling import kernel, subkernel
 from histowarp.values.arrays import Array, Points, as_points, frozen
 from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid
@@ -85,7 +85,7 @@ class _InverseField(Transform):
         return self.field
 
 
-@kernel
+@subkernel
 def _node(tiles: Array, row: int, column: int) -> complex:
     i = row >> _TILE_BITS
     j = column >> _TILE_BITS
@@ -94,7 +94,7 @@ def _node(tiles: Array, row: int, column: int) -> complex:
     return complex(tiles[i, j, k, m, 0], tiles[i, j, k, m, 1])
 
 
-@kernel
+@subkernel
 def _vector(
     tiles: Array, shape: tuple[int, int], place: tuple[float, ...], point: complex
 ) -> tuple[complex, complex, complex]:
@@ -112,12 +112,12 @@ def _vector(
     return upper + (lower - upper) * (near_y - top), along_x, along_y
 
 
-@kernel
+@subkernel
 def _row_offset(row: int, tiles_across: int) -> int:
     return ((row >> _TILE_BITS) * tiles_across * TILE + (row & (TILE - 1))) * TILE * 2
 
 
-@kernel
+@subkernel
 def _column_offset(column: int) -> int:
     return ((column >> _TILE_BITS) * TILE * TILE + (column & (TILE - 1))) * 2
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from histowarp.numerics.compiling import kernel
+from histowarp.numerics.compiling import kernel, subkernel
 from histowarp.values.arrays import Array
 
 
@@ -74,7 +74,7 @@ def _bell(sigma: float) -> Array:
     return np.asarray(weights / weights.sum())
 
 
-@kernel
+@subkernel
 def _weigh(total: Array, first: Array, second: Array, weight: float) -> None:
     for i in range(len(total)):
         total[i] += weight * (first[i] + second[i])

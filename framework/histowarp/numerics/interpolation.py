@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from histowarp.numerics.compiling import kernel
+from histowarp.numerics.compiling import kernel, subkernel
 from histowarp.numerics.rgb import WEIGHT_BITS, blend
 from histowarp.numerics.threads import parallel_ranges
 from histowarp.values.arrays import Array, Points
@@ -80,7 +80,7 @@ _Span: TypeAlias = tuple[int, int, int, int, int, int]
 """The output pixels between two nodes: their start and stop, the first one's x and y, and steps."""
 
 
-@kernel
+@subkernel
 def _position(lattice: Array, row: int, column: int | np.int64, down: float) -> tuple[int, int]:
     def along(axis: int) -> int:
         upper, lower = lattice[row, column, axis], lattice[row + 1, column, axis]
@@ -89,7 +89,7 @@ def _position(lattice: Array, row: int, column: int | np.int64, down: float) -> 
     return along(0), along(1)
 
 
-@kernel
+@subkernel
 def _mix(
     source: Array, first: int, right: int, below: int, across: int, down: int, unit: np.floating
 ) -> np.floating:
@@ -144,7 +144,7 @@ def _interpolate(
                 _any_span(source, size, span, fill, constants, nearest, unrolled, target, covered)
 
 
-@kernel
+@subkernel
 def _grey_span(
     source: Array, width: int, span: _Span, unit: np.floating, target: Array, covered: Array
 ) -> None:
@@ -156,7 +156,7 @@ def _grey_span(
         x, y = x + dx, y + dy
 
 
-@kernel
+@subkernel
 def _rgb_span(source: Array, width: int, span: _Span, target: Array, covered: Array) -> None:
     start, stop, x, y, dx, dy = span
     for at in range(start, stop):
@@ -167,7 +167,7 @@ def _rgb_span(source: Array, width: int, span: _Span, target: Array, covered: Ar
         x, y = x + dx, y + dy
 
 
-@kernel
+@subkernel
 def _any_span(
     source: Array,
     size: tuple[int, int],

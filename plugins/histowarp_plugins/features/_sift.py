@@ -91,13 +91,13 @@ def _assemble(pooled: Array, top: int, offsets: Array, floor: float, descriptors
         _write_row(source, starts, offsets, totals, descriptors[y])
 
 
-@numerics.kernel
+@numerics.subkernel
 def _accumulate(total: Array, values: Array) -> None:
     for i in range(len(total)):
         total[i] += values[i]
 
 
-@numerics.kernel
+@numerics.subkernel
 def _write_row(source: Array, starts: Array, offsets: Array, factors: Array, row: Array) -> None:
     """`starts` are the rows of cells in `source`, counted in pixels."""
     target = row.ravel()

@@ -104,7 +104,7 @@ def _pass_messages(
             )
 
 
-@numerics.kernel
+@numerics.subkernel
 def _couple(costs: Array, tables: Array, axis: int, height: int, start: int, stop: int) -> None:
     """Add to a layer's pull the other layer's message, which passes through the data term."""
     _, rows, labels, _, _ = costs.shape
@@ -145,7 +145,7 @@ def _finish(costs: Array, tables: Array, best: Array) -> None:
         _decide(layer[_OWN], layer[_VERTICAL], layer[_HORIZONTAL], best[axis])
 
 
-@numerics.kernel
+@numerics.subkernel
 def _decide(own: Array, vertical: Array, horizontal: Array, chosen: Array) -> None:
     """Take the label of lowest belief; of equals, the one nearest to the window's centre."""
     strips, _, labels, _ = own.shape

@@ -23,7 +23,7 @@ from histowarp_plugins._simd import (
 )
 
 
-@numerics.kernel
+@numerics.subkernel
 def _sweep(
     known: Array, centres: Array, alpha: int, limit: int, length: int, labels: int, messages: Array
 ) -> None:
@@ -66,7 +66,7 @@ def _sweep(
                 store(messages, to * span + k, message)
 
 
-@numerics.kernel
+@numerics.subkernel
 def sweep_columns(
     own: Array,
     horizontal: Array,
@@ -87,7 +87,7 @@ def sweep_columns(
         _sweep(known, centres[strip].ravel(), alpha, limit, height, labels, vertical[strip].ravel())
 
 
-@numerics.kernel
+@numerics.subkernel
 def _transpose_tile(target: Array, to: int, source: Array, at: int | np.int64, labels: int) -> None:
     """Swap rows and lanes in a tile of [LANES rows, label, lane]."""
     span = labels * LANES
@@ -99,7 +99,7 @@ def _transpose_tile(target: Array, to: int, source: Array, at: int | np.int64, l
                 )
 
 
-@numerics.kernel
+@numerics.subkernel
 def sweep_rows(
     own: Array,
     vertical: Array,

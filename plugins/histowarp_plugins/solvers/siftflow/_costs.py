@@ -82,7 +82,7 @@ def _fill(
                 _any_window(first, own, second, usable, fixed.shape, window, scale, flat, at)
 
 
-@numerics.kernel
+@numerics.subkernel
 def _clear_window(
     fixed: Array,
     own: int,
@@ -103,7 +103,7 @@ def _clear_window(
             at += LANES
 
 
-@numerics.kernel
+@numerics.subkernel
 def _any_window(
     fixed: Array,
     own: int,
@@ -141,7 +141,7 @@ def _any_window(
                 costs[at] = total // max(count, 1)
 
 
-@numerics.kernel
+@numerics.subkernel
 def _dip(before: float, at: float, after: float) -> float:
     slope = max(before, after) - at
     return min(max((before - after) / (2 * slope), -0.5), 0.5) if slope > 0 and at > 0 else 0.0

@@ -20,7 +20,7 @@ def filled(sums: Array, sigma: float) -> tuple[Array, Array]:
     return estimate, smooth[..., 2]
 
 
-@numerics.kernel
+@numerics.subkernel
 def vector_at(vectors: Array, x: float, y: float) -> tuple[float, float]:
     """Interpolate (rows, columns, 2) bilinearly. Outside, the nearest edge vector holds."""
     last_y = vectors.shape[0] - 1
