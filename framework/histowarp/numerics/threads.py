@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from typing import TypeVar
@@ -15,13 +15,13 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _MOST_HELPERS = 256
-_budget: ContextVar[Callable[[], int] | None] = ContextVar("threads", default=None)
+_budget: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
 def thread_count() -> int:
     """The limit in force: `thread_limit`, else `HISTOWARP_THREADS`, else the usable cores."""
     if budget := _budget.get():
-        return budget()
+        return budget
     if setting := os.environ.get("HISTOWARP_THREADS"):
         if not setting.isdecimal() or int(setting) < 1:
             raise InputError(f"HISTOWARP_THREADS must be a number from 1, not {setting!r}")
@@ -29,14 +29,10 @@ def thread_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def thread_limit(count: int) -> AbstractContextManager[None]:
-    """Use at most `count` threads for what is called inside."""
-    return _limited(lambda: max(count, 1))
-
-
 @contextmanager
-def _limited(budget: Callable[[], int]) -> Iterator[None]:
-    token = _budget.set(budget)
+def thread_limit(count: int) -> Iterator[None]:
+    """Use at most `count` threads for what is called inside."""
+    token = _budget.set(max(count, 1))
     try:
         yield
     finally:
@@ -46,25 +42,21 @@ def _limited(budget: Callable[[], int]) -> Iterator[None]:
 def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Return the results in order. It pays only where `function` releases the GIL.
 
-    The caller works too, so a helper that is slow to wake costs nothing. A worker that has
-    finished leaves its share of the budget to the others.
+    The caller works too, so a helper that is slow to wake costs nothing.
     """
-    waiting = deque(enumerate(items))
-    budget = thread_count()
+    waiting, budget = deque(enumerate(items)), thread_count()
     workers = min(budget, len(waiting))
     if workers <= 1:
         return [function(item) for _, item in waiting]
     results: dict[int, R] = {}
-    finished: list[None] = []
 
     def work() -> None:
         try:
-            with _limited(lambda: budget // (workers - len(finished))):
+            with thread_limit(budget // workers):
                 for index, item in _draining(waiting):
                     results[index] = function(item)
         finally:
             waiting.clear()  # After an error, the others stop too.
-            finished.append(None)
 
     helpers = [_helpers(os.getpid()).submit(work) for _ in range(workers - 1)]
     try:

@@ -1,23 +1,19 @@
 import threading
 
 import pytest
-from support import wait_for
 
 from histowarp import numerics
 
 
-def test_workers_share_the_budget_and_leave_it_to_the_last():
+def test_workers_run_together_and_share_the_budget():
     both_began = threading.Barrier(2, timeout=60)
 
-    def task(stays):
-        count = numerics.thread_count()
+    def task(name):
         both_began.wait()
-        if stays:
-            wait_for(lambda: numerics.thread_count() == 6)
-        return stays, count
+        return name, numerics.thread_count()
 
     with numerics.thread_limit(6):
-        assert numerics.parallel_map(task, [True, False]) == [(True, 3), (False, 3)]
+        assert numerics.parallel_map(task, "ab") == [("a", 3), ("b", 3)]
         assert numerics.thread_count() == 6
 
 
