@@ -76,4 +76,5 @@ def test_filling_equals_plain_numpy_and_bridges_a_hole():
     prior = bilinear(coarse[..., :2] / (coarse[..., 2:] + 0.01), x / 2 - 0.25, y / 2 - 0.25)
     vectors, support = filled(sums, 2.0)
     assert np.allclose(vectors, (fine[..., :2] + 0.08 * prior) / (fine[..., 2:] + 0.08), atol=1e-5)
+    assert filled(sums, 0.1)[0][0, 5] == pytest.approx(true[0, 5], abs=0.01)
     assert support[16, 16] == 0 and vectors[16, 16] == pytest.approx(true[16, 16], abs=0.05)

@@ -30,9 +30,9 @@ class Composer:
         before, values = len(self.faults), {}
         for entry in options_of(cls):
             name = entry.name
-            present = (
-                getattr(use, name) if isinstance(use, Component) else self._default(cls, entry)
-            )
+            present = getattr(use, name) if isinstance(use, Component) else entry.default
+            if entry.holds_component and present is entry.default:
+                present = at_home(present, self.registry.entry_of(cls).distribution)
             value = merged({name: present}, {name: table[name]})[name] if name in table else present
             values[name] = self._value(entry, value, f"{path}.{name}")
         for key in sorted(map(str, table.keys() - values.keys())):
@@ -57,11 +57,6 @@ class Composer:
             choices = ", ".join(sorted(cls.name for cls in self.registry.all_of(kind)))
             self.faults.append(f"{path}: `use` must name a {kind.kind} ({choices}), not {use!r}")
         return None
-
-    def _default(self, cls: type[Component], entry: Option) -> Any:
-        if not entry.holds_component:
-            return entry.default
-        return at_home(entry.default, self.registry.entry_of(cls).distribution)
 
     def _value(self, entry: Option, value: Any, path: str) -> Any:
         if isinstance(value, str) and not entry.holds_component:

@@ -50,6 +50,9 @@ def new_folder(
         yield scratch.new
         last, files = next(iter(names)), files_in(scratch.new)
         check_folder(target, [last, *files], overwrite=overwrite, inputs=inputs)
+        for name in files:
+            if (target / name).is_dir():
+                raise InputError(f"{target / name} is a folder where a file belongs: move it away")
         if target.exists():
             ours = read_ledger(target)
             scratch.move_files(last, [n for n in ours if not _is_input(target / n, inputs)])

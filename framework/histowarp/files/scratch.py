@@ -42,10 +42,12 @@ class Scratch:
     def settle(self) -> None:
         """Finish or undo a move that was cut short, and clear the rest."""
         if (self.home / "plan").exists():
-            self._carry_out_plan()
-        if (self.home / "old").exists() and not self.target.exists():
-            (self.home / "old").rename(self.target)
-        for name in ("new", "old", "draft"):
+            with suppress(json.JSONDecodeError):  # A power cut may leave it empty.
+                self._carry_out_plan()
+        if (self.home / "old").exists():
+            # Renamed first, so that a half-removed folder is never put back.
+            (self.home / "old").rename(self.home / "trash" if self.target.exists() else self.target)
+        for name in ("new", "trash", "draft", "plan"):
             if (self.home / name).is_file():
                 (self.home / name).unlink()
             shutil.rmtree(self.home / name, ignore_errors=True)

@@ -6,6 +6,7 @@ depends on, so there is no index, and a file that cannot be used is compiled aga
 """
 
 import pickle
+import re
 import sys
 import uuid
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import attrs
 import numba
 from numba.core import caching, serialize
 
@@ -22,25 +24,31 @@ from histowarp.values.digests import digest, package_digest
 class KernelCache(caching.FunctionCache):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        code = package_digest(function.__module__) or self._impl.locator.get_source_stamp()
+        # The package is hashed once in a process, so a reloaded file needs its own stamp too.
+        code = package_digest(function.__module__), self._impl.locator.get_source_stamp()
         version = digest(numba.__version__, numba.config.BOUNDSCHECK, code)[:16]
-        name = (
+        file, name = (
             Path(function.__code__.co_filename).stem,
-            function.__name__,
-            sys.implementation.cache_tag,
+            re.sub("[<>]", "", function.__qualname__),
         )
-        self._cache_file = _Files(Path(self.cache_path), ".".join(name), version)
+        kernel = f"{file}.{name}-{sys.implementation.cache_tag}"
+        self._cache_file = _Files(
+            Path(self.cache_path), kernel, version, function.__code__.co_firstlineno
+        )
 
     def save_overload(self, signature: object, compiled: object) -> None:
         with suppress(OSError):
             super().save_overload(signature, compiled)
 
 
+@attrs.frozen
 class _Files:
     """One file for each signature and processor. Saving removes those of other versions."""
 
-    def __init__(self, folder: Path, kernel: str, version: str) -> None:
-        self._folder, self._kernel, self._version = folder, kernel, version
+    _folder: Path
+    _kernel: str
+    _version: str
+    _line: int
 
     def load(self, key: object) -> Any:
         with suppress(OSError, EOFError, pickle.UnpicklingError):
@@ -65,4 +73,4 @@ class _Files:
                 file.unlink(missing_ok=True)
 
     def _path(self, key: object) -> Path:
-        return self._folder / f"{self._kernel}.{self._version}.{digest(key)[:16]}.nbc"
+        return self._folder / f"{self._kernel}.{self._version}.{digest(self._line, key)[:16]}.nbc"

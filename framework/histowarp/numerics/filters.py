@@ -1,7 +1,7 @@
 """Smoothing and block averaging of (rows, columns) or (rows, columns, channels) arrays."""
 
 import math
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -23,7 +23,7 @@ def gaussian(pixels: Array, sigma: float | tuple[float, float]) -> Array:
 
 def convolve(pixels: Array, along_x: Array, along_y: Array) -> Array:
     """Filter to float32 with two symmetric kernels of odd length, repeating the edge."""
-    if any(len(k) % 2 == 0 or k.tolist() != k[::-1].tolist() for k in (along_x, along_y)):
+    if not (_is_centred(along_x.tolist()) and _is_centred(along_y.tolist())):
         raise ValueError("a kernel must be symmetric and of odd length")
     flat = np.require(pixels, np.float32, ["C", "W"]).reshape(len(pixels), -1)
     result = np.empty_like(flat)
@@ -34,8 +34,8 @@ def convolve(pixels: Array, along_x: Array, along_y: Array) -> Array:
 
 def dilate(mask: Array, radius: int) -> Array:
     """Grow a boolean mask by `radius` pixels in x and y."""
-    if radius < 0:
-        raise ValueError(f"a radius must be 0 or more, not {radius}")
+    if radius < 0 or mask.ndim != 2:
+        raise ValueError("dilate takes a (rows, columns) mask, and a radius of 0 or more")
     grown = np.empty(mask.shape, np.bool_)
     _dilate(np.require(mask, np.bool_, ["C", "W"]), radius, grown)
     return grown
@@ -65,6 +65,11 @@ def block_mean(pixels: Array, factor: int | tuple[int, int]) -> Array:
     else:
         _block_mean(flat, along_x, along_y, channels, pixels.dtype.kind != "f", result)
     return result.reshape(rows, columns, *pixels.shape[2:])
+
+
+def _is_centred(weights: list[float]) -> bool:
+    alike = partial(math.isclose, rel_tol=1e-5, abs_tol=1e-9)
+    return len(weights) % 2 == 1 and all(map(alike, weights, reversed(weights)))
 
 
 @lru_cache(256)

@@ -19,4 +19,6 @@ def package_digest(module: str) -> str | None:
 @cache
 def _sources_digest(folders: tuple[str, ...]) -> str:
     files = (file for folder in folders for file in sorted(Path(folder).rglob("*.py")))
-    return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).hexdigest()
+    return hashlib.sha256(
+        b"\0".join(file.read_bytes() for file in files if file.is_file())
+    ).hexdigest()

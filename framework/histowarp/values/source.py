@@ -70,6 +70,8 @@ class ImageInfo:
         names = [channel.name.casefold() for channel in self.channels]
         if names.count(choice.casefold()) == 1:
             return names.index(choice.casefold())
+        if self.rgb and choice.casefold() in ("r", "g", "b"):
+            return "rgb".index(choice.casefold())
         if choice.isdecimal() and 1 <= int(choice) <= len(names):
             return int(choice) - 1
         listed = ", ".join(f"{n} {c.name}".strip() for n, c in enumerate(self.channels, 1))

@@ -9,6 +9,7 @@ import histowarp
 from histowarp import InputError, PluginError
 from histowarp.plugin import DenseSolver, Flow, component
 from histowarp_plugins.features.dense_sift import DenseSift
+from histowarp_plugins.solvers.siftflow import SiftFlow
 
 HEAD = "from histowarp.plugin import *\n"
 PLUGINS = {
@@ -66,6 +67,7 @@ def test_presets_and_defaults_keep_their_own_components_when_a_name_is_shared():
     registry.add(Rival)
     assert type(histowarp.compose(registry=registry).stages["flow"].solver.features) is DenseSift
     assert type(histowarp.create(DenseSolver, "siftflow", registry).features) is DenseSift
+    assert type(histowarp.create(DenseSolver, SiftFlow(), registry).features) is DenseSift
     with pytest.raises(InputError, match="'local:dense-sift'"):
         histowarp.create(DenseSolver, "siftflow", registry, features="dense-sift")
 

@@ -33,6 +33,14 @@ def test_a_users_file_of_the_same_name_is_never_replaced(tmp_path):
     assert (tmp_path / "done.txt").read_text() == "mine"
 
 
+def test_a_folder_in_the_way_is_found_before_the_old_output_goes(tmp_path):
+    fill(tmp_path, "old", overwrite=False)
+    (tmp_path / "data.txt").mkdir()
+    with pytest.raises(InputError, match="is a folder"):
+        write_version(tmp_path, "run", "new")
+    assert (tmp_path / "done.txt").read_text() == "old"
+
+
 def test_an_input_is_never_replaced_even_through_a_link(tmp_path):
     (tmp_path / "slide.png").write_text("slide")
     (tmp_path / "link.png").symlink_to(tmp_path / "slide.png")

@@ -31,6 +31,13 @@ def test_a_kept_kernel_is_used_until_any_file_of_its_package_changes_or_it_is_da
     assert run() == ["3", "0"]
 
 
+def test_kernels_of_one_name_keep_their_own_code(tmp_path):
+    for factor in (2, 3):
+        with (tmp_path / "twins.py").open("a") as file:
+            print(f"{HEAD}@kernel\ndef f(x): return x * {factor}\nprint(f(1))", file=file)
+    assert run_python("import twins", PYTHONPATH=str(tmp_path)).split() == ["2", "3"]
+
+
 @pytest.mark.parametrize(
     "call",
     [

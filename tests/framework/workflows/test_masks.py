@@ -35,6 +35,9 @@ MASKS = {
     "white on nothing.tif": lambda p: Image.fromarray(painted((255,) * 4, (255, 255, 255, 0))).save(
         p
     ),
+    "half clear on nothing.tif": lambda p: tifffile.imwrite(
+        p, painted((255, 0, 0, 127), (255, 255, 255, 0))
+    ),
     "white is index 0.png": lambda p: with_palette(p, ~REGION, [255, 255, 255, 0, 0, 0]),
     "classes on white.png": lambda p: with_palette(p, REGION, [255, 255, 255, 200, 0, 0]),
     "inverting table.tif": lambda p: tifffile.imwrite(

@@ -39,7 +39,7 @@ class Samples:
         if coding == Coding.RGB and page.samplesperpixel > 3:
             # tifffile, and so scikit-image, tags any four channels as RGB and alpha.
             meant = alpha and not page.software.startswith("tifffile")
-            if page.samplesperpixel > 4 or not (meant or _is_opacity(probe()[..., 3])):
+            if page.samplesperpixel > 4 or not (meant or _ends_in_opacity(probe())):
                 return cls(page, Coding.CHANNELS, alpha=False)
         return cls(page, coding, alpha)
 
@@ -91,8 +91,11 @@ def _only_tints(page: Any) -> bool:
     return bool(page.parent.is_ome or page.parent.is_imagej) and (ramp or page.bitspersample > 8)
 
 
-def _is_opacity(values: Array) -> bool:
-    """Say whether most of what is not transparent is opaque, unlike a stain's intensities."""
-    if not values.any():
-        return bool(values.dtype == np.uint8)
-    return bool((values == brightest(values)).sum() > np.count_nonzero(values) / 2)
+def _ends_in_opacity(pixels: Array) -> bool:
+    """Opacity is mostly one value wherever it is not zero, unlike a stain's intensities."""
+    last = pixels[..., -1]
+    if not last.any():  # A transparent stretch is of one colour; stains beside an empty one vary.
+        return bool((pixels == pixels[0, 0]).all())
+    values, counts = np.unique(last[last != 0], return_counts=True)
+    usual = values[counts.argmax()]
+    return bool(counts.max() > counts.sum() / 2 and (usual == brightest(last) or not last.all()))

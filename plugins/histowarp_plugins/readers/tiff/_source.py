@@ -65,7 +65,7 @@ def _scenes(file: Any) -> list[Any]:
 def _plane_pages(series: Any, selection: Selection) -> list[Any]:
     """Return the chosen plane's pages, one for each channel that has a page to itself."""
     sizes, key = dict(zip(series.axes, series.shape, strict=True)), series.keyframe
-    if (sizes.get("Y", 1), sizes.get("X", 1)) != (key.imagelength, key.imagewidth):
+    if {sizes.get("Y", 1), sizes.get("X", 1)} != {key.imagelength, key.imagewidth}:
         raise InputError(
             f"its pages are not planes of its axes {series.axes}: save it with channels first"
         )
@@ -146,7 +146,8 @@ class _TiffSource(ImageSource):
     def _channels(self, file: Any, series: Any, pages: list[Any]) -> tuple[Channel, ...]:
         if not self._samples.coloured:
             count = len(pages) * (self.first.samplesperpixel - self._samples.alpha)
-            return rgb_if_so_named(channels_of(file, series, pages, count))
+            channels = channels_of(file, series, pages, count)
+            return rgb_if_so_named(channels) if self.first.dtype == np.uint8 else channels
         # Three deep fluorescence channels may be stored as RGB, with names of their own.
         deep = file.is_ome and self.first.bitspersample > 8
         stated = channels_of(file, series, pages, 3) if deep else RGB

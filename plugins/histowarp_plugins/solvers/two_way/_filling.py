@@ -9,7 +9,7 @@ from histowarp.plugin import Array
 def filled(sums: Array, sigma: float) -> tuple[Array, Array]:
     """From (rows, columns, 3), weighted vectors and their weights, return both, smoothed."""
     levels = [sums]
-    while max(levels[-1].shape[:2]) > 8 * sigma:
+    while max(levels[-1].shape[:2]) > max(8 * sigma, 1):
         levels.append(numerics.block_mean(levels[-1], 2))
     estimate = np.zeros((1, 1, 2), np.float32)
     for level in reversed(levels):
