@@ -18,7 +18,7 @@ from histowarp.values.grid import Grid, Window
 from histowarp.values.image import Image
 from histowarp.values.landmarks import Landmarks
 from histowarp.values.length import MICROMETRES_PER, Length, parse_length
-from histowarp.values.source import RGB, ArraySource, Channel, ImageInfo, ImageSource
+from histowarp.values.source import RGB, ArraySource, Channel, ImageInfo, ImageSource, usable_type
 from histowarp.values.transform import IDENTITY, Affine, Transform, rotation
 from histowarp.values.verdict import Judgement, Verdict
 
@@ -72,4 +72,5 @@ __all__ = [
     "option",
     "parse_length",
     "rotation",
+    "usable_type",
 ]

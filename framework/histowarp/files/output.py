@@ -55,7 +55,7 @@ def new_folder(
                 raise InputError(f"{target / name} is a folder where a file belongs: move it away")
         if target.exists():
             ours = read_ledger(target)
-            scratch.move_files(last, [n for n in ours if not _is_input(target / n, inputs)])
+            scratch.move_files(files, last, [n for n in ours if not _is_input(target / n, inputs)])
         else:
             write_ledger(scratch.new, files)
             scratch.new.rename(target)

@@ -32,9 +32,9 @@ class Scratch:
             self.target.rename(self.home / "old")
         path.replace(self.target)
 
-    def move_files(self, last: str, stale: Collection[str]) -> None:
-        """Move all of `new` into the target, in place of `stale`. `last` marks it finished."""
-        plan = {"last": last, "files": files_in(self.new), "stale": sorted(stale)}
+    def move_files(self, files: Collection[str], last: str, stale: Collection[str]) -> None:
+        """Move the `files` of `new` into the target, in place of `stale`. `last` marks the end."""
+        plan = {"last": last, "files": list(files), "stale": list(stale)}
         (self.home / "draft").write_text(json.dumps(plan), "utf-8")
         (self.home / "draft").replace(self.home / "plan")
         self._carry_out_plan()

@@ -27,10 +27,8 @@ class KernelCache(caching.FunctionCache):  # type: ignore[misc]
         # The package is hashed once in a process, so a reloaded file needs its own stamp too.
         code = package_digest(function.__module__), self._impl.locator.get_source_stamp()
         version = digest(numba.__version__, numba.config.BOUNDSCHECK, code)[:16]
-        file, name = (
-            Path(function.__code__.co_filename).stem,
-            re.sub("[<>]", "", function.__qualname__),
-        )
+        file = Path(function.__code__.co_filename).stem
+        name = re.sub("[<>]", "", function.__qualname__)
         kernel = f"{file}.{name}-{sys.implementation.cache_tag}"
         self._cache_file = _Files(
             Path(self.cache_path), kernel, version, function.__code__.co_firstlineno

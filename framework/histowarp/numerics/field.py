@@ -138,7 +138,7 @@ def _into_tiles(vectors: Array, tiles: Array) -> None:
 def _displace(
     tiles: Array, shape: tuple[int, int], place: tuple[float, ...], points: Array, result: Array
 ) -> None:
-    """`_vector` without its slopes, on flat arrays: most of a resampling's time is spent here."""
+    """`_vector` without its slopes, on flat arrays, since every node of a lattice passes here."""
     flat, index = tiles.ravel(), np.uint64
     per_x = 1 / place[2]
     per_y = 1 / place[3]

@@ -24,6 +24,12 @@ def check_size(shape: tuple[int, int]) -> None:
         )
 
 
+def usable_type(stored: np.dtype[np.generic]) -> np.dtype[np.generic]:
+    """Return the type in which a source gives such pixels, since kernels take no other."""
+    wider = {"bool": np.uint8, "float16": np.float32}
+    return np.dtype(wider.get(stored.name, stored)).newbyteorder("=")
+
+
 @attrs.frozen
 class Channel:
     name: str = ""
@@ -103,8 +109,7 @@ class ArraySource(ImageSource):
             raise InputError(
                 f"an image must be (rows, columns) or (rows, columns, channels), not {pixels.shape}"
             )
-        wider: dict[str, Any] = {"bool": np.uint8, "float16": np.float32}
-        dtype = wider.get(pixels.dtype.name, pixels.dtype.newbyteorder("="))
+        dtype = usable_type(pixels.dtype)
         self._pixels = np.atleast_3d(pixels.astype(dtype, copy=False))
         if self._pixels.shape[2] == 4 and dtype == np.uint8 and (pixels[..., 3] == 255).all():
             self._pixels = self._pixels[..., :3]  # Opaque RGBA.

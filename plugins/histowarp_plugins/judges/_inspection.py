@@ -1,7 +1,5 @@
 """The figures that the judge rests on."""
 
-from operator import call
-
 import attrs
 import numpy as np
 
@@ -21,16 +19,10 @@ def inspect(state: State) -> dict[str, float]:
         spacing = max(np.sqrt(box_area(points)) / size, finest)
         return state.fixed.grid.around(points, spacing, 4 * spacing)
 
-    def in_detail() -> dict[str, float]:
-        share, count = _agreement(state, linear, grid_of(192), 1.5)
-        return {"fine": share, "patches": count}
-
-    def in_outline() -> dict[str, float]:
-        share, _ = _agreement(state, linear, grid_of(96), 2.5)
-        return {"coarse": share, **_distortion(state, linear, grid_of(192))}
-
-    detail, outline = numerics.parallel_map(call, (in_detail, in_outline))
-    return detail | outline
+    grid = grid_of(192)
+    fine, patches = _agreement(state, linear, grid, 1.5)
+    coarse, _ = _agreement(state, linear, grid_of(96), 2.5)
+    return {"fine": fine, "patches": patches, "coarse": coarse, **_distortion(state, linear, grid)}
 
 
 def _distortion(state: State, linear: Affine, grid: Grid) -> dict[str, float]:

@@ -40,11 +40,6 @@ def level_grids(
     return tuple(grids)
 
 
-def usable_type(stored: "np.dtype[np.generic]") -> "np.dtype[np.generic]":
-    wider = {"bool": np.uint8, "float16": np.float32}
-    return np.dtype(wider.get(stored.name, stored)).newbyteorder("=")
-
-
 def rgb_if_so_named(channels: tuple[Channel, ...]) -> tuple[Channel, ...]:
     names = [channel.name.casefold() for channel in channels]
     return RGB if names in (["red", "green", "blue"], ["r", "g", "b"]) else channels

@@ -19,8 +19,9 @@ from histowarp.plugin import (
     Selection,
     Window,
     component,
+    usable_type,
 )
-from histowarp_plugins.readers._common import NOT_TISSUE, level_grids, rgb_if_so_named, usable_type
+from histowarp_plugins.readers._common import NOT_TISSUE, level_grids, rgb_if_so_named
 
 
 @component("ome-zarr")

@@ -17,13 +17,13 @@ from histowarp.plugin import (
     InputError,
     Selection,
     Window,
+    usable_type,
 )
 from histowarp_plugins.readers._common import (
     NOT_TISSUE,
     level_grids,
     oriented,
     rgb_if_so_named,
-    usable_type,
     zero_where_transparent,
 )
 from histowarp_plugins.readers.tiff._colours import Coding, Samples
