@@ -124,7 +124,8 @@ def test_the_levels_that_ome_zarr_py_writes_lie_where_their_pixels_say(tmp_path)
     assert len(source.info.levels) > 3
     for number, level in enumerate(source.info.levels):
         places = level.points()[:, 0].reshape(level.shape)
-        assert np.abs(whole(source, number)[..., 0] - places)[:, 3:-3].max() < 0.3
+        # Some of its versions take the nearest pixel, which is up to half a pixel away.
+        assert np.abs(whole(source, number)[..., 0] - places)[:, 3:-3].max() <= 0.5
 
 
 @pytest.mark.parametrize(

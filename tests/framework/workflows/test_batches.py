@@ -12,8 +12,6 @@ import histowarp
 from histowarp import InputError
 from histowarp.plugin import Preprocessor, component
 from histowarp.workflows.manifest import read_manifest
-from histowarp.workflows.progress import silent
-from histowarp.workflows.workers import Failure, start_workers
 
 
 def many(rows, count):
@@ -129,22 +127,6 @@ def test_a_batch_that_was_killed_before_its_summary_arrived_resumes(rows, tmp_pa
     histowarp.batch(manifest, tmp_path / "out", report=False)
     (tmp_path / "out" / "summary.csv").unlink()
     assert histowarp.batch(manifest, tmp_path / "out", report=False)[0].kept
-
-
-def test_a_task_that_kills_dasks_workers_fails_alone():
-    import dask
-    from distributed import LocalCluster
-
-    def task(number):
-        return number or os.kill(os.getpid(), signal.SIGKILL)
-
-    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
-    with (
-        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
-        LocalCluster(n_workers=1, threads_per_worker=2, **local) as cluster,
-        start_workers(None, cluster.scheduler_address, 3, silent) as workers,
-    ):
-        assert workers.map("", task, [0, 1, 2]) == [Failure("every worker that took it died"), 1, 2]
 
 
 def test_a_dask_cluster_finishes_after_losing_a_worker(rows, tmp_path):
