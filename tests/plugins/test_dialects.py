@@ -118,14 +118,14 @@ def test_one_file_of_an_ome_set_keeps_its_own_pixel_size(tmp_path):
 
 
 def test_the_levels_that_ome_zarr_py_writes_lie_where_their_pixels_say(tmp_path):
+    pytest.importorskip("ome_zarr", "0.14")  # Older ones pick the nearest pixel, level upon level.
     ramp = np.tile(np.arange(255, dtype=np.float32), (255, 1))
     write_image(ramp, zarr.open_group(tmp_path / "a.zarr", mode="w"), axes="yx")
     source = open_image(tmp_path / "a.zarr")
     assert len(source.info.levels) > 3
     for number, level in enumerate(source.info.levels):
         places = level.points()[:, 0].reshape(level.shape)
-        # Some of its versions take the nearest pixel, which is up to half a pixel away.
-        assert np.abs(whole(source, number)[..., 0] - places)[:, 3:-3].max() <= 0.5
+        assert np.abs(whole(source, number)[..., 0] - places)[:, 3:-3].max() < 0.3
 
 
 @pytest.mark.parametrize(
