@@ -23,7 +23,10 @@ R = TypeVar("R")
 
 _THREAD_SETTINGS = "HISTOWARP_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
 _HEAP_SETTINGS = {"MALLOC_TRIM_THRESHOLD_": str(2**28), "MALLOC_MMAP_THRESHOLD_": str(2**26)}
-"""glibc keeps one pair's memory for the next, which spares a tenth of the time in page faults."""
+"""glibc keeps one pair's memory for the next, which spares a tenth of the time in page faults.
+
+That is more than `run_stages` can have it keep in a process that is not ours to configure.
+"""
 _CONNECT_SECONDS = 30
 
 
