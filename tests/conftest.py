@@ -6,7 +6,7 @@ from hypothesis import settings
 from support import read_csv
 
 from histowarp.cli.main import main
-from histowarp.workflows.samples import write_phantoms
+from histowarp.testing.samples import write_phantoms
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 if "PYTEST_XDIST_WORKER" in os.environ:  # The cores are taken already.

@@ -14,9 +14,9 @@ import pytest
 
 import histowarp
 from histowarp import numerics
-from histowarp.composition.run import Input, Run, Step
 from histowarp.files.identity import content_digest
 from histowarp.plugin import Affine, Grid, Image, Verdict, rotation
+from histowarp.runs.record import Input, Run, Step
 from histowarp.testing import phantom
 
 ROOT = Path(__file__).parent.parent

@@ -12,8 +12,8 @@ from collections import Counter
 import numpy as np
 
 import histowarp
+from histowarp.cohorts.manifest import read_manifest
 from histowarp.composition.spec import parse_overrides
-from histowarp.workflows.manifest import read_manifest
 
 
 def measure(row, pipeline, without_sizes):

@@ -17,10 +17,10 @@ from PIL import Image
 
 import histowarp
 from histowarp import numerics
+from histowarp.outputs.pyramid import write_planes
 from histowarp.plugin import RGB, Layout
 from histowarp.testing import phantom
-from histowarp.workflows.progress import silent
-from histowarp.workflows.writing import write_planes
+from histowarp.values.progress import silent
 
 
 def generate(folder, gigapixels):

@@ -17,9 +17,9 @@ import numpy as np
 import peers
 
 import histowarp
+from histowarp.cohorts.manifest import read_manifest
 from histowarp.files.points import read_points
 from histowarp.plugin import DenseSolver, Grid, Image
-from histowarp.workflows.manifest import read_manifest
 
 
 def preset(name, fixed, moving):

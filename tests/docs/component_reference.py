@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from histowarp import Registry
-from histowarp.workflows import catalogue
+from histowarp.composition import catalogue
 
 PAGE = Path(__file__).parents[2] / "docs" / "components.md"
 

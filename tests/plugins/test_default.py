@@ -9,9 +9,9 @@ from support import DATA, needs_data, registered, small_phantom, texture
 
 import histowarp
 from histowarp import InputError, numerics
+from histowarp.cohorts.manifest import read_manifest
 from histowarp.plugin import Grid
 from histowarp.testing import phantom
-from histowarp.workflows.manifest import read_manifest
 
 PAIR = small_phantom()
 

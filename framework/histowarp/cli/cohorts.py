@@ -11,7 +11,7 @@ from histowarp.cli.options import CohortOptions, Output, Overwrite, PipelineName
 from histowarp.cli.terminal import FAILED, complain, print_table, progress_bars
 
 if TYPE_CHECKING:
-    from histowarp.workflows.summaries import Outcome
+    from histowarp.runs.summaries import Outcome
 
 Manifest = Annotated[Path, Parameter(help="A CSV with one row for each pair or section.")]
 _FAILURES_SHOWN = 20
@@ -82,8 +82,8 @@ def tune(
     evaluations
         The most candidates that the search may score on every pair; 2 or more.
     """
+    from histowarp.cohorts.tuning.space import parse_ranges
     from histowarp.composition.spec import parse_value
-    from histowarp.workflows.tuning.space import parse_ranges
 
     with progress_bars() as progress:
         tuning = histowarp.tune(
@@ -193,7 +193,7 @@ def phantoms(
     seed
         Another seed gives other specimens.
     """
-    from histowarp.workflows.samples import write_phantoms
+    from histowarp.testing.samples import write_phantoms
 
     with progress_bars() as progress:
         write_phantoms(
@@ -213,7 +213,7 @@ def _keywords(options: CohortOptions | None) -> dict[str, Any]:
 
 
 def _announce(outcomes: Sequence["Outcome"], folder: Path) -> int:
-    from histowarp.workflows.summaries import tally
+    from histowarp.runs.summaries import tally
 
     failures = [outcome for outcome in outcomes if outcome.failed]
     for outcome in failures[:_FAILURES_SHOWN]:

@@ -14,7 +14,7 @@ def plugins(name: str | None = None, /) -> None:
     name
         A component, to see its options; or a preset, to see its TOML.
     """
-    from histowarp.workflows import catalogue
+    from histowarp.composition import catalogue
 
     registry = histowarp.Registry.installed()
     if name is not None:

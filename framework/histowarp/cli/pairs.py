@@ -17,7 +17,7 @@ from histowarp.cli.options import (
 from histowarp.cli.terminal import FAILED, complain, print_table, progress_bars
 
 if TYPE_CHECKING:
-    from histowarp.workflows.result import Result
+    from histowarp.pairs.result import Result
 
 
 def demo(
@@ -38,7 +38,7 @@ def demo(
     seed
         Another seed gives another specimen.
     """
-    from histowarp.workflows.demo import PICTURE, demo
+    from histowarp.pairs.demo import PICTURE, demo
 
     result = demo(
         output, histowarp.compose(pipeline, overrides_of(settings)), seed, overwrite=overwrite
@@ -69,8 +69,8 @@ def register(
     moving
         The section.
     """
-    from histowarp.workflows.pair import Pair
-    from histowarp.workflows.registration import register_into
+    from histowarp.inputs.pair import Pair
+    from histowarp.pairs.register import register_into
 
     composed = histowarp.compose(pipeline, overrides_of(settings))
     pair = Pair.of(fixed, moving, vars(images or ImageOptions()))
@@ -203,7 +203,7 @@ def _load(run: Path) -> "Result":
 
 
 def _announce(result: "Result") -> int:
-    from histowarp.workflows.summaries import describe_pixel_size, stage_table
+    from histowarp.runs.summaries import describe_pixel_size, stage_table
 
     print(f"Fixed pixel size: {describe_pixel_size(result.fixed)}")
     print(f"Moving pixel size: {describe_pixel_size(result.moving)}")

@@ -65,7 +65,7 @@ def print_table(records: Sequence[Mapping[str, object]]) -> None:
     from rich.table import Column, Table
     from rich.text import Text
 
-    from histowarp.workflows.summaries import figure
+    from histowarp.runs.summaries import figure
 
     if not records:
         return

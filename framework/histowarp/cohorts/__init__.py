@@ -1,0 +1,1 @@
+"""Many pairs at once: manifests, workers, resuming, `batch`, `compare` and `tune`."""

@@ -1,0 +1,135 @@
+"""Registers every row of a manifest."""
+
+import operator
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from histowarp.cohorts.manifest import Row, read_manifest
+from histowarp.cohorts.resuming import Job, pipeline_digest
+from histowarp.cohorts.workers import Failure, Workers, start_workers
+from histowarp.composition.pipeline import Pipeline, PipelineSource, compose
+from histowarp.composition.registry import Registry
+from histowarp.files.identity import content_digest
+from histowarp.files.ledger import read_ledger, written_in
+from histowarp.files.output import new_folder
+from histowarp.files.tables import write_table
+from histowarp.inputs.images import FilePath
+from histowarp.runs.storage import RECORD, read_run
+from histowarp.runs.summaries import Outcome, tally
+from histowarp.values.errors import InputError
+from histowarp.values.progress import Progress, log, silent
+
+SUMMARY_FILES = "summary.csv", "index.html"
+
+
+def batch(
+    manifest: FilePath,
+    output: FilePath,
+    *,
+    pipeline: PipelineSource = "default",
+    overrides: Mapping[str, Any] | None = None,
+    registry: Registry | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    report: bool = True,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> list[Outcome]:
+    """Write a run for each row, `summary.csv` and `index.html`. Runs that still hold are kept."""
+    from histowarp.reports.index_page import write_index
+
+    composed = compose(pipeline, overrides, registry)
+    rows = read_rows(manifest)
+    folder = Path(output)
+    with (
+        summary_folder(folder, SUMMARY_FILES, manifest, rows, overwrite) as scratch,
+        start_workers(jobs, scheduler, len(rows), progress) as workers,
+    ):
+        work = jobs_for(rows, composed, folder, report=report, overwrite=overwrite)
+        outcomes = run_jobs("Registering", work, workers)
+        write_summary(scratch / "summary.csv", rows, outcomes)
+        runs = [(outcome.name, outcome) for outcome in outcomes]
+        write_index(scratch, manifest, f"{tally(outcomes)}.", [], runs, linked=report)
+    return outcomes
+
+
+def read_rows(manifest: FilePath, *, needs_fixed: bool = True) -> list[Row]:
+    """Read a manifest, and say at once which of its files are missing."""
+    rows = read_manifest(manifest, needs_fixed=needs_fixed)
+    missing = [(row, file) for row in rows for file in row.files if not file.exists()]
+    if len({row.name for row, _ in missing}) == len(rows):
+        raise InputError(
+            f"no row of {manifest} can run: {missing[0][1]} does not exist, for one; "
+            "paths are relative to the manifest"
+        )
+    for row, file in missing[:10]:
+        log.warning(f"{row.name} will not run: {file} does not exist")
+    return rows
+
+
+@contextmanager
+def summary_folder(
+    folder: Path, names: Sequence[str], manifest: FilePath, rows: Sequence[Row], overwrite: bool
+) -> Iterator[Path]:
+    """Lock a folder of runs, and yield a scratch folder for the files that sum them up.
+
+    Those of the same job and cohort are brought up to date. Any others need `overwrite`.
+    """
+    earlier = written_in(folder)
+    other_job = earlier and not (names[0] in read_ledger(folder) and earlier <= set(names))
+    if not overwrite and (other_job or _holds_other_cohort(folder, rows)):
+        raise InputError(f"{folder} holds other finished output: use --overwrite to replace it")
+    inputs = {Path(manifest), *(file for row in rows for file in row.files)}
+    with new_folder(folder, names, overwrite=True, inputs=inputs, in_place=True) as scratch:
+        yield scratch
+
+
+def _holds_other_cohort(folder: Path, rows: Sequence[Row]) -> bool:
+    """Say whether the folder has runs, and none is of a row's name and moving image."""
+    images = {row.name: row.moving for row in rows}
+    found = False
+    for record in chain(folder.glob(f"[!.]*/{RECORD}"), folder.glob(f"[!._]*/[!.]*/{RECORD}")):
+        with suppress(InputError):
+            stored = read_run(record.parent).moving
+            found = True
+            image = images.get(record.parent.name)
+            if image and image.resolve() == stored.path:
+                return False
+            if image and image.exists() and content_digest(image) == stored.digest:
+                return False
+    return found
+
+
+def jobs_for(
+    rows: Sequence[Row], pipeline: Pipeline, folder: Path, *, report: bool, overwrite: bool
+) -> list[Job]:
+    job = partial(
+        Job,
+        pipeline=pipeline,
+        pipeline_digest=pipeline_digest(pipeline),
+        report=report,
+        overwrite=overwrite,
+    )
+    return [job(name=row.name, pair=row.pair, folder=folder.absolute() / row.name) for row in rows]
+
+
+def run_jobs(task: str, jobs: Sequence[Any], workers: Workers) -> list[Outcome]:
+    """Each job has a `name`, and returns its outcome when it is called."""
+    results: list[Outcome | Failure] = workers.map(task, operator.call, jobs)
+    return [
+        Outcome(name=job.name, reasons=(result.cause,)) if isinstance(result, Failure) else result
+        for job, result in zip(jobs, results, strict=True)
+    ]
+
+
+def write_summary(path: Path, rows: Sequence[Row], outcomes: Sequence[Outcome]) -> None:
+    def record(row: Row, outcome: Outcome) -> dict[str, object]:
+        own = outcome.record()
+        notes = {"specimen": row.specimen or None, **row.notes}
+        return own | {f"manifest_{k}" if k in own else k: v for k, v in notes.items() if v}
+
+    write_table(path, [record(*pair) for pair in zip(rows, outcomes, strict=True)])

@@ -1,0 +1,202 @@
+"""Runs several pipelines on one manifest, and compares their landmark errors."""
+
+import itertools
+import re
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import attrs
+import numpy as np
+
+from histowarp.cohorts.batch import jobs_for, read_rows, run_jobs, summary_folder
+from histowarp.cohorts.manifest import Row
+from histowarp.cohorts.statistics import describe, paired_tests
+from histowarp.cohorts.workers import Workers, start_workers
+from histowarp.composition.pipeline import Pipeline, PipelineSource, compose
+from histowarp.composition.registry import Registry
+from histowarp.files.tables import write_table
+from histowarp.inputs.images import FilePath
+from histowarp.runs.summaries import Outcome, tally
+from histowarp.values.arrays import Array
+from histowarp.values.errors import InputError
+from histowarp.values.progress import Progress, silent
+from histowarp.values.verdict import Verdict
+
+if TYPE_CHECKING:
+    from histowarp.reports.index_page import Section
+
+COMPARISON_FILES = "pairs.csv", "summary.csv", "tests.csv", "errors.png", "index.html"
+Record = dict[str, object]
+
+
+@attrs.frozen
+class Comparison:
+    """`outcomes` lists each pipeline's in the manifest's order.
+
+    A pair's error is its mean landmark distance in the fixed image. Where a pipeline could not
+    run, it is charged the pair's largest error: another pipeline's, or that of doing nothing.
+    """
+
+    outcomes: Mapping[str, Sequence[Outcome]]
+
+    @property
+    def runs(self) -> list[tuple[str, Outcome]]:
+        return [(f"{label}/{o.name}", o) for label, some in self.outcomes.items() for o in some]
+
+    @property
+    def unit(self) -> str:
+        units = {outcome.unit for _, outcome in self.runs if outcome.error is not None}
+        return "mm" if units == {"mm"} else "px"
+
+    @property
+    def groups(self) -> list[str]:
+        """The groups of landmarks; the first is empty, and stands for all of them."""
+        prefix = f"tre.fixed_mean_{self.unit}"
+        keys = {key for _, o in self.runs for key in o.figures if key.startswith(prefix)}
+        return sorted(key.partition(":")[2] for key in keys)
+
+    def errors(self, group: str = "") -> Array:
+        """Return [pipeline, pair], with NaN for the pairs that no pipeline measured."""
+        key = f"tre.fixed_mean_{self.unit}" + f":{group}" * bool(group)
+        own, before = (
+            np.array(
+                [[o.figures.get(name, np.nan) for o in some] for some in self.outcomes.values()]
+            )
+            for name in (key, f"start.{key}")
+        )
+        return np.where(np.isnan(own), np.fmax.reduce(np.vstack([own, before])), own)
+
+    def pairs(self) -> list[Record]:
+        records: list[Record] = [{"name": o.name} for o in next(iter(self.outcomes.values()))]
+        for group in self.groups:
+            for label, errors in zip(self.outcomes, self.errors(group), strict=True):
+                for record, error in zip(records, errors.tolist(), strict=True):
+                    record[f"{label} {group or 'all'} ({self.unit})"] = error
+        for label, outcomes in self.outcomes.items():
+            for record, outcome in zip(records, outcomes, strict=True):
+                record[f"{label} verdict"] = outcome.status
+        return records
+
+    def summary(self) -> list[Record]:
+        records: list[Record] = []
+        for group in self.groups or [""]:
+            for (label, outcomes), errors in zip(
+                self.outcomes.items(), self.errors(group), strict=True
+            ):
+                known = errors[np.isfinite(errors)]
+                times = [o.seconds for o in outcomes if o.seconds]
+                records.append(
+                    {"pipeline": label, "landmarks": group or "all", "pairs": len(known)}
+                    | ({**describe(known), "unit": self.unit} if len(known) else {})
+                    | {"failed": sum(o.verdict == Verdict.FAILED for o in outcomes)}
+                    | {"could_not_run": sum(o.verdict is None for o in outcomes)}
+                    | {"seconds": float(np.median(times)) if times else None}
+                )
+        return records
+
+    def tests(self) -> list[Record]:
+        records: list[Record] = []
+        for group in self.groups:
+            for (first, a), (second, b) in itertools.combinations(self._measured(group).items(), 2):
+                names = {"first": first, "second": second, "landmarks": group or "all"}
+                records.append({**names, **paired_tests(a, b)})
+        return records
+
+    def _measured(self, group: str = "") -> dict[str, Array]:
+        """Return each pipeline's errors on the pairs that any pipeline measured."""
+        errors = self.errors(group)
+        return dict(zip(self.outcomes, errors[:, np.isfinite(errors[0])], strict=True))
+
+    def write(self, folder: Path) -> list["Section"]:
+        """Write the tables and the plot, and return them as sections of a page."""
+        from histowarp.reports.index_page import Section
+        from histowarp.reports.plots import plot_errors
+
+        pairs, summary, tests = self.pairs(), self.summary(), self.tests()
+        write_table(folder / "pairs.csv", pairs)
+        write_table(folder / "summary.csv", summary)
+        if not self.groups:
+            return [Section("Summary", "No pair has landmarks to measure.", summary)]
+        write_table(folder / "tests.csv", tests)
+        plot_errors(folder / "errors.png", self._measured(), self.unit)
+        meaning = (
+            "Over each pair's mean landmark error. Failed pairs count, and a pipeline that could "
+            "not run is charged the pair's largest error."
+        )
+        reading = "Two-sided. Where Shapiro's p is low, read Wilcoxon's p and not the t-test's."
+        return [
+            Section("Summary", meaning, summary, "errors.png"),
+            Section("Paired tests", reading, tests),
+            Section("Each pair", table=pairs),
+        ]
+
+
+def compare(
+    manifest: FilePath,
+    pipelines: Sequence[FilePath] | Mapping[str, PipelineSource],
+    output: FilePath,
+    *,
+    overrides: Mapping[str, Any] | None = None,
+    registry: Registry | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    report: bool = True,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> Comparison:
+    """Write each pipeline's runs in a folder of its name, with tables, a plot and `index.html`."""
+    from histowarp.reports.index_page import write_index
+
+    composed = {k: compose(v, overrides, registry) for k, v in _labelled(pipelines).items()}
+    rows = read_rows(manifest)
+    folder = Path(output)
+    with (
+        summary_folder(folder, COMPARISON_FILES, manifest, rows, overwrite) as scratch,
+        start_workers(jobs, scheduler, len(rows), progress) as workers,
+    ):
+        comparison = run_each(composed, rows, folder, workers, report=report, overwrite=overwrite)
+        headline = " ".join(f"{k}: {tally(v)}." for k, v in comparison.outcomes.items())
+        sections = comparison.write(scratch)
+        write_index(scratch, manifest, headline, sections, comparison.runs, linked=report)
+    return comparison
+
+
+def run_each(
+    pipelines: Mapping[str, Pipeline],
+    rows: Sequence[Row],
+    folder: Path,
+    workers: Workers,
+    *,
+    report: bool,
+    overwrite: bool,
+) -> Comparison:
+    outcomes = {}
+    for label, pipeline in pipelines.items():
+        if all(metric.name != "tre" for metric in pipeline.metrics):
+            pipeline = compose(pipeline, {"metrics": ["histowarp:tre", *pipeline.metrics]})
+        work = jobs_for(rows, pipeline, folder / label, report=report, overwrite=overwrite)
+        outcomes[label] = run_jobs(label, work, workers)
+    return Comparison(outcomes)
+
+
+def _labelled(
+    pipelines: Sequence[FilePath] | Mapping[str, PipelineSource],
+) -> dict[str, PipelineSource]:
+    if isinstance(pipelines, str | PathLike) or len(pipelines) < 2:
+        raise InputError("a comparison needs at least two pipelines: repeat --pipeline")
+    pairs: Any = (
+        pipelines.items()
+        if isinstance(pipelines, Mapping)
+        else ((Path(p).stem, p) for p in pipelines)
+    )
+    labelled: dict[str, PipelineSource] = {}
+    for name, pipeline in pairs:
+        label = stem = re.sub(r"[^\w+-]", "_", name) or "pipeline"
+        for number in itertools.count(2):
+            if label.casefold() not in map(str.casefold, labelled):
+                break
+            label = f"{stem}-{number}"
+        labelled[label] = pipeline
+    return labelled

@@ -1,0 +1,131 @@
+"""A manifest: one row for each pair or section, with paths relative to the manifest itself."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from histowarp.composition.registry import unknown
+from histowarp.files.tables import Table, parse_table
+from histowarp.files.text import read_text
+from histowarp.inputs.images import FilePath
+from histowarp.inputs.pair import PAIR_OPTIONS, Pair
+from histowarp.values.errors import InputError
+from histowarp.values.length import parse_length, parse_pixel_size
+
+COLUMNS = ("name", "fixed", "moving", "specimen", "z", "annotations", *PAIR_OPTIONS)
+
+_MAX_BYTES = 256 * 2**20
+_FILE_COLUMNS = ("fixed", "moving", "annotations", "landmarks", "guides", "mask", "exclude")
+_OUR_FILES = re.compile(
+    r"_links|index\.html|cuts\.png|(summary|volumes|links)\.csv|(volume|labels)\.ome\.\w+"
+)
+_NEED_A_SIDE = "pixel_size", "landmarks", "guides", "mask", "exclude"
+_FAULTS_SHOWN = 20
+
+
+@attrs.frozen(kw_only=True)
+class Row:
+    """`options` are those of `register`. `notes` are the cells of the user's own columns."""
+
+    name: str
+    moving: Path
+    fixed: Path | None = None
+    specimen: str = ""
+    z: float | None = None
+    annotations: Path | None = None
+    options: Mapping[str, Any] = attrs.Factory(dict)
+    notes: Mapping[str, str] = attrs.Factory(dict)
+
+    @property
+    def pair(self) -> Pair:
+        return Pair.of(self.fixed or self.moving, self.moving, self.options)
+
+    @property
+    def files(self) -> list[Path]:
+        return [*self.pair.files, *filter(None, [self.annotations])]
+
+
+def read_manifest(manifest: FilePath, *, needs_fixed: bool = True) -> list[Row]:
+    """Check all that is written in the manifest. The files that it names are read later."""
+    path = Path(manifest)
+    required = ("fixed", "moving") if needs_fixed else ("moving",)
+    table = parse_table(read_text(path, _MAX_BYTES), path, required)
+    faults, rows = _column_faults(table), []
+    lines: dict[str, int] = {}
+    for line in table.rows:
+        cells = {name: cell.strip() for name, cell in zip(table.names, line.cells, strict=True)}
+        try:
+            rows.append(_row({k: v for k, v in cells.items() if k and v}, path.parent, required))
+        except InputError as error:
+            faults.append(f"line {line.number}: {error}")
+            continue
+        key = unicodedata.normalize("NFC", rows[-1].name).casefold()
+        if lines.setdefault(key, line.number) != line.number:
+            faults.append(
+                f"line {line.number}: the name {rows[-1].name!r} is used on line {lines[key]} too, "
+                "letter case aside"
+            )
+    if faults:
+        more = [f"and {len(faults) - _FAULTS_SHOWN} more"] * (len(faults) > _FAULTS_SHOWN)
+        raise InputError("\n  ".join([f"{path} cannot be used:", *faults[:_FAULTS_SHOWN], *more]))
+    if not rows:
+        raise InputError(f"{path} has a header but no rows")
+    return rows
+
+
+def _column_faults(table: Table) -> list[str]:
+    """Other columns are the user's own, unless they look like a slip for one of ours."""
+    faults = []
+    for name in dict.fromkeys(filter(None, table.names)):
+        slip = name.startswith(("fixed_", "moving_", "z_")) or name in _NEED_A_SIDE
+        slip = slip or bool(difflib.get_close_matches(name, COLUMNS, 1, 0.8))
+        if table.names.count(name) > 1:
+            faults.append(f"more than one column is called {name!r}")
+        elif slip and name not in COLUMNS:
+            faults.append(unknown("column", name, COLUMNS))
+    return faults
+
+
+def _row(cells: dict[str, str], folder: Path, required: tuple[str, ...]) -> Row:
+    for column in required:
+        if column not in cells:
+            raise InputError(f"`{column}` is empty")
+    values = {name: _value(name, cell, folder) for name, cell in cells.items() if name in COLUMNS}
+    for what in ("landmarks", "guides") if "fixed" in required else ():
+        if (f"fixed_{what}" in values) != (f"moving_{what}" in values):
+            raise InputError(f"`fixed_{what}` and `moving_{what}` are paired: give both")
+    _check_name(values.setdefault("name", values["moving"].stem))
+    return Row(
+        **{name: value for name, value in values.items() if name not in PAIR_OPTIONS},
+        options={name: value for name, value in values.items() if name in PAIR_OPTIONS},
+        notes={name: cell for name, cell in cells.items() if name not in COLUMNS},
+    )
+
+
+def _value(column: str, cell: str, folder: Path) -> Any:
+    try:
+        if column.endswith(_FILE_COLUMNS):
+            return (folder / cell.replace("\\", "/").replace("\0", "")).absolute()
+        if column.endswith(("_scene", "_plane")):
+            return int(re.sub(r"[.,]0*$", "", cell))  # pandas writes 2.0 in a column with gaps.
+        if column.endswith("_pixel_size"):
+            parse_pixel_size(cell)
+        return parse_length(cell) if column == "z" else cell
+    except InputError as error:
+        raise InputError(f"`{column}`: {error}") from error
+    except ValueError as error:
+        raise InputError(f"`{column}`: {cell!r} is not a whole number") from error
+
+
+def _check_name(name: str) -> None:
+    unfit = re.search(r"[/\\\x00-\x1f]|^\.|\.$", name) or len(name.encode()) > 200
+    if unfit or _OUR_FILES.fullmatch(name.casefold()):
+        raise InputError(
+            f"the name {name[:60]!r} cannot be a run's folder: it must have at most 200 bytes, no "
+            "slash, no dot at either end, and differ from the files that are written beside it"
+        )

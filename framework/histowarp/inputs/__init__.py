@@ -1,0 +1,1 @@
+"""Opens users' images, masks and point files."""

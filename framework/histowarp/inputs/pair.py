@@ -1,0 +1,172 @@
+"""A pair of images as users give it, and how it becomes a pipeline's first state."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import attrs
+import numpy as np
+
+from histowarp import numerics
+from histowarp.composition.execution import first_state
+from histowarp.composition.registry import Registry, unknown
+from histowarp.files.identity import content_digest
+from histowarp.files.points import Frame
+from histowarp.inputs.images import ImageLike, UnreadableError, open_image
+from histowarp.inputs.points import PointsLike, load_mask, load_point_pairs
+from histowarp.interfaces.state import Appearance, Side, State
+from histowarp.runs.record import Input
+from histowarp.values.errors import InputError
+from histowarp.values.grid import Grid
+from histowarp.values.landmarks import Landmarks
+from histowarp.values.length import parse_pixel_size
+from histowarp.values.source import ImageSource
+
+FRAMES: tuple[Frame, Frame] = "fixed", "moving"
+_SMALLEST_SIDE = 16
+
+
+@attrs.frozen(eq=False)
+class Given:
+    """One image and its options, none of them read yet."""
+
+    image: ImageLike
+    pixel_size: str | None = None
+    landmarks: PointsLike | None = None
+    guides: PointsLike | None = None
+    mask: ImageLike | None = None
+    exclude: ImageLike | None = None
+    channel: str | None = None
+    scene: int | None = None
+    plane: int | None = None
+
+    @property
+    def path(self) -> Path | None:
+        return Path(self.image) if isinstance(self.image, str | PathLike) else None
+
+    @property
+    def files(self) -> list[Path]:
+        named = self.image, self.landmarks, self.guides, self.mask, self.exclude
+        return [Path(value) for value in named if isinstance(value, str | PathLike)]
+
+
+IMAGE_OPTIONS = tuple(attrs.fields_dict(Given))[1:]
+PAIR_OPTIONS = (*(f"{frame}_{name}" for frame in FRAMES for name in IMAGE_OPTIONS), "point_units")
+
+
+@attrs.frozen(eq=False)
+class Pair:
+    fixed: Given
+    moving: Given
+    point_units: str = "px"
+
+    @classmethod
+    def of(cls, fixed: ImageLike, moving: ImageLike, options: Mapping[str, Any]) -> "Pair":
+        """Take options under the names of `register`, such as `fixed_pixel_size`."""
+        for name in options.keys() - PAIR_OPTIONS:
+            raise InputError(unknown("option", name, PAIR_OPTIONS))
+        sides = (
+            Given(image, **{name: options.get(f"{frame}_{name}") for name in IMAGE_OPTIONS})
+            for frame, image in zip(FRAMES, (fixed, moving), strict=True)
+        )
+        return cls(next(sides), next(sides), options.get("point_units") or "px")
+
+    @property
+    def files(self) -> list[Path]:
+        return self.fixed.files + self.moving.files
+
+
+@attrs.frozen(eq=False)
+class OpenImage:
+    """`source` has every channel; the side has only the chosen one, if one was chosen."""
+
+    source: ImageSource
+    side: Side
+    record: Input
+
+
+@attrs.frozen(eq=False)
+class OpenPair:
+    fixed: OpenImage
+    moving: OpenImage
+    state: State
+    landmarks: Landmarks | None
+
+
+def open_pair(pair: Pair, registry: Registry) -> OpenPair:
+    fixed, moving = numerics.parallel_map(
+        lambda frame: open_given(getattr(pair, frame), frame, registry), FRAMES
+    )
+
+    def points(what: str) -> Landmarks | None:
+        given = getattr(pair.fixed, what), getattr(pair.moving, what)
+        return load_point_pairs(what, given, (fixed.record, moving.record), pair.point_units)
+
+    sides = [fixed.side, moving.side]
+    guides = points("guides")
+    if guides:
+        sides = [
+            attrs.evolve(s, guides=getattr(guides, f)) for s, f in zip(sides, FRAMES, strict=True)
+        ]
+    return OpenPair(fixed, moving, first_state(*sides), points("landmarks"))
+
+
+def open_given(given: Given, frame: Frame, registry: Registry) -> OpenImage:
+    source = open_image(given.image, scene=given.scene, plane=given.plane, registry=registry)
+    grid, pixel_size_source = calibrated_grid(source, given.pixel_size, f"--{frame}-pixel-size")
+    try:
+        scan, appearance = _look(numerics.Scan(source, grid), given.channel)
+    except UnreadableError:
+        raise
+    except InputError as error:
+        raise InputError(
+            f"cannot register {given.path or f'the {frame} image'}: {error}"
+        ) from error
+    record = Input(
+        grid=grid,
+        path=given.path and given.path.resolve(),
+        digest=content_digest(given.path) if given.path else "",
+        marks=tuple(str(file.resolve()) for file in given.files if file != given.path),
+        pixel_size_source=pixel_size_source,
+        channel=given.channel,
+        scene=given.scene,
+        plane=given.plane,
+        viewer_origin=source.info.viewer_origin,
+    )
+    mask = load_mask(given.mask, record, registry, f"--{frame}-mask", may_be_empty=False)
+    exclude = load_mask(given.exclude, record, registry, f"--{frame}-exclude", may_be_empty=True)
+    return OpenImage(source, Side(scan, appearance, mask, exclude, tissue=mask), record)
+
+
+def calibrated_grid(source: ImageSource, pixel_size: str | None, option: str) -> tuple[Grid, str]:
+    """Return the full-resolution grid, and where its pixel size came from."""
+    info = source.info
+    if pixel_size is not None:
+        try:
+            return Grid(info.shape, parse_pixel_size(pixel_size), unit="um"), "given"
+        except InputError as error:
+            raise InputError(f"{option}: {error}") from error
+    if info.pixel_size is None:
+        return Grid(info.shape), ""
+    return Grid(info.shape, info.pixel_size, unit="um"), info.pixel_size_source or "the file"
+
+
+def _look(scan: "numerics.Scan", channel: str | None) -> tuple["numerics.Scan", Appearance]:
+    rows, columns = scan.grid.shape
+    if min(rows, columns) < _SMALLEST_SIDE:
+        raise InputError(
+            f"it has {columns} x {rows} pixels, and needs {_SMALLEST_SIDE} each way; "
+            "in an array, channels come last"
+        )
+    scan = with_channel(scan, channel)
+    count = len(scan.source.info.channels)
+    return scan, Appearance.of(scan if channel else scan.mixed([1 / count] * count))
+
+
+def with_channel(scan: "numerics.Scan", channel: str | None) -> "numerics.Scan":
+    """Return the chosen channel, or all of them, with the coarse levels kept in memory."""
+    if not channel:
+        return scan.with_overview()
+    info = scan.source.info
+    return scan.mixed(np.eye(len(info.channels))[info.channel_index(str(channel))].tolist())

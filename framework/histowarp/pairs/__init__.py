@@ -1,0 +1,1 @@
+"""One pair: `register`, its `Result`, and the demo."""

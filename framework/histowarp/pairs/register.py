@@ -1,0 +1,94 @@
+"""Registers one pair."""
+
+from collections.abc import Mapping
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from histowarp.composition.execution import assess, run_stages
+from histowarp.composition.pipeline import Pipeline, PipelineSource, compose
+from histowarp.composition.registry import Registry
+from histowarp.files.output import check_folder
+from histowarp.files.points import Frame
+from histowarp.inputs.images import ImageLike
+from histowarp.inputs.pair import OpenImage, Pair, open_pair
+from histowarp.interfaces.state import Side
+from histowarp.pairs.result import Result
+from histowarp.runs.record import Input, Run
+from histowarp.values.arrays import box_of
+
+
+def register(
+    fixed: ImageLike,
+    moving: ImageLike,
+    *,
+    pipeline: PipelineSource = "default",
+    overrides: Mapping[str, Any] | None = None,
+    registry: Registry | None = None,
+    **options: Any,
+) -> Result:
+    """Register `moving` to `fixed`, each a path or an array.
+
+    `pipeline`, `overrides` and `registry` are as for `compose`. The other options are those of the
+    command line: `point_units`, and with `fixed_` or `moving_` before them `pixel_size`,
+    `landmarks`, `guides`, `mask`, `exclude`, `channel`, `scene` and `plane`.
+    """
+    return register_pair(Pair.of(fixed, moving, options), compose(pipeline, overrides, registry))
+
+
+def register_into(
+    folder: Path, pair: Pair, pipeline: Pipeline, *, report: bool, overwrite: bool
+) -> Result:
+    """Register and store, refusing an unusable folder before the work."""
+    from histowarp.reports.run_folder import RUN_FILES, store
+
+    check_folder(folder, RUN_FILES, overwrite=overwrite, inputs=pair.files)
+    result = register_pair(pair, pipeline)
+    store(result, folder, overwrite=overwrite, report=report, inputs=pair.files)
+    return result
+
+
+def register_pair(pair: Pair, pipeline: Pipeline) -> Result:
+    opened = open_pair(pair, pipeline.registry)
+    state, steps = run_stages(pipeline, opened.state, opened.landmarks)
+    judgement, figures = assess(pipeline, state, opened.landmarks)
+    run = Run(
+        fixed=_with_tissue(opened.fixed.record, state.fixed),
+        moving=_with_tissue(opened.moving.record, state.moving),
+        steps=tuple(steps),
+        grid=state.grid,
+        verdict=judgement.verdict,
+        reasons=tuple(judgement.reasons),
+        metrics=figures,
+        evidence={**state.evidence, **judgement.figures},
+        spec=pipeline.spec,
+        versions=versions_of(pipeline),
+        landmarks=opened.landmarks,
+        confidence=state.confidence,
+    )
+    sides: dict[Frame, OpenImage] = {"fixed": opened.fixed, "moving": opened.moving}
+    return Result.of(
+        run,
+        pipeline.registry,
+        sources={frame: image.source for frame, image in sides.items()},
+        views={frame: image.side.scan for frame, image in sides.items()},
+    )
+
+
+def versions_of(pipeline: Pipeline) -> dict[str, str]:
+    entries = (pipeline.registry.entry_of(type(part)) for part in pipeline.components.values())
+    return _library_versions() | {entry.distribution: entry.version for entry in entries}
+
+
+@cache
+def _library_versions() -> dict[str, str]:
+    return {name: metadata.version(name) for name in ("histowarp", "numpy", "scipy", "numba")}
+
+
+def _with_tissue(record: Input, side: Side) -> Input:
+    if side.tissue is None:
+        return record
+    return attrs.evolve(record, tissue=tuple(box_of(side.tissue_points).ravel().tolist()))

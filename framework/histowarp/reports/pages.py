@@ -1,0 +1,38 @@
+"""What every page shares: templates that escape all text, and pictures embedded as data."""
+
+import base64
+import io
+from functools import cache
+from typing import Any
+
+import jinja2
+from PIL import Image
+
+from histowarp.runs.summaries import figure
+from histowarp.values.arrays import Array
+
+
+def render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(**values)
+
+
+def embedded(picture: Array | Image.Image) -> str:
+    """Return a data address: PNG for a picture with transparency, otherwise JPEG."""
+    image = picture if isinstance(picture, Image.Image) else Image.fromarray(picture)
+    kind = "png" if image.mode == "RGBA" else "jpeg"
+    buffer = io.BytesIO()
+    image.save(buffer, kind, quality=82)
+    return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["figure"] = figure
+    return environment

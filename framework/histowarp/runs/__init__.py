@@ -1,0 +1,1 @@
+"""A run's record, its format on disk, and the images that it was made from."""

@@ -1,0 +1,148 @@
+"""Registers what a stack needs: sections to photographs, and each image to its neighbours."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from pathlib import Path
+
+import attrs
+
+from histowarp.cohorts.batch import run_jobs
+from histowarp.cohorts.manifest import Row
+from histowarp.cohorts.resuming import Job, pipeline_digest
+from histowarp.cohorts.workers import Failure, Workers
+from histowarp.composition.pipeline import Pipeline, compose
+from histowarp.files.points import Frame
+from histowarp.inputs.pair import Pair, open_given
+from histowarp.inputs.points import load_points
+from histowarp.runs.record import Input
+from histowarp.runs.storage import read_run
+from histowarp.runs.summaries import Outcome
+from histowarp.values.errors import HistowarpError, InputError
+from histowarp.values.verdict import Verdict
+from histowarp.volumes import links as make
+from histowarp.volumes.links import Link
+
+LINKS = "_links"
+
+
+@attrs.frozen(kw_only=True)
+class Linker:
+    """Rows are known by their numbers. The run of b onto a is stored in `_links/a/b`."""
+
+    rows: Sequence[Row]
+    folder: Path
+    pipeline: Pipeline
+    workers: Workers
+    report: bool
+    overwrite: bool
+
+    def folder_of(self, first: int, second: int) -> Path:
+        return self.folder.absolute() / LINKS / self.rows[first].name / self.rows[second].name
+
+    def survey(self, frame: Frame) -> list[Input | Failure]:
+        """Open one image of each row, so that an unreadable one is known before it is linked."""
+        work = [(getattr(row.pair, frame), frame, self.pipeline.registry) for row in self.rows]
+        found = self.workers.map("Reading", lambda task: open_given(*task).record, work)
+        units = {
+            r.grid.unit: row.name
+            for row, r in zip(self.rows, found, strict=True)
+            if isinstance(r, Input)
+        }
+        if len(units) > 1:
+            raise InputError(
+                f"the pixel size is known for {units['um']} but not for {units['px']}: "
+                f"give it in the column `{frame}_pixel_size`"
+            )
+        return found
+
+    def onto_photographs(self) -> list[Outcome]:
+        def own(pair: Pair) -> Pair:
+            """Guide points in the photograph alone are its fiducials."""
+            guides = pair.fixed.guides if pair.moving.guides else None
+            return attrs.evolve(pair, fixed=attrs.evolve(pair.fixed, guides=guides))
+
+        pairs = {(number, number): own(row.pair) for number, row in enumerate(self.rows)}
+        return self._register("Sections", pairs, self.pipeline, self.report)
+
+    def between_sections(self, records: Mapping[int, Input], reach: int) -> list[Link]:
+        pairs = make.neighbours(sorted(records), reach)
+        return self._connected(self._by_content(pairs, "moving", self.pipeline), records)
+
+    def between_photographs(
+        self, records: Mapping[int, Input], reach: int, fixed_camera: bool
+    ) -> list[Link]:
+        if fixed_camera:
+            return [
+                make.link_in_place(
+                    a, b, (records[a], records[b]), Verdict.GOOD, "the camera was fixed"
+                )
+                for a, b in pairwise(sorted(records))
+            ]
+        fiducials = {
+            number: load_points(pair.fixed.guides, record, "fixed", pair.point_units, "guides")[0]
+            for number, record in records.items()
+            if (pair := self.rows[number].pair).fixed.guides is not None
+        }
+        pairs = make.neighbours(sorted(records), reach)
+        links = [
+            make.link_of_fiducials(
+                a, b, fiducials[a], fiducials[b], f"{self.rows[a].name} and {self.rows[b].name}"
+            )
+            for a, b in pairs
+            if {a, b} <= fiducials.keys()
+        ]
+        others = [pair for pair in pairs if not set(pair) <= fiducials.keys()]
+        links += self._by_content(
+            others, "fixed", compose("photographs", None, self.pipeline.registry)
+        )
+        # A camera seldom moves far, so no motion is a better guess than a failed match.
+        return self._connected([self._unless_failed(link, records) for link in links], records)
+
+    def _unless_failed(self, link: Link, records: Mapping[int, Input]) -> Link:
+        if link.verdict != Verdict.FAILED:
+            return link
+        ends = records[link.first], records[link.second]
+        return make.link_in_place(
+            link.first, link.second, ends, link.verdict, "; ".join(link.reasons)
+        )
+
+    def _by_content(
+        self, pairs: list[tuple[int, int]], frame: Frame, pipeline: Pipeline
+    ) -> list[Link]:
+        work = {(a, b): make.pair_of(self.rows[a], self.rows[b], frame) for a, b in pairs}
+        outcomes = self._register("Neighbours", work, pipeline, report=False)
+        if pairs and not any(outcome.verdict for outcome in outcomes):
+            raise HistowarpError(f"no two neighbours could be registered: {outcomes[0].reasons[0]}")
+        return [
+            make.link_of_run(a, b, read_run(self.folder_of(a, b)), self.folder_of(a, b))
+            for (a, b), outcome in zip(pairs, outcomes, strict=True)
+            if outcome.verdict
+        ]
+
+    def _register(
+        self, task: str, pairs: Mapping[tuple[int, int], Pair], pipeline: Pipeline, report: bool
+    ) -> list[Outcome]:
+        known = pipeline_digest(pipeline)
+        jobs = [
+            Job(
+                name=self.rows[b].name,
+                pair=pair,
+                folder=self.folder_of(a, b),
+                pipeline=pipeline,
+                pipeline_digest=known,
+                report=report,
+                overwrite=self.overwrite,
+            )
+            for (a, b), pair in pairs.items()
+        ]
+        return run_jobs(task, jobs, self.workers)
+
+    def _connected(self, links: list[Link], records: Mapping[int, Input]) -> list[Link]:
+        present = {(link.first, link.second) for link in links}
+        return links + [
+            make.link_in_place(
+                a, b, (records[a], records[b]), Verdict.FAILED, "it could not be registered"
+            )
+            for a, b in pairwise(sorted(records))
+            if (a, b) not in present
+        ]

@@ -1,0 +1,79 @@
+"""Writes a volume's tables and its page."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import attrs
+
+from histowarp.cohorts.batch import write_summary
+from histowarp.files.tables import write_table
+from histowarp.inputs.images import FilePath
+from histowarp.reports.index_page import Section, write_index
+from histowarp.runs.summaries import Outcome, tally
+from histowarp.values.length import format_pixel_size
+from histowarp.volumes.planning import Plan
+from histowarp.volumes.volume import Volume
+
+
+def write_overview(
+    folder: Path,
+    manifest: FilePath,
+    volume: Volume,
+    plan: Plan,
+    outcomes: Sequence[Outcome],
+    volumes: Sequence[Mapping[str, object]],
+    *,
+    report: bool,
+) -> None:
+    rows = [
+        attrs.evolve(row, notes={**row.notes, "plane": str(plane + 1)})
+        for row, plane in zip(volume.planes.rows, volume.planes.indices, strict=True)
+    ]
+    write_summary(folder / "summary.csv", rows, outcomes)
+    sections = _sections(folder, volume, plan, volumes, report)
+    headline = f"{_extent(volume)} Sections: {tally(outcomes)}."
+    cards = [(outcome.name, outcome) for outcome in outcomes]
+    write_index(folder, manifest, headline, sections, cards, linked=report)
+
+
+def _extent(volume: Volume) -> str:
+    (rows, columns), frame, planes = volume.frame.shape, volume.frame, volume.planes
+    size = f" of {format_pixel_size(frame.spacing)}" if frame.calibrated else ""
+    empty = planes.count - len(volume.runs)
+    gaps = f" {empty} of the planes are left empty." * bool(empty)
+    return (
+        f"{columns} × {rows} pixels{size}, in {planes.count} planes {planes.step:g}um apart.{gaps}"
+    )
+
+
+def _sections(
+    folder: Path, volume: Volume, plan: Plan, volumes: Sequence[Mapping[str, object]], report: bool
+) -> list[Section]:
+    names = [row.name for row in volume.planes.rows]
+    links = [
+        {
+            "first": names[link.first],
+            "second": names[link.second],
+            "verdict": link.verdict.value,
+            "used": "yes" if link in plan.poses.trusted[link.first] else "no",
+            "reasons": "; ".join(link.reasons),
+        }
+        for link in plan.links
+    ]
+    write_table(folder / "links.csv", links)
+    sections = [Section("Annotated volumes", table=volumes)] * bool(volumes)
+    if report:
+        from histowarp.reports.plots import plot_cuts
+
+        plot_cuts(folder / "cuts.png", *volume.cuts())
+        note = "Through the volume's middle, with the first section at the top. z is scaled to fit."
+        sections.append(Section("Cuts across the sections", note, picture="cuts.png"))
+    unused = [link for link in links if link["used"] == "no"]
+    return [
+        *sections,
+        Section(
+            "Links that were not used",
+            f"{len(unused)} of {len(links)}; links.csv has them all.",
+            unused,
+        ),
+    ]

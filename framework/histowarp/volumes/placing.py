@@ -1,0 +1,158 @@
+"""Gives each section an ordinary run into the volume's frame."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+import attrs
+import numpy as np
+
+from histowarp import numerics
+from histowarp.cohorts.manifest import Row
+from histowarp.cohorts.resuming import keep_or_make
+from histowarp.composition.pipeline import Pipeline
+from histowarp.pairs.register import versions_of
+from histowarp.pairs.result import Result, load
+from histowarp.runs.record import Input, Run, Step
+from histowarp.runs.summaries import Outcome
+from histowarp.values.arrays import Array
+from histowarp.values.digests import digest
+from histowarp.values.grid import Grid
+from histowarp.values.transform import Affine, Transform
+from histowarp.values.verdict import Judgement
+
+_NODES = 96
+_BACKDROP_SIDE = 1024
+
+
+@attrs.frozen
+class Neighbour:
+    """A link's run, the other section's pose and distance in z, and which side of the run it is."""
+
+    folder: Path
+    to_volume: Affine
+    distance: float
+    is_fixed: bool
+
+
+@attrs.frozen(kw_only=True)
+class Placement:
+    """`to_volume` is the pose of the section's photograph, whose run is `onto_photograph`.
+
+    Without a photograph it is the section's own, and its `neighbours` even out its distortion.
+    """
+
+    row: Row
+    record: Input
+    folder: Path
+    frame: Grid
+    to_volume: Affine
+    judgement: Judgement
+    onto_photograph: Path | None = None
+    neighbours: Sequence[Neighbour] = ()
+    pipeline: Pipeline
+    report: bool
+    overwrite: bool
+
+    @property
+    def name(self) -> str:
+        return self.row.name
+
+    def __call__(self) -> Outcome:
+        folders = [n.folder for n in self.neighbours] + [*filter(None, [self.onto_photograph])]
+        runs = [load(folder, registry=self.pipeline.registry) for folder in folders]
+        poses = [
+            pose.matrix.round(4).tolist()
+            for pose in (self.to_volume, *(n.to_volume for n in self.neighbours))
+        ]
+        known = self.record, self.frame, self.judgement, [n.distance for n in self.neighbours]
+        return keep_or_make(
+            self.name,
+            self.folder,
+            digest(poses, known, [run.fingerprint for run in runs]),
+            partial(
+                self._through_photograph if self.onto_photograph else self._among_neighbours, runs
+            ),
+            report=self.report,
+            overwrite=self.overwrite,
+            inputs=self.row.files,
+            registry=self.pipeline.registry,
+        )
+
+    def _through_photograph(self, runs: list[Result]) -> Result:
+        (run,) = runs
+        back = self.to_volume.inverse()
+        marks = run.landmarks and attrs.evolve(
+            run.landmarks, fixed=self.to_volume(run.landmarks.fixed)
+        )
+        backdrop = self._backdrop(run.view("fixed"), back)
+        placed = self._result(run.moving, {"stack": back.then(run.transform)}, backdrop)
+        return attrs.evolve(placed, metrics=run.metrics, landmarks=marks)
+
+    def _among_neighbours(self, runs: list[Result]) -> Result:
+        """Move each point onto the straight line through it and its matches in the neighbours."""
+        back = self.to_volume.inverse()
+        if not runs:
+            return self._result(self.record, {"pose": back}, None)
+        nodes = self.frame.fitted(_NODES)
+        points = nodes.points()
+        weights = _line_weights([n.distance for n in self.neighbours])
+        vectors = np.zeros_like(points)
+        for neighbour, run, weight in zip(self.neighbours, runs, weights, strict=True):
+            to_own = run.transform if neighbour.is_fixed else run.transform.inverse()
+            vectors += weight * (
+                self.to_volume(to_own(neighbour.to_volume.inverse()(points))) - points
+            )
+        smooth = numerics.gaussian(vectors.reshape(*nodes.shape, 2) / nodes.pixel, 1.0)
+        bend = numerics.Field.from_vectors(nodes, numerics.unfold(smooth, 0.3) * nodes.pixel)
+        nearest = min(self.neighbours, key=lambda neighbour: abs(neighbour.distance))
+        link = runs[self.neighbours.index(nearest)]
+        own, other = (
+            (link.moving, link.view("fixed"))
+            if nearest.is_fixed
+            else (link.fixed, link.view("moving"))
+        )
+        backdrop = self._backdrop(other, nearest.to_volume.inverse())
+        return self._result(own, {"pose": back, "stack": bend.then(back)}, backdrop)
+
+    def _backdrop(self, scan: "numerics.Scan | None", transform: Transform) -> "numerics.Scan":
+        """The frame has no image, so pictures show the photograph or a neighbour in it."""
+        assert scan is not None
+        grid = self.frame.fitted(_BACKDROP_SIDE)
+        return numerics.Scan.of(scan.on(grid, transform, fill=scan.background()), grid)
+
+    def _result(
+        self, moving: Input, transforms: Mapping[str, Transform], backdrop: "numerics.Scan | None"
+    ) -> Result:
+        corners = self.frame.corners
+        overall = numerics.fit_affine(corners, [*transforms.values()][-1](corners))
+        scale = 1 if self.frame.unit == moving.grid.unit else overall.scale
+        start = Affine.about(scale * np.eye(2), self.frame.centre, moving.grid.centre)
+        run = Run(
+            fixed=Input(
+                grid=self.frame,
+                pixel_size_source="the volume",
+                tissue=tuple(corners[[0, 2]].ravel().tolist()),
+            ),
+            moving=moving,
+            steps=tuple(Step(name, 0.0, t) for name, t in {"start": start, **transforms}.items()),
+            grid=self.frame,
+            verdict=self.judgement.verdict,
+            reasons=self.judgement.reasons,
+            evidence={"mirrored": float(overall.mirrored)},
+            spec=self.pipeline.spec,
+            versions=versions_of(self.pipeline),
+            metrics={},
+        )
+        return Result.of(run, self.pipeline.registry, views={"fixed": backdrop} if backdrop else {})
+
+
+def _line_weights(distances: Sequence[float]) -> Array:
+    """Weights that give a fitted line's value at zero, where the section itself has the rest.
+
+    A line, unlike a mean, does not pull the ends of a tapering specimen towards its middle.
+    """
+    z = np.array([0.0, *distances])
+    return np.asarray(
+        np.linalg.pinv(np.column_stack([np.ones(len(z)), z / np.abs(z).max()]))[0, 1:]
+    )

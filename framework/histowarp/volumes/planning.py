@@ -1,0 +1,185 @@
+"""Turns a stack's links into the volume's frame and each section's place in it."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import attrs
+import numpy as np
+
+from histowarp.cohorts.workers import Failure
+from histowarp.runs.record import Input
+from histowarp.runs.storage import read_run
+from histowarp.runs.summaries import Outcome
+from histowarp.values.arrays import Points
+from histowarp.values.errors import InputError
+from histowarp.values.grid import Grid
+from histowarp.values.length import parse_length
+from histowarp.values.source import check_size
+from histowarp.values.verdict import Judgement, Verdict
+from histowarp.volumes.linking import Linker
+from histowarp.volumes.links import Link
+from histowarp.volumes.placing import Neighbour, Placement
+from histowarp.volumes.planes import Planes
+from histowarp.volumes.poses import Poses, solve_poses
+
+_LONGEST_SIDE = 1024
+
+
+@attrs.frozen(kw_only=True)
+class Plan:
+    """Each row is in `placements` or `errors`. The `hidden` ones failed to match."""
+
+    frame: Grid
+    links: Sequence[Link]
+    poses: Poses
+    placements: Mapping[int, Placement]
+    errors: Mapping[int, Outcome]
+    hidden: set[int]
+
+
+def plan_with_photographs(
+    linker: Linker, reach: int, fixed_camera: bool, pixel_size: str | None
+) -> Plan:
+    records = _readable(linker.survey("fixed"))
+    links = linker.between_photographs(records, reach, fixed_camera)
+    poses = solve_poses(links)
+    own = linker.onto_photographs()
+    grids = [record.grid for record in records.values()]
+    corners = np.vstack(
+        [poses.to_volume[row](record.grid.corners) for row, record in records.items()]
+    )
+    frame = _frame(grids[0], corners, min(min(grid.spacing) for grid in grids), pixel_size)
+    placements = {}
+    for row, outcome in enumerate(own):
+        if outcome.verdict and row in records:
+            tie = _tie(
+                row,
+                poses,
+                "its photograph",
+                "give the same fiducials in one order as `fixed_guides`, or use --fixed-camera",
+            )
+            worse = max(outcome.verdict, tie.verdict, key=lambda verdict: verdict.severity)
+            judgement = Judgement(worse, (*outcome.reasons, *tie.reasons))
+            through = linker.folder_of(row, row)
+            placements[row] = _placement(
+                linker, row, records[row], frame, poses, judgement, onto_photograph=through
+            )
+    errors = {row: outcome for row, outcome in enumerate(own) if row not in placements}
+    hidden = {row for row, outcome in enumerate(own) if outcome.failed}
+    return Plan(
+        frame=frame, links=links, poses=poses, placements=placements, errors=errors, hidden=hidden
+    )
+
+
+def plan_without_photographs(
+    linker: Linker, planes: Planes, reach: int, pixel_size: str | None
+) -> Plan:
+    found = linker.survey("moving")
+    records = _readable(found)
+    links = linker.between_sections(records, reach)
+    poses = solve_poses(links)
+    # If nothing matches anything, there is no telling which section is the odd one.
+    tied = [row for row in records if poses.trusted[row]] or list(records)
+    tissue = np.vstack(
+        [poses.to_volume[row](_tissue_box(row, records[row], poses)) for row in tied]
+    )
+    finest = min(min(records[row].grid.spacing) for row in tied)
+    spacing = max(finest, np.ptp(tissue, axis=0).max() / _LONGEST_SIDE)
+    frame = _frame(records[tied[0]].grid, tissue, spacing, pixel_size)
+    placements = {}
+    for row, record in records.items():
+        neighbours = [
+            Neighbour(
+                link.folder, poses.to_volume[other], planes.z[other] - planes.z[row], other < row
+            )
+            for link in poses.trusted[row]
+            for other in [link.other(row)]
+            if link.folder
+        ]
+        judgement = _tie(
+            row, poses, "it", "it may be torn or foreign, and they are aligned across it"
+        )
+        placements[row] = _placement(
+            linker, row, record, frame, poses, judgement, neighbours=neighbours
+        )
+    errors = {
+        row: Outcome(name=linker.rows[row].name, reasons=(failure.cause,))
+        for row, failure in enumerate(found)
+        if isinstance(failure, Failure)
+    }
+    hidden = set(records) - set(tied)
+    return Plan(
+        frame=frame, links=links, poses=poses, placements=placements, errors=errors, hidden=hidden
+    )
+
+
+def _readable(found: Sequence[Input | Failure]) -> dict[int, Input]:
+    records = {row: record for row, record in enumerate(found) if isinstance(record, Input)}
+    if len(records) < 2:
+        cause = next(failure.cause for failure in found if isinstance(failure, Failure))
+        raise InputError(f"fewer than two rows can be stacked: {cause}")
+    return records
+
+
+def _tie(row: int, poses: Poses, what: str, advice: str) -> Judgement:
+    links = poses.trusted[row]
+    if not links:
+        return Judgement(Verdict.FAILED, (f"{what} matches none of its neighbours: {advice}",))
+    if row in poses.loose:
+        return Judgement(
+            Verdict.FAILED,
+            (f"the stack breaks here: {what} matches the neighbours on one side only",),
+        )
+    best = min(links, key=lambda link: link.verdict.severity)
+    count = f"{what} agrees with {len(links)} neighbour{'s' * (len(links) > 1)}"
+    doubt = "" if best.verdict == Verdict.GOOD else f", but with the best of them {best.reasons[0]}"
+    return Judgement(best.verdict, (count + doubt,))
+
+
+def _tissue_box(row: int, record: Input, poses: Poses) -> Points:
+    """Return the corners of the tissue's box with a margin, or else of the whole image."""
+    for link in poses.trusted[row]:
+        if link.folder:
+            run = read_run(link.folder)
+            if box := (run.fixed if row == link.first else run.moving).tissue:
+                return record.grid.around(
+                    np.reshape(box, (2, 2)), record.grid.pixel, 0.04 * (box[2] - box[0])
+                ).corners
+            break
+    return record.grid.corners
+
+
+def _frame(like: Grid, points: Points, spacing: float, pixel_size: str | None) -> Grid:
+    if pixel_size is not None:
+        if not like.calibrated:
+            raise InputError("--pixel-size needs the images' own pixel sizes, which are unknown")
+        spacing = parse_length(pixel_size)
+    frame = like.around(points.round(4), spacing)
+    check_size(frame.shape)
+    return frame
+
+
+def _placement(
+    linker: Linker,
+    row: int,
+    record: Input,
+    frame: Grid,
+    poses: Poses,
+    judgement: Judgement,
+    *,
+    onto_photograph: Path | None = None,
+    neighbours: Sequence[Neighbour] = (),
+) -> Placement:
+    return Placement(
+        row=linker.rows[row],
+        record=record,
+        folder=linker.folder.absolute() / linker.rows[row].name,
+        frame=frame,
+        to_volume=poses.to_volume[row],
+        judgement=judgement,
+        pipeline=linker.pipeline,
+        report=linker.report,
+        overwrite=linker.overwrite,
+        onto_photograph=onto_photograph,
+        neighbours=neighbours,
+    )

@@ -1,0 +1,142 @@
+"""Builds a volume from a manifest of sections."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from histowarp.cohorts.batch import read_rows, run_jobs, summary_folder
+from histowarp.cohorts.workers import start_workers
+from histowarp.composition.pipeline import PipelineSource, compose
+from histowarp.composition.registry import Registry
+from histowarp.files.geojson import read_annotations
+from histowarp.files.ledger import discard
+from histowarp.files.tables import write_table
+from histowarp.inputs.images import FilePath
+from histowarp.runs.storage import RECORD, read_run
+from histowarp.runs.summaries import Outcome
+from histowarp.values.errors import InputError
+from histowarp.values.grid import Grid
+from histowarp.values.length import parse_length
+from histowarp.values.progress import Progress, silent
+from histowarp.volumes.linking import Linker
+from histowarp.volumes.overview import write_overview
+from histowarp.volumes.planes import Planes, arrange
+from histowarp.volumes.planning import (
+    Plan,
+    plan_with_photographs,
+    plan_without_photographs,
+)
+from histowarp.volumes.volume import Volume
+
+_FILES = (
+    *("links.csv", "summary.csv", "volumes.csv", "cuts.png", "index.html"),
+    *(f"{name}.ome.{ending}" for name in ("volume", "labels") for ending in ("tif", "zarr")),
+)
+
+
+@attrs.frozen(kw_only=True)
+class Stack:
+    """`outcomes` are in order of z. `volumes` has each annotated class, its label and its mm³."""
+
+    path: Path
+    frame: Grid
+    outcomes: Sequence[Outcome]
+    volumes: Sequence[Mapping[str, object]]
+
+
+def stack(
+    manifest: FilePath,
+    output: FilePath,
+    *,
+    spacing: str | None = None,
+    pixel_size: str | None = None,
+    fixed_camera: bool = False,
+    reach: int = 3,
+    zarr: bool = False,
+    pipeline: PipelineSource = "default",
+    overrides: Mapping[str, Any] | None = None,
+    registry: Registry | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    report: bool = True,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> Stack:
+    """Write `volume.ome.tif`, and a run into its frame for each section. Runs that hold are kept.
+
+    Each image is linked to the next `reach` ones.
+    """
+    composed = compose(pipeline, overrides, registry)
+    folder = Path(output)
+    planes = arrange(read_rows(manifest, needs_fixed=False), spacing)
+    rows, ending = planes.rows, "ome.zarr" if zarr else "ome.tif"
+    _check(planes, reach, pixel_size)
+    with summary_folder(folder, _FILES, manifest, rows, overwrite) as scratch:
+        with start_workers(jobs, scheduler, len(rows), progress) as workers:
+            linker = Linker(
+                rows=rows,
+                folder=folder,
+                pipeline=composed,
+                workers=workers,
+                report=report,
+                overwrite=overwrite,
+            )
+            if rows[0].fixed:
+                plan = plan_with_photographs(linker, reach, fixed_camera, pixel_size)
+            else:
+                plan = plan_without_photographs(linker, planes, reach, pixel_size)
+            _drop_old_runs(folder, plan, overwrite)
+            placed = run_jobs("Placing", list(plan.placements.values()), workers)
+        known = {**plan.errors, **dict(zip(plan.placements, placed, strict=True))}
+        outcomes = [known[row] for row in range(len(rows))]
+        runs = {row: place.folder for row, place in plan.placements.items() if known[row].verdict}
+        if not runs:
+            raise InputError(f"no section could be placed: {outcomes[0].reasons[0]}")
+        shown = {row: run for row, run in runs.items() if row not in plan.hidden} or runs
+        volume = Volume(
+            planes=planes,
+            frame=plan.frame,
+            runs=shown,
+            registry=composed.registry,
+            progress=progress,
+        )
+        volume.write_image(scratch / f"volume.{ending}")
+        volumes = []
+        if any(row.annotations for row in rows):
+            volumes = volume.write_labels(scratch / f"labels.{ending}")
+            write_table(scratch / "volumes.csv", volumes)
+        write_overview(scratch, manifest, volume, plan, outcomes, volumes, report=report)
+    return Stack(
+        path=folder / f"volume.{ending}", frame=plan.frame, outcomes=outcomes, volumes=volumes
+    )
+
+
+def _check(planes: Planes, reach: int, pixel_size: str | None) -> None:
+    """Find now what would otherwise stop the work at its end."""
+    if reach < 1:
+        raise InputError(f"--reach must be 1 or more, not {reach}")
+    if pixel_size is not None and parse_length(pixel_size) <= 0:
+        raise InputError(f"--pixel-size must be above zero, not {pixel_size}")
+    for row in planes.rows:
+        if row.annotations:
+            read_annotations(row.annotations)
+
+
+def _drop_old_runs(folder: Path, plan: Plan, overwrite: bool) -> None:
+    """The frame may have moved, so a section that is no longer placed must not keep its run."""
+    for lost in plan.errors.values():
+        if (folder / lost.name / RECORD).exists() and not overwrite:
+            raise InputError(
+                f"{lost.name} is in the finished volume, but now {lost.reasons[0]}: "
+                "mend that, or use --overwrite to build the volume without it"
+            )
+    placed = {placement.name for placement in plan.placements.values()}
+    for record in folder.glob(f"[!.]*/{RECORD}"):
+        if record.parent.name not in placed:
+            with suppress(InputError):
+                run = read_run(record.parent)
+                if run.fingerprint and run.fixed.path is None:
+                    discard(record.parent)

@@ -1,0 +1,136 @@
+"""Writes the placed sections as a volume, a plane at a time."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import attrs
+import numpy as np
+
+from histowarp import numerics
+from histowarp.composition.registry import Registry
+from histowarp.files.geojson import rasterize, read_annotations
+from histowarp.interfaces.formats import Layout
+from histowarp.outputs.pyramid import Painter, write_planes
+from histowarp.pairs.result import Result, load
+from histowarp.reports.pictures import Display
+from histowarp.values.arrays import Array
+from histowarp.values.grid import Grid, Window
+from histowarp.values.progress import Progress
+from histowarp.values.source import RGB, Channel
+from histowarp.volumes.planes import Planes
+
+_CUT_LENGTH = 480
+
+
+@attrs.frozen(kw_only=True)
+class Volume:
+    """`runs` holds the folders of the rows that are shown. Every other plane is background."""
+
+    planes: Planes
+    frame: Grid
+    runs: Mapping[int, Path]
+    registry: Registry
+    progress: Progress
+
+    def write_image(self, path: Path) -> None:
+        """Sections of one kind keep their channels. A mixture is shown in 8-bit colour."""
+        infos = (self._result(row).source("moving").info for row in self.runs)
+        kinds = {(info.dtype, info.channels) for info in infos}
+        dtype, channels = next(iter(kinds)) if len(kinds) == 1 else (np.dtype(np.uint8), RGB)
+        first = _section(self._result(min(self.runs)))
+        background = first.background() if len(kinds) == 1 else Display(first).background
+        del first
+
+        def painter(row: int) -> Painter:
+            result = self._result(row)
+            scan = _section(result)
+            transform = result.transform
+            if len(kinds) > 1:
+                display = Display(scan)
+                return lambda window: display.on(self.frame.crop(window), transform)
+            resampler = scan.resampler(self.frame, transform, fill=scan.background())
+            return lambda window: resampler(window)[0]
+
+        self._write(
+            path, Layout(grid=self.frame, dtype=dtype, channels=channels), painter, background
+        )
+
+    def write_labels(self, path: Path) -> list[dict[str, object]]:
+        """Return each class's label and volume. Where classes overlap, the smaller is drawn."""
+        labels: dict[str, int] = {}
+        sizes: dict[str, float] = {}
+        pixels = Grid(self.frame.shape)
+        thickness = dict(
+            zip(sorted(self.runs), self.planes.thicknesses(sorted(self.runs)), strict=True)
+        )
+
+        def painter(row: int) -> Painter:
+            plane = np.zeros((*pixels.shape, 1), np.uint16)
+            if file := self.planes.rows[row].annotations:
+                result = self._result(row)
+                drawn = read_annotations(file, result.moving.viewer_origin)
+                regions = drawn.mapped(
+                    result.to_fixed, result.pixel_transform.inverse().detail
+                ).regions()
+                for name, region in sorted(regions.items(), key=lambda item: -item[1].area):
+                    plane[rasterize(region, pixels)] = labels.setdefault(name, len(labels) + 1)
+                    sizes[name] = (
+                        sizes.get(name, 0) + region.area * self.frame.pixel**2 * thickness[row]
+                    )
+            return plane.__getitem__
+
+        layout = Layout(
+            grid=self.frame, dtype=np.dtype(np.uint16), channels=(Channel("class"),), labels=True
+        )
+        self._write(path, layout, painter, np.zeros(1, np.uint16))
+        known = self.frame.calibrated
+        return [
+            {"class": name, "label": label, "mm3": float(sizes[name] / 1e9) if known else None}
+            for name, label in labels.items()
+        ]
+
+    def cuts(self) -> tuple[dict[str, Array], float]:
+        """Return two cuts through the middle, before and after, and a plane's height in pixels."""
+        grid = self.frame.fitted(_CUT_LENGTH)
+        rows, columns = grid.shape
+        shown = {
+            f"Along {axis}, {when}": np.full((self.planes.count, length, 3), 255, np.uint8)
+            for axis, length in (("x", columns), ("y", rows))
+            for when in ("before", "after")
+        }
+        for row in self.runs:
+            result = self._result(row)
+            display = Display(result.view("moving"))
+            for when, transform in (
+                ("before", result.steps[0].transform),
+                ("after", result.transform),
+            ):
+                picture = display.on(grid, transform or result.transform)
+                plane = self.planes.indices[row]
+                shown[f"Along x, {when}"][plane] = picture[rows // 2]
+                shown[f"Along y, {when}"][plane] = picture[:, columns // 2]
+        return shown, self.planes.step / grid.pixel
+
+    def _write(
+        self, path: Path, layout: Layout, painter: Callable[[int], Painter], background: Array
+    ) -> None:
+        rows = {self.planes.indices[row]: row for row in self.runs}
+
+        def empty(window: Window) -> Array:
+            return np.tile(background, (*self.frame.crop(window).shape, 1))
+
+        layout = attrs.evolve(layout, planes=self.planes.count, plane_spacing=self.planes.step)
+        write_planes(
+            path,
+            layout,
+            lambda p: painter(rows[p]) if p in rows else empty,
+            self.registry,
+            self.progress,
+        )
+
+    def _result(self, row: int) -> Result:
+        return load(self.runs[row], registry=self.registry)
+
+
+def _section(result: Result) -> "numerics.Scan":
+    return numerics.Scan(result.source("moving"), result.moving.grid).with_overview()

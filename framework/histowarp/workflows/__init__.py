@@ -1,1 +1,0 @@
-"""What users do with histowarp. Components are looked up by name."""
