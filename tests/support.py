@@ -14,9 +14,11 @@ import pytest
 
 import histowarp
 from histowarp import numerics
+from histowarp.composition.steps import Step
 from histowarp.files.identity import content_digest
+from histowarp.inputs.record import ImageRecord
 from histowarp.plugin import Affine, Grid, Image, Verdict, rotation
-from histowarp.runs.record import Input, Run, Step
+from histowarp.runs.record import Run
 from histowarp.testing import phantom
 
 ROOT = Path(__file__).parent.parent
@@ -59,11 +61,11 @@ def wavy(fixed, moving, angle=0.5, mirrored=False):
 
 def result_with(transform, fixed, moving, moving_file=None, **moving_record):
     """A result whose transform is known exactly."""
-    record = Input(grid=moving, **moving_record)
+    record = ImageRecord(grid=moving, **moving_record)
     if moving_file:
         record = attrs.evolve(record, path=moving_file, digest=content_digest(moving_file))
     run = Run(
-        fixed=Input(grid=fixed),
+        fixed=ImageRecord(grid=fixed),
         moving=record,
         steps=(Step("start", 0.0, transform),),
         grid=fixed.fitted(128),

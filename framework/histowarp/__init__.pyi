@@ -11,10 +11,10 @@ from .outputs.export import export as export
 from .outputs.points import carry_points as carry_points
 from .outputs.warp import warp as warp
 from .pairs.register import register as register
-from .pairs.result import FoldWarning as FoldWarning
 from .pairs.result import Result as Result
 from .pairs.result import load as load
 from .reports.run_folder import write_report as write_report
+from .runs.opened import FoldWarning as FoldWarning
 from .values.errors import HistowarpError as HistowarpError
 from .values.errors import InputError as InputError
 from .values.errors import PluginError as PluginError

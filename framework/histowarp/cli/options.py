@@ -31,7 +31,7 @@ def overrides_of(settings: list[str] | None) -> dict[str, Any]:
 
 @Parameter(name="*", group="Images")
 @dataclass
-class ImageOptions:
+class PairOptions:
     """What is known of the two images.
 
     Parameters

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Literal
 
 import histowarp
 from histowarp.cli.options import (
-    ImageOptions,
     NoReport,
     Output,
     Overwrite,
+    PairOptions,
     PipelineName,
     PointUnits,
     Settings,
@@ -56,7 +56,7 @@ def register(
     output: Output,
     pipeline: PipelineName = "default",
     settings: Settings = None,
-    images: ImageOptions | None = None,
+    images: PairOptions | None = None,
     no_report: NoReport = False,
     overwrite: Overwrite = False,
 ) -> int:
@@ -73,7 +73,7 @@ def register(
     from histowarp.pairs.register import register_into
 
     composed = histowarp.compose(pipeline, overrides_of(settings))
-    pair = Pair.of(fixed, moving, vars(images or ImageOptions()))
+    pair = Pair.of(fixed, moving, vars(images or PairOptions()))
     status = _announce(
         register_into(output, pair, composed, report=not no_report, overwrite=overwrite)
     )

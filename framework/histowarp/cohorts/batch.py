@@ -17,10 +17,11 @@ from histowarp.files.identity import content_digest
 from histowarp.files.ledger import read_ledger, written_in
 from histowarp.files.output import new_folder
 from histowarp.files.tables import write_table
-from histowarp.inputs.images import FilePath
+from histowarp.reports.index_page import write_index
 from histowarp.runs.storage import RECORD, read_run
 from histowarp.runs.summaries import Outcome, tally
 from histowarp.values.errors import InputError
+from histowarp.values.paths import FilePath
 from histowarp.values.progress import Progress, log, silent
 
 SUMMARY_FILES = "summary.csv", "index.html"
@@ -40,8 +41,6 @@ def batch(
     progress: Progress = silent,
 ) -> list[Outcome]:
     """Write a run for each row, `summary.csv` and `index.html`. Runs that still hold are kept."""
-    from histowarp.reports.index_page import write_index
-
     composed = compose(pipeline, overrides, registry)
     rows = read_rows(manifest)
     folder = Path(output)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 import numpy as np
@@ -17,15 +17,13 @@ from histowarp.cohorts.workers import Workers, start_workers
 from histowarp.composition.pipeline import Pipeline, PipelineSource, compose
 from histowarp.composition.registry import Registry
 from histowarp.files.tables import write_table
-from histowarp.inputs.images import FilePath
+from histowarp.reports.index_page import Section, write_index
 from histowarp.runs.summaries import Outcome, tally
 from histowarp.values.arrays import Array
 from histowarp.values.errors import InputError
+from histowarp.values.paths import FilePath
 from histowarp.values.progress import Progress, silent
 from histowarp.values.verdict import Verdict
-
-if TYPE_CHECKING:
-    from histowarp.reports.index_page import Section
 
 COMPARISON_FILES = "pairs.csv", "summary.csv", "tests.csv", "errors.png", "index.html"
 Record = dict[str, object]
@@ -109,9 +107,8 @@ class Comparison:
         errors = self.errors(group)
         return dict(zip(self.outcomes, errors[:, np.isfinite(errors[0])], strict=True))
 
-    def write(self, folder: Path) -> list["Section"]:
+    def write(self, folder: Path) -> list[Section]:
         """Write the tables and the plot, and return them as sections of a page."""
-        from histowarp.reports.index_page import Section
         from histowarp.reports.plots import plot_errors
 
         pairs, summary, tests = self.pairs(), self.summary(), self.tests()
@@ -147,8 +144,6 @@ def compare(
     progress: Progress = silent,
 ) -> Comparison:
     """Write each pipeline's runs in a folder of its name, with tables, a plot and `index.html`."""
-    from histowarp.reports.index_page import write_index
-
     composed = {k: compose(v, overrides, registry) for k, v in _labelled(pipelines).items()}
     rows = read_rows(manifest)
     folder = Path(output)

@@ -12,10 +12,10 @@ import attrs
 from histowarp.composition.registry import unknown
 from histowarp.files.tables import Table, parse_table
 from histowarp.files.text import read_text
-from histowarp.inputs.images import FilePath
 from histowarp.inputs.pair import PAIR_OPTIONS, Pair
 from histowarp.values.errors import InputError
 from histowarp.values.length import parse_length, parse_pixel_size
+from histowarp.values.paths import FilePath
 
 COLUMNS = ("name", "fixed", "moving", "specimen", "z", "annotations", *PAIR_OPTIONS)
 

@@ -10,11 +10,11 @@ import numpy as np
 
 from histowarp import numerics
 from histowarp.composition.pipeline import Pipeline
+from histowarp.composition.steps import Figures, Step
 from histowarp.interfaces.assessment import Metric
 from histowarp.interfaces.component import Component, blaming
 from histowarp.interfaces.stages import Stage
 from histowarp.interfaces.state import Side, State
-from histowarp.runs.record import Figures, Step
 from histowarp.values.errors import PluginError
 from histowarp.values.landmarks import Landmarks
 from histowarp.values.transform import Affine

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal, TypeAlias
 
 import attrs
 import numpy as np
@@ -20,8 +19,7 @@ from histowarp.files.tables import (
 from histowarp.files.text import read_text
 from histowarp.values.arrays import Array, Points, as_points
 from histowarp.values.errors import InputError
-
-Frame: TypeAlias = Literal["fixed", "moving"]
+from histowarp.values.frames import Frame
 
 _MAX_BYTES = 2**30
 _BIGWARP = re.compile(r"""[^\n]*?[,;\t]\s*"?(true|false)"?\s*[,;\t]""", re.IGNORECASE)

@@ -9,15 +9,16 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from histowarp import numerics
 from histowarp.composition.composer import create
 from histowarp.composition.registry import Registry
 from histowarp.interfaces.formats import Reader, Selection, head_of
 from histowarp.values.arrays import Array
 from histowarp.values.errors import HistowarpError, InputError, PluginError
-from histowarp.values.grid import Window
+from histowarp.values.grid import Grid, Window
+from histowarp.values.paths import FilePath
 from histowarp.values.source import ArraySource, ImageSource
 
-FilePath: TypeAlias = str | PathLike[str]
 ImageLike: TypeAlias = FilePath | Array | ImageSource
 
 # tifffile logs what it dislikes in a file; what matters of that comes back as an error.
@@ -97,3 +98,38 @@ class _NamedSource(ImageSource):
     def read_labels(self, window: Window) -> Array:
         with _naming(self._path):
             return self._source.read_labels(window)
+
+
+def with_channel(scan: "numerics.Scan", channel: str | None) -> "numerics.Scan":
+    """Return the chosen channel, or all of them, with the coarse levels kept in memory."""
+    if not channel:
+        return scan.with_overview()
+    info = scan.source.info
+    return scan.mixed(np.eye(len(info.channels))[info.channel_index(str(channel))].tolist())
+
+
+def same_extent(source: ImageSource, grid: Grid, name: str) -> Grid:
+    """Return the grid of an image that shows what `grid` shows, at any size."""
+    (rows, columns), (height, width) = source.info.shape, grid.shape
+    if (rows, columns) == (height, width):
+        return grid
+    slack = 0.005 + 1.5 / min(rows, columns, height, width)
+    if grid.calibrated and (size := source.info.pixel_size):
+        extent = np.multiply(size, (columns, rows))
+        if np.abs(np.log(extent / grid.extent)).max() > slack:
+            own, wanted = (
+                "{:.4g} x {:.4g} mm".format(*np.divide(e, 1000)) for e in (extent, grid.extent)
+            )
+            raise InputError(
+                f"{name} covers {own} by its own pixel size, and its image {wanted}: "
+                "it is a crop, or its pixel size is wrong"
+            )
+        return Grid((rows, columns), size, grid.corners[0] + np.divide(size, 2), grid.unit)
+    # Its pixels are shaped like the image's own, or they are square, as `warp` writes them.
+    aspects = np.array([width / height, grid.extent[0] / grid.extent[1]])
+    if np.abs(np.log(aspects * rows / columns)).min() > slack:
+        raise InputError(
+            f"{name} has {columns} x {rows} pixels, which is not the shape of its image, "
+            f"{width} x {height}, at any size"
+        )
+    return grid.with_shape((rows, columns))

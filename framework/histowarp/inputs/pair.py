@@ -6,29 +6,28 @@ from pathlib import Path
 from typing import Any
 
 import attrs
-import numpy as np
 
 from histowarp import numerics
 from histowarp.composition.execution import first_state
 from histowarp.composition.registry import Registry, unknown
 from histowarp.files.identity import content_digest
-from histowarp.files.points import Frame
-from histowarp.inputs.images import ImageLike, UnreadableError, open_image
-from histowarp.inputs.points import PointsLike, load_mask, load_point_pairs
+from histowarp.inputs.images import ImageLike, UnreadableError, open_image, with_channel
+from histowarp.inputs.masks import load_mask
+from histowarp.inputs.points import PointsLike, load_point_pairs
+from histowarp.inputs.record import ImageRecord
 from histowarp.interfaces.state import Appearance, Side, State
-from histowarp.runs.record import Input
 from histowarp.values.errors import InputError
+from histowarp.values.frames import FRAMES, Frame
 from histowarp.values.grid import Grid
 from histowarp.values.landmarks import Landmarks
 from histowarp.values.length import parse_pixel_size
 from histowarp.values.source import ImageSource
 
-FRAMES: tuple[Frame, Frame] = "fixed", "moving"
 _SMALLEST_SIDE = 16
 
 
 @attrs.frozen(eq=False)
-class Given:
+class ImageOptions:
     """One image and its options, none of them read yet."""
 
     image: ImageLike
@@ -51,14 +50,14 @@ class Given:
         return [Path(value) for value in named if isinstance(value, str | PathLike)]
 
 
-IMAGE_OPTIONS = tuple(attrs.fields_dict(Given))[1:]
+IMAGE_OPTIONS = tuple(attrs.fields_dict(ImageOptions))[1:]
 PAIR_OPTIONS = (*(f"{frame}_{name}" for frame in FRAMES for name in IMAGE_OPTIONS), "point_units")
 
 
 @attrs.frozen(eq=False)
 class Pair:
-    fixed: Given
-    moving: Given
+    fixed: ImageOptions
+    moving: ImageOptions
     point_units: str = "px"
 
     @classmethod
@@ -67,7 +66,7 @@ class Pair:
         for name in options.keys() - PAIR_OPTIONS:
             raise InputError(unknown("option", name, PAIR_OPTIONS))
         sides = (
-            Given(image, **{name: options.get(f"{frame}_{name}") for name in IMAGE_OPTIONS})
+            ImageOptions(image, **{name: options.get(f"{frame}_{name}") for name in IMAGE_OPTIONS})
             for frame, image in zip(FRAMES, (fixed, moving), strict=True)
         )
         return cls(next(sides), next(sides), options.get("point_units") or "px")
@@ -78,41 +77,39 @@ class Pair:
 
 
 @attrs.frozen(eq=False)
-class OpenImage:
-    """`source` has every channel; the side has only the chosen one, if one was chosen."""
-
-    source: ImageSource
-    side: Side
-    record: Input
-
-
-@attrs.frozen(eq=False)
 class OpenPair:
-    fixed: OpenImage
-    moving: OpenImage
+    """`sources` have every channel; the state's sides have only the chosen one, if one was."""
+
     state: State
     landmarks: Landmarks | None
+    records: Mapping[Frame, ImageRecord]
+    sources: Mapping[Frame, ImageSource]
 
 
 def open_pair(pair: Pair, registry: Registry) -> OpenPair:
-    fixed, moving = numerics.parallel_map(
-        lambda frame: open_given(getattr(pair, frame), frame, registry), FRAMES
+    opened = numerics.parallel_map(
+        lambda frame: open_side(getattr(pair, frame), frame, registry), FRAMES
     )
+    (fixed, moving), records, sources = zip(*opened, strict=True)
 
     def points(what: str) -> Landmarks | None:
         given = getattr(pair.fixed, what), getattr(pair.moving, what)
-        return load_point_pairs(what, given, (fixed.record, moving.record), pair.point_units)
+        return load_point_pairs(what, given, records, pair.point_units)
 
-    sides = [fixed.side, moving.side]
-    guides = points("guides")
-    if guides:
-        sides = [
-            attrs.evolve(s, guides=getattr(guides, f)) for s, f in zip(sides, FRAMES, strict=True)
-        ]
-    return OpenPair(fixed, moving, first_state(*sides), points("landmarks"))
+    if guides := points("guides"):
+        fixed = attrs.evolve(fixed, guides=guides.fixed)
+        moving = attrs.evolve(moving, guides=guides.moving)
+    return OpenPair(
+        first_state(fixed, moving),
+        points("landmarks"),
+        dict(zip(FRAMES, records, strict=True)),
+        dict(zip(FRAMES, sources, strict=True)),
+    )
 
 
-def open_given(given: Given, frame: Frame, registry: Registry) -> OpenImage:
+def open_side(
+    given: ImageOptions, frame: Frame, registry: Registry
+) -> tuple[Side, ImageRecord, ImageSource]:
     source = open_image(given.image, scene=given.scene, plane=given.plane, registry=registry)
     grid, pixel_size_source = calibrated_grid(source, given.pixel_size, f"--{frame}-pixel-size")
     try:
@@ -123,7 +120,7 @@ def open_given(given: Given, frame: Frame, registry: Registry) -> OpenImage:
         raise InputError(
             f"cannot register {given.path or f'the {frame} image'}: {error}"
         ) from error
-    record = Input(
+    record = ImageRecord(
         grid=grid,
         path=given.path and given.path.resolve(),
         digest=content_digest(given.path) if given.path else "",
@@ -136,7 +133,7 @@ def open_given(given: Given, frame: Frame, registry: Registry) -> OpenImage:
     )
     mask = load_mask(given.mask, record, registry, f"--{frame}-mask", may_be_empty=False)
     exclude = load_mask(given.exclude, record, registry, f"--{frame}-exclude", may_be_empty=True)
-    return OpenImage(source, Side(scan, appearance, mask, exclude, tissue=mask), record)
+    return Side(scan, appearance, mask, exclude, tissue=mask), record, source
 
 
 def calibrated_grid(source: ImageSource, pixel_size: str | None, option: str) -> tuple[Grid, str]:
@@ -162,11 +159,3 @@ def _look(scan: "numerics.Scan", channel: str | None) -> tuple["numerics.Scan", 
     scan = with_channel(scan, channel)
     count = len(scan.source.info.channels)
     return scan, Appearance.of(scan if channel else scan.mixed([1 / count] * count))
-
-
-def with_channel(scan: "numerics.Scan", channel: str | None) -> "numerics.Scan":
-    """Return the chosen channel, or all of them, with the coarse levels kept in memory."""
-    if not channel:
-        return scan.with_overview()
-    info = scan.source.info
-    return scan.mixed(np.eye(len(info.channels))[info.channel_index(str(channel))].tolist())

@@ -5,28 +5,28 @@ from pathlib import Path
 import numpy as np
 
 from histowarp.files.output import new_file
-from histowarp.inputs.images import FilePath
-from histowarp.pairs.result import Result, as_result
+from histowarp.runs.opened import OpenRun, RunLike, open_run
 from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid
+from histowarp.values.paths import FilePath
 
 _MOST_NODES = 4096**2
 _TOLERANCE = 0.08
 
 
-def export(run: Result | FilePath, output: FilePath, *, overwrite: bool = False) -> Grid:
+def export(run: RunLike, output: FilePath, *, overwrite: bool = False) -> Grid:
     """Write moving = p + u(p) as MetaImage, in mm or, for an image without a size, in pixels.
 
     Returns the field's grid.
     """
-    result = as_result(run)
+    run = open_run(run)
     target = Path(output)
     if target.suffix.lower() != ".mha":
         raise InputError(f"cannot write {target}: a displacement field's name must end in .mha")
-    grid = _nodes(result)
-    fixed, moving = (1e-3 if s.grid.calibrated else 1.0 for s in (result.fixed, result.moving))
+    grid = _nodes(run)
+    fixed, moving = (1e-3 if s.grid.calibrated else 1.0 for s in (run.fixed, run.moving))
     rows, columns = grid.shape
-    zero = np.array(result.fixed.grid.origin)  # Only a volume's frame starts elsewhere.
+    zero = np.array(run.fixed.grid.origin)  # Only a volume's frame starts elsewhere.
     header = {
         "ObjectType": "Image",
         "NDims": 2,
@@ -40,35 +40,35 @@ def export(run: Result | FilePath, output: FilePath, *, overwrite: bool = False)
         "ElementDataFile": "LOCAL",
     }
     with (
-        new_file(target, overwrite=overwrite, inputs=result.own_files) as path,
+        new_file(target, overwrite=overwrite, inputs=run.own_files) as path,
         path.open("wb") as file,
     ):
         file.write("".join(f"{key} = {value}\n" for key, value in header.items()).encode())
         for top in range(0, rows, 64):
             points = grid.crop((slice(top, min(top + 64, rows)), slice(0, columns))).points()
             file.write(
-                (moving * result.transform(points) - fixed * (points - zero)).astype("<f8").data
+                (moving * run.transform(points) - fixed * (points - zero)).astype("<f8").data
             )
     return grid
 
 
-def _nodes(result: Result) -> Grid:
+def _nodes(run: OpenRun) -> Grid:
     """Take the fixed image's grid, thinned if it is huge and divided if ITK would stray on it."""
-    frame = grid = result.fixed.grid
+    frame = grid = run.fixed.grid
     if grid.size > _MOST_NODES:
-        spacing = min(grid.pixel * np.sqrt(4 * grid.size / _MOST_NODES), result.transform.detail)
+        spacing = min(grid.pixel * np.sqrt(4 * grid.size / _MOST_NODES), run.transform.detail)
         grid = frame.around(frame.corners, spacing, spacing)
-    while 4 * grid.size <= _MOST_NODES and _straying(result, grid) > _TOLERANCE:
+    while 4 * grid.size <= _MOST_NODES and _straying(run, grid) > _TOLERANCE:
         grid = frame.around(frame.corners, grid.pixel / 2, grid.pixel / 2)
     return grid
 
 
-def _straying(result: Result, grid: Grid) -> float:
+def _straying(run: OpenRun, grid: Grid) -> float:
     """Return how far interpolating between the nodes misses, in moving pixels, tears aside."""
     places = np.random.default_rng(0).uniform(0, np.array(grid.shape[::-1]) - 1, (20_000, 2))
-    misses = result.transform(grid.to_world(places))
+    misses = run.transform(grid.to_world(places))
     for corner in ((0, 0), (0, 1), (1, 0), (1, 1)):
         nodes = np.floor(places) + corner
         shares = (1 - np.abs(places - nodes)).prod(axis=1, keepdims=True)
-        misses -= shares * result.transform(grid.to_world(nodes))
-    return float(np.percentile(np.hypot(*(misses / result.moving.grid.spacing).T), 99.8))
+        misses -= shares * run.transform(grid.to_world(nodes))
+    return float(np.percentile(np.hypot(*(misses / run.moving.grid.spacing).T), 99.8))

@@ -9,15 +9,15 @@ import numpy as np
 
 from histowarp import numerics
 from histowarp.files.output import new_file
-from histowarp.files.points import Frame
-from histowarp.inputs.images import FilePath, ImageLike, open_image
-from histowarp.inputs.points import same_extent
+from histowarp.inputs.images import ImageLike, open_image, same_extent
 from histowarp.interfaces.formats import Layout
 from histowarp.outputs.pyramid import write_planes, writer_for
-from histowarp.pairs.result import Result, as_result, other_frame
+from histowarp.runs.opened import OpenRun, RunLike, open_run
 from histowarp.values.errors import InputError
+from histowarp.values.frames import Frame, other_frame
 from histowarp.values.grid import Grid
 from histowarp.values.length import format_pixel_size, parse_pixel_size
+from histowarp.values.paths import FilePath
 from histowarp.values.progress import Progress, log, silent
 from histowarp.values.source import Channel, check_size
 
@@ -26,7 +26,7 @@ _SAME_SCALE = 1.25
 
 
 def warp(
-    run: Result | FilePath,
+    run: RunLike,
     output: FilePath,
     image: ImageLike | None = None,
     *,
@@ -44,43 +44,43 @@ def warp(
 
     Returns the output's grid in that frame's world. The name's ending chooses the format.
     """
-    result = as_result(run)
+    run = open_run(run)
     origin = other_frame(to)
     target = Path(output)
-    if not writer_for(target, result.registry).has_jpeg and compression == "jpeg":
+    if not writer_for(target, run.registry).has_jpeg and compression == "jpeg":
         raise InputError(f"{target} cannot hold JPEG: drop --compression, or write .ome.tif")
     named = [Path(image)] if isinstance(image, str | PathLike) else []
     if image is None:
         if scene is not None or plane is not None:
             raise InputError("--scene and --plane are for an IMAGE; the run knows its own")
-        source = result.source(origin)
+        source = run.source(origin)
     else:
-        source = open_image(image, scene=scene, plane=plane, registry=result.registry)
+        source = open_image(image, scene=scene, plane=plane, registry=run.registry)
     name = str(named[0]) if named else "the image to warp"
-    scan = numerics.Scan(source, same_extent(source, getattr(result, origin).grid, name))
-    transform = result.transform if to == "fixed" else result.transform.inverse()
-    frame = getattr(result, to)
-    grid, stated = _grids(frame.grid, scan.grid, _scale(result, to), pixel_size)
+    scan = numerics.Scan(source, same_extent(source, getattr(run, origin).grid, name))
+    transform = run.transform if to == "fixed" else run.transform.inverse()
+    frame = getattr(run, to)
+    grid, stated = _grids(frame.grid, scan.grid, _scale(run, to), pixel_size)
     if crop is not None:
         grid = grid.crop(_tissue_window(grid, frame.tissue, crop))
     layout = _layout(scan, attrs.evolve(stated, shape=grid.shape), labels, compression)
     resampler = scan.resampler(
         grid, transform, fill=0 if labels else scan.background(), labels=labels
     )
-    with new_file(target, overwrite=overwrite, inputs=result.own_files + named) as path:
+    with new_file(target, overwrite=overwrite, inputs=run.own_files + named) as path:
         size = f" of {format_pixel_size(stated.spacing)}" if stated.calibrated else ""
         log.info(f"Writing {grid.shape[1]} x {grid.shape[0]} pixels{size} to {target}")
         if crop is not None:
             x, y = frame.grid.to_pixels(grid.corners[:1])[0] + 0.5
             log.info(f"Its top left corner is at ({x:.2f}, {y:.2f}) in the {to} image.")
-        write_planes(path, layout, lambda _: lambda at: resampler(at)[0], result.registry, progress)
+        write_planes(path, layout, lambda _: lambda at: resampler(at)[0], run.registry, progress)
     return grid
 
 
-def _scale(result: Result, to: Frame) -> float:
+def _scale(run: OpenRun, to: Frame) -> float:
     """Return the source world's units for each of the target's."""
-    points = result.grid.with_shape((8, 8)).points()
-    scale = numerics.fit_affine(points, result.transform(points)).scale
+    points = run.grid.with_shape((8, 8)).points()
+    scale = numerics.fit_affine(points, run.transform(points)).scale
     return scale if to == "fixed" else 1 / scale
 
 

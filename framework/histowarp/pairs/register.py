@@ -8,17 +8,20 @@ from typing import Any
 
 import attrs
 
+from histowarp import numerics
 from histowarp.composition.execution import assess, run_stages
 from histowarp.composition.pipeline import Pipeline, PipelineSource, compose
 from histowarp.composition.registry import Registry
 from histowarp.files.output import check_folder
-from histowarp.files.points import Frame
 from histowarp.inputs.images import ImageLike
-from histowarp.inputs.pair import OpenImage, Pair, open_pair
+from histowarp.inputs.pair import Pair, open_pair
+from histowarp.inputs.record import ImageRecord
 from histowarp.interfaces.state import Side
 from histowarp.pairs.result import Result
-from histowarp.runs.record import Input, Run
+from histowarp.reports.run_folder import RUN_FILES, store
+from histowarp.runs.record import Run
 from histowarp.values.arrays import box_of
+from histowarp.values.frames import Frame
 
 
 def register(
@@ -43,8 +46,6 @@ def register_into(
     folder: Path, pair: Pair, pipeline: Pipeline, *, report: bool, overwrite: bool
 ) -> Result:
     """Register and store, refusing an unusable folder before the work."""
-    from histowarp.reports.run_folder import RUN_FILES, store
-
     check_folder(folder, RUN_FILES, overwrite=overwrite, inputs=pair.files)
     result = register_pair(pair, pipeline)
     store(result, folder, overwrite=overwrite, report=report, inputs=pair.files)
@@ -56,8 +57,8 @@ def register_pair(pair: Pair, pipeline: Pipeline) -> Result:
     state, steps = run_stages(pipeline, opened.state, opened.landmarks)
     judgement, figures = assess(pipeline, state, opened.landmarks)
     run = Run(
-        fixed=_with_tissue(opened.fixed.record, state.fixed),
-        moving=_with_tissue(opened.moving.record, state.moving),
+        fixed=_with_tissue(opened.records["fixed"], state.fixed),
+        moving=_with_tissue(opened.records["moving"], state.moving),
         steps=tuple(steps),
         grid=state.grid,
         verdict=judgement.verdict,
@@ -69,13 +70,11 @@ def register_pair(pair: Pair, pipeline: Pipeline) -> Result:
         landmarks=opened.landmarks,
         confidence=state.confidence,
     )
-    sides: dict[Frame, OpenImage] = {"fixed": opened.fixed, "moving": opened.moving}
-    return Result.of(
-        run,
-        pipeline.registry,
-        sources={frame: image.source for frame, image in sides.items()},
-        views={frame: image.side.scan for frame, image in sides.items()},
-    )
+    views: dict[Frame, numerics.Scan] = {
+        "fixed": opened.state.fixed.scan,
+        "moving": opened.state.moving.scan,
+    }
+    return Result.of(run, pipeline.registry, sources=opened.sources, views=views)
 
 
 def versions_of(pipeline: Pipeline) -> dict[str, str]:
@@ -88,7 +87,7 @@ def _library_versions() -> dict[str, str]:
     return {name: metadata.version(name) for name in ("histowarp", "numpy", "scipy", "numba")}
 
 
-def _with_tissue(record: Input, side: Side) -> Input:
+def _with_tissue(record: ImageRecord, side: Side) -> ImageRecord:
     if side.tissue is None:
         return record
     return attrs.evolve(record, tissue=tuple(box_of(side.tissue_points).ravel().tolist()))

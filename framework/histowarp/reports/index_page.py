@@ -6,9 +6,9 @@ from urllib.parse import quote
 
 import attrs
 
-from histowarp.inputs.images import FilePath
 from histowarp.reports.pages import render
 from histowarp.runs.summaries import Outcome, worst_first
+from histowarp.values.paths import FilePath
 
 
 @attrs.frozen

@@ -3,13 +3,15 @@
 import base64
 import io
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import jinja2
 from PIL import Image
 
 from histowarp.runs.summaries import figure
 from histowarp.values.arrays import Array
+
+if TYPE_CHECKING:
+    import jinja2
 
 
 def render(template: str, **values: Any) -> str:
@@ -26,7 +28,9 @@ def embedded(picture: Array | Image.Image) -> str:
 
 
 @cache
-def _environment() -> jinja2.Environment:
+def _environment() -> "jinja2.Environment":
+    import jinja2  # Here, since a run without a report should not wait for it.
+
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,

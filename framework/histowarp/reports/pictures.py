@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 
 from histowarp import numerics
-from histowarp.pairs.result import Result
+from histowarp.runs.opened import OpenRun
 from histowarp.runs.record import Run
 from histowarp.values.arrays import Array
 from histowarp.values.grid import Grid
@@ -68,8 +68,8 @@ class Pictures:
         self.moving = Display(moving)
 
     @classmethod
-    def of(cls, result: Result) -> "Pictures":
-        return cls(result, result.view("fixed"), result.view("moving"))
+    def of(cls, run: OpenRun) -> "Pictures":
+        return cls(run, run.view("fixed"), run.view("moving"))
 
     def grid(self, longest: int) -> Grid:
         """Return the region that was registered, with `longest` pixels along its longer side."""

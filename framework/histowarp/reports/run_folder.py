@@ -5,11 +5,12 @@ from pathlib import Path
 
 from histowarp.composition.registry import Registry
 from histowarp.files.output import added_file, new_folder
-from histowarp.inputs.images import FilePath
-from histowarp.pairs.result import Result, load
 from histowarp.reports.pictures import Pictures
+from histowarp.reports.run_page import run_page
+from histowarp.runs.opened import OpenRun
 from histowarp.runs.storage import RECORD, read_run, write_run
 from histowarp.values.errors import InputError
+from histowarp.values.paths import FilePath
 
 PREVIEW = "preview.jpg"
 REPORT = "report.html"
@@ -17,14 +18,14 @@ RUN_FILES = RECORD, PREVIEW, REPORT
 
 
 def store(
-    result: Result, folder: Path, *, overwrite: bool, report: bool, inputs: Collection[Path]
+    run: OpenRun, folder: Path, *, overwrite: bool, report: bool, inputs: Collection[Path]
 ) -> None:
     with new_folder(folder, RUN_FILES, overwrite=overwrite, inputs=inputs) as scratch:
-        write_run(result, scratch, folder)
+        write_run(run, scratch, folder)
         try:
-            pictures = Pictures.of(result)
+            pictures = Pictures.of(run)
         except InputError:  # The images are gone; the transform is still worth keeping.
-            pictures = Pictures(result, None, None)
+            pictures = Pictures(run, None, None)
         pictures.before_and_after(320).save(scratch / PREVIEW, quality=85)
         if report:
             _write_page(pictures, scratch / REPORT)
@@ -36,11 +37,9 @@ def write_report(
     """Add `report.html` to a stored run, whose images must still be there."""
     read_run(Path(folder))  # Refuse what is no run before anything is written in it.
     with added_file(Path(folder), REPORT, overwrite=overwrite) as path:
-        _write_page(Pictures.of(load(folder, registry=registry)), path)
+        _write_page(Pictures.of(OpenRun.load(folder, registry)), path)
     return Path(folder) / REPORT
 
 
 def _write_page(pictures: Pictures, path: Path) -> None:
-    from histowarp.reports.run_page import run_page
-
     path.write_text(run_page(pictures.run, pictures), "utf-8")

@@ -4,10 +4,11 @@ from typing import Any
 
 import tomli_w
 
+from histowarp.inputs.record import ImageRecord
 from histowarp.reports import layers
 from histowarp.reports.pages import embedded, render
 from histowarp.reports.pictures import Pictures
-from histowarp.runs.record import Input, Run
+from histowarp.runs.record import Run
 from histowarp.runs.summaries import describe_pixel_size, stage_table
 from histowarp.values.grid import Grid
 from histowarp.values.transform import Transform
@@ -38,12 +39,12 @@ def notebook_view(run: Run, pictures: Pictures) -> str:
     return render("notebook.html", run=run, picture=embedded(pictures.before_and_after(420)))
 
 
-def _name(side: Input, otherwise: str) -> str:
+def _name(side: ImageRecord, otherwise: str) -> str:
     """Only the file's name, since a report is mailed and its folders may name a patient."""
     return side.path.name if side.path else otherwise
 
 
-def _facts(frame: str, side: Input) -> dict[str, object]:
+def _facts(frame: str, side: ImageRecord) -> dict[str, object]:
     rows, columns = side.grid.shape
     return {
         "image": frame,

@@ -1,57 +1,25 @@
 """What a registration produced, as plain values that need no plugin and no image."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import attrs
 
 from histowarp import numerics
+from histowarp.composition.steps import Figures, Step
+from histowarp.inputs.record import ImageRecord
 from histowarp.values.grid import Grid
 from histowarp.values.landmarks import Landmarks
 from histowarp.values.transform import Transform
 from histowarp.values.verdict import Verdict
-
-Figures = dict[str, dict[str, float]]
-"""Figures by metric, then by name."""
-
-
-@attrs.frozen(kw_only=True)
-class Input:
-    """One side of a run. An array has no `path`, and neither has a volume's frame.
-
-    `tissue` is the box (left, top, right, bottom) of the tissue, in world units. `marks` are the
-    paths of its landmarks, guides and masks.
-    """
-
-    grid: Grid
-    path: Path | None = None
-    digest: str = ""
-    marks: tuple[str, ...] = ()
-    pixel_size_source: str = ""
-    channel: str | None = None
-    scene: int | None = None
-    plane: int | None = None
-    viewer_origin: tuple[float, float] = (0.0, 0.0)
-    tissue: tuple[float, ...] | None = None
-
-
-@attrs.frozen(eq=False)
-class Step:
-    """A stage's record. `transform` is the whole of it so far, or None if the stage left it."""
-
-    name: str
-    seconds: float
-    transform: Transform | None = None
-    metrics: Figures = attrs.Factory(dict)
 
 
 @attrs.frozen(kw_only=True, eq=False)
 class Run:
     """`steps` begins with `start`: the two frames centred on each other."""
 
-    fixed: Input
-    moving: Input
+    fixed: ImageRecord
+    moving: ImageRecord
     steps: tuple[Step, ...]
     grid: Grid
     verdict: Verdict

@@ -10,7 +10,9 @@ import attrs
 import numpy as np
 
 from histowarp import numerics
-from histowarp.runs.record import Input, Run, Step
+from histowarp.composition.steps import Step
+from histowarp.inputs.record import ImageRecord
+from histowarp.runs.record import Run
 from histowarp.values.arrays import Array, as_points
 from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid
@@ -72,7 +74,7 @@ def read_run(folder: Path) -> Run:
     )
 
 
-def _input_record(given: Input, home: Path) -> dict[str, Any]:
+def _input_record(given: ImageRecord, home: Path) -> dict[str, Any]:
     record = attrs.asdict(given)
     if given.path is not None:
         same_drive = given.path.anchor == home.resolve().anchor
@@ -125,12 +127,12 @@ def _run(record: dict[str, Any], folder: Path) -> Run:
     return run
 
 
-def _input(record: dict[str, Any], folder: Path) -> Input:
+def _input(record: dict[str, Any], folder: Path) -> ImageRecord:
     """Prefer the image that has moved along with the run to the one in the old place."""
     path = record["path"] and Path(record["path"])
     if path and (beside := (folder.resolve() / record["relative_path"]).resolve()).exists():
         path = beside
-    return Input(
+    return ImageRecord(
         grid=Grid(**record["grid"]),
         path=path,
         marks=tuple(record["marks"]),

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping
 
 import attrs
 
-from histowarp.runs.record import Input, Run
+from histowarp.inputs.record import ImageRecord
+from histowarp.runs.record import Run
 from histowarp.values.length import format_pixel_size
 from histowarp.values.verdict import Verdict
 
@@ -95,7 +96,7 @@ def stage_table(run: Run) -> list[dict[str, object]]:
     ]
 
 
-def describe_pixel_size(side: Input) -> str:
+def describe_pixel_size(side: ImageRecord) -> str:
     if not side.grid.calibrated:
         return "unknown"
     return f"{format_pixel_size(side.grid.spacing)} ({side.pixel_size_source})"

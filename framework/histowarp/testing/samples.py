@@ -9,11 +9,11 @@ import numpy as np
 
 from histowarp.files.output import new_folder
 from histowarp.files.tables import write_table
-from histowarp.inputs.images import FilePath
 from histowarp.testing import Phantom, phantom
 from histowarp.values.arrays import Points
 from histowarp.values.errors import InputError
 from histowarp.values.length import parse_length
+from histowarp.values.paths import FilePath
 from histowarp.values.progress import Progress, silent
 from histowarp.values.transform import Affine, rotation
 

@@ -11,13 +11,13 @@ from histowarp.cohorts.manifest import Row
 from histowarp.cohorts.resuming import Job, pipeline_digest
 from histowarp.cohorts.workers import Failure, Workers
 from histowarp.composition.pipeline import Pipeline, compose
-from histowarp.files.points import Frame
-from histowarp.inputs.pair import Pair, open_given
+from histowarp.inputs.pair import Pair, open_side
 from histowarp.inputs.points import load_points
-from histowarp.runs.record import Input
+from histowarp.inputs.record import ImageRecord
 from histowarp.runs.storage import read_run
 from histowarp.runs.summaries import Outcome
 from histowarp.values.errors import HistowarpError, InputError
+from histowarp.values.frames import Frame
 from histowarp.values.verdict import Verdict
 from histowarp.volumes import links as make
 from histowarp.volumes.links import Link
@@ -39,14 +39,14 @@ class Linker:
     def folder_of(self, first: int, second: int) -> Path:
         return self.folder.absolute() / LINKS / self.rows[first].name / self.rows[second].name
 
-    def survey(self, frame: Frame) -> list[Input | Failure]:
+    def survey(self, frame: Frame) -> list[ImageRecord | Failure]:
         """Open one image of each row, so that an unreadable one is known before it is linked."""
         work = [(getattr(row.pair, frame), frame, self.pipeline.registry) for row in self.rows]
-        found = self.workers.map("Reading", lambda task: open_given(*task).record, work)
+        found = self.workers.map("Reading", lambda task: open_side(*task)[1], work)
         units = {
             r.grid.unit: row.name
             for row, r in zip(self.rows, found, strict=True)
-            if isinstance(r, Input)
+            if isinstance(r, ImageRecord)
         }
         if len(units) > 1:
             raise InputError(
@@ -64,12 +64,12 @@ class Linker:
         pairs = {(number, number): own(row.pair) for number, row in enumerate(self.rows)}
         return self._register("Sections", pairs, self.pipeline, self.report)
 
-    def between_sections(self, records: Mapping[int, Input], reach: int) -> list[Link]:
+    def between_sections(self, records: Mapping[int, ImageRecord], reach: int) -> list[Link]:
         pairs = make.neighbours(sorted(records), reach)
         return self._connected(self._by_content(pairs, "moving", self.pipeline), records)
 
     def between_photographs(
-        self, records: Mapping[int, Input], reach: int, fixed_camera: bool
+        self, records: Mapping[int, ImageRecord], reach: int, fixed_camera: bool
     ) -> list[Link]:
         if fixed_camera:
             return [
@@ -98,7 +98,7 @@ class Linker:
         # A camera seldom moves far, so no motion is a better guess than a failed match.
         return self._connected([self._unless_failed(link, records) for link in links], records)
 
-    def _unless_failed(self, link: Link, records: Mapping[int, Input]) -> Link:
+    def _unless_failed(self, link: Link, records: Mapping[int, ImageRecord]) -> Link:
         if link.verdict != Verdict.FAILED:
             return link
         ends = records[link.first], records[link.second]
@@ -137,7 +137,7 @@ class Linker:
         ]
         return run_jobs(task, jobs, self.workers)
 
-    def _connected(self, links: list[Link], records: Mapping[int, Input]) -> list[Link]:
+    def _connected(self, links: list[Link], records: Mapping[int, ImageRecord]) -> list[Link]:
         present = {(link.first, link.second) for link in links}
         return links + [
             make.link_in_place(

@@ -8,11 +8,12 @@ import numpy as np
 
 from histowarp import numerics
 from histowarp.cohorts.manifest import Row
-from histowarp.files.points import Frame
 from histowarp.inputs.pair import Pair
-from histowarp.runs.record import Input, Run
+from histowarp.inputs.record import ImageRecord
+from histowarp.runs.record import Run
 from histowarp.values.arrays import Array, Points
 from histowarp.values.errors import InputError
+from histowarp.values.frames import Frame
 from histowarp.values.transform import IDENTITY, Affine
 from histowarp.values.verdict import Verdict
 
@@ -82,7 +83,7 @@ def link_of_fiducials(first: int, second: int, own: Points, other: Points, names
 
 
 def link_in_place(
-    first: int, second: int, records: tuple[Input, Input], verdict: Verdict, reason: str
+    first: int, second: int, records: tuple[ImageRecord, ImageRecord], verdict: Verdict, reason: str
 ) -> Link:
     """Take two images to lie as they are, centre on centre."""
     own, other = (record.grid for record in records)

@@ -7,10 +7,10 @@ import attrs
 
 from histowarp.cohorts.batch import write_summary
 from histowarp.files.tables import write_table
-from histowarp.inputs.images import FilePath
 from histowarp.reports.index_page import Section, write_index
 from histowarp.runs.summaries import Outcome, tally
 from histowarp.values.length import format_pixel_size
+from histowarp.values.paths import FilePath
 from histowarp.volumes.planning import Plan
 from histowarp.volumes.volume import Volume
 

@@ -11,9 +11,11 @@ from histowarp import numerics
 from histowarp.cohorts.manifest import Row
 from histowarp.cohorts.resuming import keep_or_make
 from histowarp.composition.pipeline import Pipeline
+from histowarp.composition.steps import Step
+from histowarp.inputs.record import ImageRecord
 from histowarp.pairs.register import versions_of
 from histowarp.pairs.result import Result, load
-from histowarp.runs.record import Input, Run, Step
+from histowarp.runs.record import Run
 from histowarp.runs.summaries import Outcome
 from histowarp.values.arrays import Array
 from histowarp.values.digests import digest
@@ -43,7 +45,7 @@ class Placement:
     """
 
     row: Row
-    record: Input
+    record: ImageRecord
     folder: Path
     frame: Grid
     to_volume: Affine
@@ -122,14 +124,17 @@ class Placement:
         return numerics.Scan.of(scan.on(grid, transform, fill=scan.background()), grid)
 
     def _result(
-        self, moving: Input, transforms: Mapping[str, Transform], backdrop: "numerics.Scan | None"
+        self,
+        moving: ImageRecord,
+        transforms: Mapping[str, Transform],
+        backdrop: "numerics.Scan | None",
     ) -> Result:
         corners = self.frame.corners
         overall = numerics.fit_affine(corners, [*transforms.values()][-1](corners))
         scale = 1 if self.frame.unit == moving.grid.unit else overall.scale
         start = Affine.about(scale * np.eye(2), self.frame.centre, moving.grid.centre)
         run = Run(
-            fixed=Input(
+            fixed=ImageRecord(
                 grid=self.frame,
                 pixel_size_source="the volume",
                 tissue=tuple(corners[[0, 2]].ravel().tolist()),

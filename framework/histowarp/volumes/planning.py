@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from histowarp.cohorts.workers import Failure
-from histowarp.runs.record import Input
+from histowarp.inputs.record import ImageRecord
 from histowarp.runs.storage import read_run
 from histowarp.runs.summaries import Outcome
 from histowarp.values.arrays import Points
@@ -113,8 +113,8 @@ def plan_without_photographs(
     )
 
 
-def _readable(found: Sequence[Input | Failure]) -> dict[int, Input]:
-    records = {row: record for row, record in enumerate(found) if isinstance(record, Input)}
+def _readable(found: Sequence[ImageRecord | Failure]) -> dict[int, ImageRecord]:
+    records = {row: record for row, record in enumerate(found) if isinstance(record, ImageRecord)}
     if len(records) < 2:
         cause = next(failure.cause for failure in found if isinstance(failure, Failure))
         raise InputError(f"fewer than two rows can be stacked: {cause}")
@@ -136,7 +136,7 @@ def _tie(row: int, poses: Poses, what: str, advice: str) -> Judgement:
     return Judgement(best.verdict, (count + doubt,))
 
 
-def _tissue_box(row: int, record: Input, poses: Poses) -> Points:
+def _tissue_box(row: int, record: ImageRecord, poses: Poses) -> Points:
     """Return the corners of the tissue's box with a margin, or else of the whole image."""
     for link in poses.trusted[row]:
         if link.folder:
@@ -162,7 +162,7 @@ def _frame(like: Grid, points: Points, spacing: float, pixel_size: str | None) -
 def _placement(
     linker: Linker,
     row: int,
-    record: Input,
+    record: ImageRecord,
     frame: Grid,
     poses: Poses,
     judgement: Judgement,

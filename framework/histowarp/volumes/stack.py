@@ -14,12 +14,12 @@ from histowarp.composition.registry import Registry
 from histowarp.files.geojson import read_annotations
 from histowarp.files.ledger import discard
 from histowarp.files.tables import write_table
-from histowarp.inputs.images import FilePath
 from histowarp.runs.storage import RECORD, read_run
 from histowarp.runs.summaries import Outcome
 from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid
 from histowarp.values.length import parse_length
+from histowarp.values.paths import FilePath
 from histowarp.values.progress import Progress, silent
 from histowarp.volumes.linking import Linker
 from histowarp.volumes.overview import write_overview

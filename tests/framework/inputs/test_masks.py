@@ -6,9 +6,9 @@ import tifffile
 from PIL import Image
 
 from histowarp import Registry
-from histowarp.inputs.points import load_mask
+from histowarp.inputs.masks import load_mask
+from histowarp.inputs.record import ImageRecord
 from histowarp.plugin import Grid
-from histowarp.runs.record import Input
 
 REGION = np.zeros((40, 60), bool)
 REGION[10:30, 20:50] = True
@@ -52,6 +52,6 @@ def test_masks_as_people_save_them_mark_the_same_region(tmp_path, name):
     MASKS[name](tmp_path / name)
     grid = Grid(REGION.shape)
     mask = load_mask(
-        tmp_path / name, Input(grid=grid), Registry.installed(), "--mask", may_be_empty=False
+        tmp_path / name, ImageRecord(grid=grid), Registry.installed(), "--mask", may_be_empty=False
     )
     assert np.array_equal(mask.covers(grid), REGION)

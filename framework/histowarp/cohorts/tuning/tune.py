@@ -24,11 +24,11 @@ from histowarp.composition.composer import create
 from histowarp.composition.pipeline import Pipeline, PipelineSource, compose
 from histowarp.composition.registry import Registry
 from histowarp.files.output import check_folder
-from histowarp.inputs.images import FilePath
 from histowarp.interfaces.assessment import Objective
 from histowarp.interfaces.backends import Optimizer
 from histowarp.reports.index_page import write_index
 from histowarp.values.errors import InputError
+from histowarp.values.paths import FilePath
 from histowarp.values.progress import Progress, silent
 
 _FILES = "tuned.toml", "validation.csv", "sensitivity.png", "grids.png", *COMPARISON_FILES

@@ -20,7 +20,10 @@ class FourierIcp(Solver):
     def apply(self, state: State) -> State:
         from histowarp_plugins.solvers.edges._matching import align_outlines
 
-        return attrs.evolve(state, transform=align_outlines(self, state))
+        found = align_outlines(
+            state, self.transform, self.harmonics, self.mirror, self.points, self.rounds
+        )
+        return attrs.evolve(state, transform=found)
 
 
 @component("edge-tps")
@@ -36,4 +39,4 @@ class EdgeTps(Solver):
     def apply(self, state: State) -> State:
         from histowarp_plugins.solvers.edges._matching import bend_outlines
 
-        return state.refined(bend_outlines(self, state))
+        return state.refined(bend_outlines(state, self.transform, self.points, self.rounds))

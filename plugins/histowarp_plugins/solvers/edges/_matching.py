@@ -2,48 +2,46 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from histowarp import numerics
-from histowarp.plugin import IDENTITY, Affine, Points, State, Transform
+from histowarp.plugin import IDENTITY, Affine, Points, State, Transform, TransformModel
 from histowarp_plugins._geometry import same_units
 from histowarp_plugins.solvers.edges._outlines import outline
-
-if TYPE_CHECKING:
-    from histowarp_plugins.solvers.edges import EdgeTps, FourierIcp
 
 _STARTS_EACH_WAY = 3
 _DENSER = 4
 
 
-def align_outlines(options: "FourierIcp", state: State) -> Transform:
+def align_outlines(
+    state: State, model: TransformModel, harmonics: int, mirror: bool, points: int, rounds: int
+) -> Transform:
     """Run closest points from each likely start, and keep the one whose outlines meet best."""
-    fixed = outline(state.fixed, "fixed", options.points)
-    moving = outline(state.moving, "moving", options.points)
+    fixed = outline(state.fixed, "fixed", points)
+    moving = outline(state.moving, "moving", points)
 
     def settled(start: Affine) -> tuple[float, Transform]:
         brought = start.inverse()(moving)
         fit: Transform = IDENTITY
-        for _ in range(options.rounds):
+        for _ in range(rounds):
             source, target = _closest(fixed, brought, fit)
-            fit = options.transform.fit(source, target, np.ones(len(source)), state.fixed.grid)
+            fit = model.fit(source, target, np.ones(len(source)), state.fixed.grid)
         source, target = _closest(fixed, brought, fit)
         return float(np.hypot(*(fit(source) - target).T).mean()), fit.then(start)
 
-    starts = _starts(fixed, moving, options.harmonics, options.mirror, same_units(state))
+    starts = _starts(fixed, moving, harmonics, mirror, same_units(state))
     return min(map(settled, starts), key=lambda pair: pair[0])[1]
 
 
-def bend_outlines(options: "EdgeTps", state: State) -> Transform:
-    fixed = outline(state.fixed, "fixed", options.points)
-    brought = state.transform.inverse()(outline(state.moving, "moving", _DENSER * options.points))
+def bend_outlines(state: State, model: TransformModel, points: int, rounds: int) -> Transform:
+    fixed = outline(state.fixed, "fixed", points)
+    brought = state.transform.inverse()(outline(state.moving, "moving", _DENSER * points))
     fit: Transform = IDENTITY
     nearest = KDTree(brought)
-    fit_in_frame = partial(options.transform.fit, domain=state.fixed.grid)
-    for _ in range(options.rounds):
+    fit_in_frame = partial(model.fit, domain=state.fixed.grid)
+    for _ in range(rounds):
         fit = fit_in_frame(fixed, brought[nearest.query(fit(fixed))[1]], np.ones(len(fixed)))
     return fit
 

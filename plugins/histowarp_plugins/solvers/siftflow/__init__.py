@@ -50,9 +50,10 @@ class SiftFlow(DenseSolver):
         return DenseSift().distance / self.features.distance
 
     def solve(self, fixed: Image, moving: Image) -> Flow:
-        from histowarp_plugins.solvers.siftflow._pyramid import coarse_to_fine
+        from histowarp_plugins.solvers.siftflow._pyramid import Settings, coarse_to_fine
 
-        return Flow(coarse_to_fine(self, fixed, moving), step=self.step)
+        settings = Settings(*(getattr(self, name) for name in Settings._fields))
+        return Flow(coarse_to_fine(settings, fixed, moving), step=self.step)
 
     def energy(self, fixed: Image, moving: Image, flow: Flow) -> float:
         """Return Eq. 2 per node, leaving out of the data term what is not valid."""

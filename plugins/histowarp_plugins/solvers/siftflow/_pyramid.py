@@ -1,6 +1,6 @@
 """Coarse-to-fine search over pyramids of descriptors."""
 
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,13 +9,27 @@ from histowarp.plugin import Array, FeatureExtractor, Image
 from histowarp_plugins.solvers.siftflow._beliefs import Weights, best_labels
 from histowarp_plugins.solvers.siftflow._costs import Level, match_costs, subpixel_offsets
 
-if TYPE_CHECKING:
-    from histowarp_plugins.solvers.siftflow import SiftFlow
-
 _SMALLEST_SIDE = 12
 
 
-def coarse_to_fine(options: "SiftFlow", fixed: Image, moving: Image) -> Array:
+class Settings(NamedTuple):
+    """The options of `siftflow`, and the weight that its features need."""
+
+    features: FeatureExtractor
+    alpha: float
+    eta: float
+    d: float
+    coarse_alpha: float
+    levels: int
+    top_radius: int
+    radius: int
+    rounds: int
+    step: int
+    subpixel: bool
+    data_weight: float
+
+
+def coarse_to_fine(options: Settings, fixed: Image, moving: Image) -> Array:
     """Return the flow at every `step`-th pixel, as (rows, columns, 2)."""
     depth = int(np.clip(np.log2(max(fixed.grid.shape) / _SMALLEST_SIDE) + 1, 1, options.levels))
     pyramids = numerics.parallel_map(

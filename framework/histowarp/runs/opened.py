@@ -1,0 +1,124 @@
+"""A run together with its images, as outputs and reports take it."""
+
+import warnings
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Self, TypeAlias
+
+import attrs
+import numpy as np
+from numpy.typing import ArrayLike
+
+from histowarp import numerics
+from histowarp.composition.registry import Registry
+from histowarp.files.identity import content_digest
+from histowarp.files.ledger import written_in
+from histowarp.inputs.images import open_image, with_channel
+from histowarp.inputs.record import ImageRecord
+from histowarp.runs.record import Run
+from histowarp.runs.storage import RECORD, read_run
+from histowarp.values.arrays import Points, as_points
+from histowarp.values.errors import InputError
+from histowarp.values.frames import Frame
+from histowarp.values.paths import FilePath
+from histowarp.values.source import ImageSource
+from histowarp.values.transform import Transform
+
+_RETURN_TOLERANCE = 0.1
+
+
+class FoldWarning(UserWarning):
+    """Points lie where the transform folds, and have no single place in the other image."""
+
+
+@attrs.frozen(kw_only=True, eq=False, repr=False)
+class OpenRun(Run):
+    """A run, and the way to its images."""
+
+    registry: Registry
+    _sources: Mapping[Frame, ImageSource] = attrs.Factory(dict)
+    _stored: Collection[Path] = ()
+    _views: Mapping[Frame, "numerics.Scan"] = attrs.Factory(dict)
+
+    @classmethod
+    def of(
+        cls,
+        run: Run,
+        registry: Registry,
+        *,
+        sources: Mapping[Frame, ImageSource] | None = None,
+        views: Mapping[Frame, "numerics.Scan"] | None = None,
+        stored: Collection[Path] = (),
+    ) -> Self:
+        """`sources` and `views` are the images that are open already; `stored` the run's files."""
+        values = {field.name: getattr(run, field.name) for field in attrs.fields(Run)}
+        return cls(
+            **values, registry=registry, sources=sources or {}, views=views or {}, stored=stored
+        )
+
+    @classmethod
+    def load(cls, folder: FilePath, registry: Registry | None = None) -> Self:
+        """Open a stored run. It needs neither the images nor the plugins that made it."""
+        stored = [Path(folder).absolute() / name for name in (RECORD, *written_in(Path(folder)))]
+        return cls.of(read_run(Path(folder)), registry or Registry.installed(), stored=stored)
+
+    def to_moving(self, points: ArrayLike) -> Points:
+        """Carry (n, 2) points from the fixed image to the moving one, in full-resolution pixels."""
+        return self.pixel_transform(points)
+
+    def to_fixed(self, points: ArrayLike) -> Points:
+        """Carry (n, 2) points from the moving image to the fixed one, in full-resolution pixels."""
+        given = as_points(points)
+        forward = self.pixel_transform
+        carried = forward.inverse()(given)
+        if lost := int((np.hypot(*(forward(carried) - given).T) > _RETURN_TOLERANCE).sum()):
+            message = f"{lost} of {len(given)} points lie in a fold, and are placed only roughly"
+            warnings.warn(message, FoldWarning, stacklevel=2)
+        return carried
+
+    @property
+    def pixel_transform(self) -> Transform:
+        """From fixed to moving full-resolution pixels."""
+        return self.fixed.grid.to_world.then(self.transform).then(self.moving.grid.to_pixels)
+
+    @property
+    def input_files(self) -> list[Path]:
+        """The images and marks that it was made from."""
+        sides = self.fixed, self.moving
+        return [Path(file) for side in sides for file in (side.path, *side.marks) if file]
+
+    @property
+    def own_files(self) -> list[Path]:
+        """Those, and the files that it was loaded from: nothing made from it may replace them."""
+        return self.input_files + list(self._stored)
+
+    def source(self, frame: Frame) -> ImageSource:
+        """Open one of the two images, provided that it is still the one that was registered."""
+        if frame in self._sources:
+            return self._sources[frame]
+        record: ImageRecord = getattr(self, frame)
+        if record.path is None:
+            raise InputError(f"the run names no file for its {frame} image: give the image itself")
+        source = open_image(
+            record.path, scene=record.scene, plane=record.plane, registry=self.registry
+        )
+        if content_digest(record.path) != record.digest:
+            raise InputError(f"{record.path} has changed since it was registered")
+        return source
+
+    def view(self, frame: Frame) -> "numerics.Scan | None":
+        """Return an image for pictures, or None for a side that was an array or a bare grid."""
+        if frame in self._views:
+            return self._views[frame]
+        record: ImageRecord = getattr(self, frame)
+        if record.path is None:
+            return None
+        return with_channel(numerics.Scan(self.source(frame), record.grid), record.channel)
+
+
+RunLike: TypeAlias = OpenRun | FilePath
+"""A `Result`, or the folder of a stored run."""
+
+
+def open_run(run: RunLike) -> OpenRun:
+    return run if isinstance(run, OpenRun) else OpenRun.load(run)
