@@ -5,18 +5,25 @@ import numpy as np
 from histowarp import numerics
 from histowarp.plugin import Affine, Array, InputError, Points, Side, State, box_of
 
+# These were chosen on the data of docs/performance.md.
+_NOTICEABLY_COARSER = 1.15
+"""Pixels count as coarser than the fixed image's from this ratio; less is shrinkage."""
+_MOST_BOX_GROWTH = 2.5
+"""A box around both masks may have this many times the area of the smaller mask's."""
+_BOX_ROOM = 1.15
+"""Past that, the smaller mask's box is widened by this factor and used alone."""
+
 
 def linear_part(state: State) -> Affine:
     """Return the affine that is nearest to the transform, over the working grid."""
-    points = state.grid.with_shape((8, 8)).points()
-    return numerics.fit_affine(points, state.transform(points))
+    return numerics.nearest_affine(state.transform, state.grid)
 
 
 def coarser_pixel(state: State) -> float:
     """Return the pixel size of the coarser image, in the fixed world."""
     own = min(state.fixed.grid.spacing)
     other = state.moving.grid.pixel / linear_part(state).scale
-    return other if other > 1.15 * own else own
+    return other if other > _NOTICEABLY_COARSER * own else own
 
 
 def in_fixed_units(state: State, micrometres: float) -> float:
@@ -45,9 +52,9 @@ def shared_tissue(state: State) -> Points:
     other = box_of(moved.compress(inside, axis=0))
     both = box_of(np.vstack([own, other]))
     smaller = min(own, other, key=box_area)
-    if box_area(both) <= 2.5 * box_area(smaller):
+    if box_area(both) <= _MOST_BOX_GROWTH * box_area(smaller):
         return both
-    return np.asarray(smaller.mean(axis=0) + (smaller - smaller.mean(axis=0)) * 1.15)
+    return np.asarray(smaller.mean(axis=0) + (smaller - smaller.mean(axis=0)) * _BOX_ROOM)
 
 
 def same_units(state: State) -> bool:

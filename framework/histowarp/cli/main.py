@@ -14,6 +14,7 @@ from cyclopts import App, CycloptsError, Parameter
 from histowarp.cli import cohorts, discovery, pairs
 from histowarp.cli.terminal import complain, showing_notes
 from histowarp.values.errors import HistowarpError
+from histowarp.values.process import claim_process
 
 BAD_INPUT, INTERRUPTED = 2, 130
 
@@ -30,10 +31,10 @@ for order, command in enumerate(_COMMANDS):
 
 
 def run() -> int:
-    """Be the whole process. Importing numba makes many objects, and none is worth collecting."""
+    """Run the command line as a process of its own, and return its exit status."""
     # BLAS's idle threads would spin beside ours, and nothing here is large enough for them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(200_000)
+    claim_process()
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")

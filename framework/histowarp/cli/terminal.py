@@ -22,13 +22,14 @@ class _Notes(logging.Handler):
 @contextmanager
 def showing_notes() -> Iterator[None]:
     log = logging.getLogger("histowarp")
-    handler = _Notes()
+    handler, level = _Notes(), log.level
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     try:
         yield
     finally:
         log.removeHandler(handler)
+        log.setLevel(level)
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Runs tasks in local worker processes or on Dask, and survives their deaths."""
 
-import gc
 import os
 import signal
 import threading
@@ -16,6 +15,7 @@ import attrs
 
 from histowarp import numerics
 from histowarp.values.errors import HistowarpError, InputError
+from histowarp.values.process import claim_process
 from histowarp.values.progress import Progress, log
 
 T = TypeVar("T")
@@ -23,10 +23,7 @@ R = TypeVar("R")
 
 _THREAD_SETTINGS = "HISTOWARP_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
 _HEAP_SETTINGS = {"MALLOC_TRIM_THRESHOLD_": str(2**28), "MALLOC_MMAP_THRESHOLD_": str(2**26)}
-"""glibc keeps one pair's memory for the next, which spares a tenth of the time in page faults.
-
-That is more than `run_stages` can have it keep in a process that is not ours to configure.
-"""
+"""glibc keeps one pair's memory for the next, which spares a tenth of the time in page faults."""
 _CONNECT_SECONDS = 30
 
 
@@ -149,7 +146,7 @@ def _follow(parent: int) -> None:
             time.sleep(0.2)
         os._exit(1)
 
-    gc.set_threshold(200_000)  # Collecting during the imports slows the start.
+    claim_process()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if os.name == "posix":  # Elsewhere a launcher may stand between the two.
         threading.Thread(target=watch, daemon=True).start()

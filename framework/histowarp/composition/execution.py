@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
 
 import attrs
 import numpy as np
@@ -16,6 +15,7 @@ from histowarp.interfaces.component import Component, blaming
 from histowarp.interfaces.stages import Stage
 from histowarp.interfaces.state import Side, State
 from histowarp.values.errors import PluginError
+from histowarp.values.grid import Grid
 from histowarp.values.landmarks import Landmarks
 from histowarp.values.transform import Affine
 from histowarp.values.verdict import Judgement, Verdict
@@ -23,12 +23,19 @@ from histowarp.values.verdict import Judgement, Verdict
 _FIRST_WORKING_SIZE = 1024
 
 
-def first_state(fixed: Side, moving: Side) -> State:
+def starting_pose(fixed: Grid, moving: Grid) -> Affine:
     """Centre the frames on each other. If only one is calibrated, equal extents set the scale."""
-    same = fixed.grid.unit == moving.grid.unit
-    scale = 1.0 if same else max(moving.grid.extent) / max(fixed.grid.extent)
-    start = Affine.about(scale * np.eye(2), fixed.grid.centre, moving.grid.centre)
-    return State(fixed, moving, start, fixed.grid.fitted(_FIRST_WORKING_SIZE))
+    scale = 1.0 if fixed.unit == moving.unit else max(moving.extent) / max(fixed.extent)
+    return Affine.about(scale * np.eye(2), fixed.centre, moving.centre)
+
+
+def first_state(fixed: Side, moving: Side) -> State:
+    return State(
+        attrs.evolve(fixed, frame="fixed"),
+        attrs.evolve(moving, frame="moving"),
+        starting_pose(fixed.grid, moving.grid),
+        fixed.grid.fitted(_FIRST_WORKING_SIZE),
+    )
 
 
 def advance(stages: Sequence[Stage], state: State) -> State:
@@ -42,7 +49,6 @@ def advance(stages: Sequence[Stage], state: State) -> State:
 def run_stages(
     pipeline: Pipeline, state: State, landmarks: Landmarks | None
 ) -> tuple[State, list[Step]]:
-    _keep_freed_memory()
     tracked = [metric for metric in pipeline.metrics if metric.each_stage]
     steps = [Step("start", 0.0, state.transform, measure(tracked, state, landmarks))]
     for name, stage in pipeline.stages.items():
@@ -78,16 +84,6 @@ def measure(metrics: Sequence[Metric], state: State, landmarks: Landmarks | None
         if checked := _finite(metric, found):
             figures[metric.name] = checked
     return figures
-
-
-@cache
-def _keep_freed_memory() -> None:
-    """Spare every stage the page faults of fresh memory, which take a tenth of a small pair's time.
-
-    glibc returns to the system only what exceeds twice the largest block, below 32 MB, that it has
-    seen freed. The block is never touched, so other allocators lose nothing by it.
-    """
-    np.empty(31 * 2**20, np.uint8)
 
 
 def _judge(pipeline: Pipeline, state: State) -> Judgement:

@@ -1,6 +1,5 @@
 """Opens images through the reader plugins."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
@@ -20,9 +19,6 @@ from histowarp.values.paths import FilePath
 from histowarp.values.source import ArraySource, ImageSource
 
 ImageLike: TypeAlias = FilePath | Array | ImageSource
-
-# tifffile logs what it dislikes in a file; what matters of that comes back as an error.
-logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 class UnreadableError(InputError):

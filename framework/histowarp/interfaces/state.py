@@ -9,6 +9,7 @@ import numpy as np
 from histowarp import numerics
 from histowarp.values.arrays import Array, Points, frozen
 from histowarp.values.errors import InputError
+from histowarp.values.frames import Frame
 from histowarp.values.grid import Grid
 from histowarp.values.image import Image
 from histowarp.values.transform import IDENTITY, Transform
@@ -58,6 +59,7 @@ class Side:
     exclude: "numerics.Scan | None" = None
     tissue: "numerics.Scan | None" = None
     guides: Points | None = None
+    frame: Frame | None = None
 
     @property
     def grid(self) -> Grid:

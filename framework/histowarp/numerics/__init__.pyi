@@ -3,6 +3,7 @@ from .compiling import subkernel as subkernel
 from .distortion import area_ratios as area_ratios
 from .distortion import unfold as unfold
 from .field import Field as Field
+from .field import vector_at as vector_at
 from .filters import block_mean as block_mean
 from .filters import convolve as convolve
 from .filters import dilate as dilate
@@ -11,7 +12,9 @@ from .filters import gaussian as gaussian
 from .fitting import fit_affine as fit_affine
 from .fitting import fit_robustly as fit_robustly
 from .fitting import fit_similarity as fit_similarity
+from .fitting import nearest_affine as nearest_affine
 from .mapping import map_grid as map_grid
+from .resampler import Resampler as Resampler
 from .scan import Scan as Scan
 from .threads import parallel_map as parallel_map
 from .threads import parallel_ranges as parallel_ranges

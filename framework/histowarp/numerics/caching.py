@@ -5,38 +5,77 @@ code after two processes compile at once or a disk fills. Here a file's name say
 depends on, so there is no index, and a file that cannot be used is compiled again.
 """
 
+import functools
 import pickle
 import re
 import sys
 import uuid
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
 import attrs
 import numba
-from numba.core import caching, serialize
 
 from histowarp.values.digests import digest, package_digest
+from histowarp.values.progress import log
 
 
-class KernelCache(caching.FunctionCache):  # type: ignore[misc]
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        # The package is hashed once in a process, so a reloaded file needs its own stamp too.
-        code = package_digest(function.__module__), self._impl.locator.get_source_stamp()
-        version = digest(numba.__version__, numba.config.BOUNDSCHECK, code)[:16]
-        file = Path(function.__code__.co_filename).stem
-        name = re.sub("[<>]", "", function.__qualname__)
-        kernel = f"{file}.{name}-{sys.implementation.cache_tag}"
-        self._cache_file = _Files(
-            Path(self.cache_path), kernel, version, function.__code__.co_firstlineno
-        )
+def keep_on_disk(compiled: Any, function: Callable[..., Any]) -> None:
+    """Give a kernel a cache. Only this module touches numba's private names."""
+    with _uncached_on_failure():
+        compiled._cache = _Guarded(_numbas_cache_in_our_files(function), compiled._cache)
 
-    def save_overload(self, signature: object, compiled: object) -> None:
-        with suppress(OSError):
-            super().save_overload(signature, compiled)
+
+def _uncached_on_failure() -> AbstractContextManager[None]:
+    """The one guard: numba may have changed, or there may be no folder that can be written."""
+    return suppress(ImportError, AttributeError, TypeError, RuntimeError, OSError)
+
+
+def _numbas_cache_in_our_files(function: Callable[..., Any]) -> Any:
+    from numba.core.caching import FunctionCache
+
+    cache = FunctionCache(function)
+    # A package is hashed once in a process, so a reloaded file needs its own stamp too.
+    # Ours counts for every kernel, since any may call our subkernels.
+    packages = package_digest(function.__module__), package_digest(__name__)
+    code = packages, cache._impl.locator.get_source_stamp()
+    version = digest(numba.__version__, numba.config.BOUNDSCHECK, code)[:16]
+    file = Path(function.__code__.co_filename).stem
+    name = re.sub("[<>]", "", function.__qualname__)
+    kernel = f"{file}.{name}-{sys.implementation.cache_tag}"
+    del cache._cache_file  # Fails if numba has renamed it, and would go on using its own index.
+    line = function.__code__.co_firstlineno
+    cache._cache_file = _Files(Path(cache.cache_path), kernel, version, line)
+    return cache
+
+
+@attrs.frozen(slots=False)
+class _Guarded:
+    """Loads and saves through `_cache`, and leaves all else to numba's cache that keeps nothing."""
+
+    _cache: Any
+    _null: Any
+
+    def load_overload(self, *arguments: object) -> Any:
+        with _uncached_on_failure():
+            if found := self._cache.load_overload(*arguments):
+                return found
+        _announce()
+        return None
+
+    def save_overload(self, *arguments: object) -> None:
+        with _uncached_on_failure():
+            self._cache.save_overload(*arguments)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._null, name)
+
+
+@functools.cache
+def _announce() -> None:
+    log.info("Compiling kernels; later runs reuse them.")
 
 
 @attrs.frozen
@@ -54,20 +93,16 @@ class _Files:
         return None
 
     def save(self, key: object, data: object) -> None:
+        from numba.core import serialize
+
         draft = self._folder / f"{uuid.uuid4().hex}.tmp"
         try:
             draft.write_bytes(serialize.dumps(data))
             draft.replace(self._path(key))
         finally:
             draft.unlink(missing_ok=True)
-        self._remove(lambda name: self._version not in name)
-
-    def flush(self) -> None:
-        self._remove(lambda name: True)
-
-    def _remove(self, unwanted: Callable[[str], bool]) -> None:
         for file in self._folder.glob(f"{self._kernel}.*.nbc"):
-            if unwanted(file.name):
+            if self._version not in file.name:
                 file.unlink(missing_ok=True)
 
     def _path(self, key: object) -> Path:

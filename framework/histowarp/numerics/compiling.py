@@ -1,15 +1,12 @@
 """How kernels are compiled: serial, without the GIL, and cached where a folder can be written."""
 
-import logging
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
 from numba.extending import register_jitable
 
-from histowarp.numerics.caching import KernelCache
+from histowarp.numerics.caching import keep_on_disk
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -21,10 +18,12 @@ _OPTIONS = {
 
 
 def kernel(function: F) -> F:
-    """Compile with numba. Indexing is unchecked, so validate shapes before the call."""
+    """Compile a function of arrays and numbers with numba, to run without Python's lock.
+
+    Indexing is unchecked, so validate shapes before the call. The code is kept on disk.
+    """
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
-    with suppress(RuntimeError):  # No cache folder can be written.
-        compiled._cache = KernelCache(function)
+    keep_on_disk(compiled, function)
     return cast(F, compiled)
 
 
@@ -33,16 +32,6 @@ def subkernel(function: F) -> F:
     return cast(F, register_jitable(**_OPTIONS)(function))
 
 
-class _Announcer(event.Listener):  # type: ignore[misc]
-    announced = False
-
-    def on_start(self, _: object) -> None:
-        if not self.announced:
-            self.announced = True
-            logging.getLogger("histowarp").info("Compiling kernels; later runs reuse them.")
-
-    def on_end(self, _: object) -> None:
-        pass
-
-
-event.register("numba:compile", _Announcer())
+def inlined(function: F) -> F:
+    """A `subkernel` that is always merged into its caller's loop."""
+    return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))

@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
-from histowarp.numerics.compiling import kernel, subkernel
+from histowarp.numerics.compiling import inlined, kernel
 from histowarp.values.arrays import Array, Points, as_points, frozen
 from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid
@@ -85,51 +85,61 @@ class _InverseField(Transform):
         return self.field
 
 
-@subkernel
-def _node(tiles: Array, row: int, column: int) -> complex:
-    i = row >> _TILE_BITS
-    j = column >> _TILE_BITS
-    k = row & (TILE - 1)
-    m = column & (TILE - 1)
-    return complex(tiles[i, j, k, m, 0], tiles[i, j, k, m, 1])
+@inlined
+def vector_at(vectors: Array, x: float, y: float) -> complex:
+    """Inside a kernel, interpolate (rows, columns, 2) vectors at a column x and a row y.
+
+    The vector comes back as x + iy. Outside the array, the nearest edge vector holds.
+    """
+    return _bilinear(vectors, (vectors.shape[0], vectors.shape[1]), x, y)[0]
 
 
-@subkernel
-def _vector(
-    tiles: Array, shape: tuple[int, int], place: tuple[float, ...], point: complex
+@inlined
+def _bilinear(
+    vectors: Array, shape: tuple[int, int], x: float, y: float
 ) -> tuple[complex, complex, complex]:
-    """Return the vector at a point and its slopes along x and y, each as x + iy."""
-    x, y = (point.real - place[0]) / place[2], (point.imag - place[1]) / place[3]
+    """Return the vector and its slopes along x and y. Slopes that go unused are compiled away."""
     near_x = min(x, shape[1] - 1.0) if x > 0 else 0.0  # NaN goes to 0 too.
     near_y = min(y, shape[0] - 1.0) if y > 0 else 0.0
     left, top = int(near_x), int(near_y)
     right, bottom = min(left + 1, shape[1] - 1), min(top + 1, shape[0] - 1)
-    a, b = _node(tiles, top, left), _node(tiles, top, right)
-    c, d = _node(tiles, bottom, left), _node(tiles, bottom, right)
-    upper, lower = a + (b - a) * (near_x - left), c + (d - c) * (near_x - left)
-    along_x = (b - a + (d - c - b + a) * (near_y - top)) * ((x == near_x) / place[2])
-    along_y = (lower - upper) * ((y == near_y) / place[3])
-    return upper + (lower - upper) * (near_y - top), along_x, along_y
+    a, b = _node(vectors, top, left), _node(vectors, top, right)
+    c, d = _node(vectors, bottom, left), _node(vectors, bottom, right)
+    upper, lower = a + _times(b - a, near_x - left), c + _times(d - c, near_x - left)
+    along_x = _times(b - a + _times(d - c - b + a, near_y - top), x == near_x)
+    return upper + _times(lower - upper, near_y - top), along_x, _times(lower - upper, y == near_y)
 
 
-@subkernel
-def _row_offset(row: int, tiles_across: int) -> int:
-    return ((row >> _TILE_BITS) * tiles_across * TILE + (row & (TILE - 1))) * TILE * 2
+@inlined
+def _node(vectors: Array, row: int, column: int) -> complex:
+    """`vectors` are rows and columns, or a field's tiles. Unsigned indices skip the wraparound."""
+    index = np.uint64
+    if vectors.ndim == 3:
+        return complex(vectors[index(row), index(column), 0], vectors[index(row), index(column), 1])
+    i, j = index(row >> _TILE_BITS), index(column >> _TILE_BITS)
+    k, m = index(row & (TILE - 1)), index(column & (TILE - 1))
+    return complex(vectors[i, j, k, m, 0], vectors[i, j, k, m, 1])
 
 
-@subkernel
-def _column_offset(column: int) -> int:
-    return ((column >> _TILE_BITS) * TILE * TILE + (column & (TILE - 1))) * 2
+@inlined
+def _times(vector: complex, factor: float) -> complex:
+    """Half the work of a complex product."""
+    return complex(vector.real * factor, vector.imag * factor)
+
+
+@inlined
+def _length(vector: complex) -> float:
+    """Several times as fast as `abs`, which guards against overflow."""
+    return float(np.sqrt(vector.real * vector.real + vector.imag * vector.imag))
 
 
 @kernel
 def _into_tiles(vectors: Array, tiles: Array) -> None:
     rows, columns, _ = vectors.shape
-    flat = tiles.ravel()
     for row in range(rows):
         for column in range(0, columns, TILE):
             source = vectors[row].ravel()[2 * column : 2 * (column + TILE)]
-            target = flat[_row_offset(row, tiles.shape[1]) + _column_offset(column) :]
+            target = tiles[row // TILE, column // TILE, row % TILE].ravel()
             for i in range(len(source)):
                 target[i] = source[i]
 
@@ -138,25 +148,21 @@ def _into_tiles(vectors: Array, tiles: Array) -> None:
 def _displace(
     tiles: Array, shape: tuple[int, int], place: tuple[float, ...], points: Array, result: Array
 ) -> None:
-    """`_vector` without its slopes, on flat arrays, since every node of a lattice passes here."""
-    flat, index = tiles.ravel(), np.uint64
-    per_x = 1 / place[2]
-    per_y = 1 / place[3]
-    last_x = shape[1] - 1
-    last_y = shape[0] - 1
+    per_x, per_y = 1 / place[2], 1 / place[3]
     for i in range(len(points)):
-        x, y = (points[i, 0] - place[0]) * per_x, (points[i, 1] - place[1]) * per_y
-        x, y = min(x, last_x) if x > 0 else 0.0, min(y, last_y) if y > 0 else 0.0
-        column, row = int(x), int(y)
-        left, right = _column_offset(column), _column_offset(min(column + 1, last_x))
-        upper = _row_offset(row, tiles.shape[1])
-        lower = _row_offset(min(row + 1, last_y), tiles.shape[1])
-        for axis in range(2):
-            a, b = flat[index(upper + left + axis)], flat[index(upper + right + axis)]
-            c, d = flat[index(lower + left + axis)], flat[index(lower + right + axis)]
-            above = a + (np.float64(b) - a) * (x - column)
-            below = c + (np.float64(d) - c) * (x - column)
-            result[i, axis] = points[i, axis] + (above + (below - above) * (y - row))
+        x, y = points[i, 0], points[i, 1]
+        vector = _bilinear(tiles, shape, (x - place[0]) * per_x, (y - place[1]) * per_y)[0]
+        result[i, 0], result[i, 1] = x + vector.real, y + vector.imag
+
+
+@inlined
+def _vector(
+    tiles: Array, shape: tuple[int, int], place: tuple[float, ...], point: complex
+) -> tuple[complex, complex, complex]:
+    """`_bilinear` in world units."""
+    x, y = (point.real - place[0]) / place[2], (point.imag - place[1]) / place[3]
+    vector, along_x, along_y = _bilinear(tiles, shape, x, y)
+    return vector, _times(along_x, 1 / place[2]), _times(along_y, 1 / place[3])
 
 
 @kernel
@@ -171,16 +177,16 @@ def _undisplace(
         for _ in range(200):
             vector, along_x, along_y = _vector(tiles, shape, place, point)
             miss = target - point - vector
-            if abs(miss) < least:
-                best, least = point, abs(miss)
+            if _length(miss) < least:
+                best, least = point, _length(miss)
             if not least > 1e-6 * place[2]:
                 break
             xx, yx, xy, yy = 1 + along_x.real, along_x.imag, along_y.real, 1 + along_y.imag
             step, area = miss, xx * yy - xy * yx
             if area > 1e-6:
                 step = complex(yy * miss.real - xy * miss.imag, xx * miss.imag - yx * miss.real)
-                step *= 1 / area
+                step = _times(step, 1 / area)
             longest *= 0.5 if (step * previous.conjugate()).real < 0 else 1.2
-            previous = step * min(1.0, longest / abs(step))
+            previous = _times(step, min(1.0, longest / _length(step)))
             point += previous
         result[i, 0], result[i, 1] = best.real, best.imag

@@ -6,6 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from histowarp.values.arrays import Array, Points
+from histowarp.values.grid import Grid
 from histowarp.values.transform import Affine, Transform, rotation
 
 T = TypeVar("T", bound=Transform)
@@ -31,6 +32,12 @@ def fit_similarity(
     if scale is None:
         scale = np.hypot(cosine, sine) / np.trace(spread) if np.trace(spread) > 0 else 1.0
     return Affine.about(scale * rotation(np.arctan2(sine, cosine)), source_mean, target_mean)
+
+
+def nearest_affine(transform: Transform, grid: Grid) -> Affine:
+    """Return the affine that is nearest to a transform over a grid, by least squares."""
+    points = grid.with_shape((8, 8)).points()
+    return fit_affine(points, transform(points))
 
 
 def fit_robustly(

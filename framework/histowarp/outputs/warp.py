@@ -79,8 +79,7 @@ def warp(
 
 def _scale(run: OpenRun, to: Frame) -> float:
     """Return the source world's units for each of the target's."""
-    points = run.grid.with_shape((8, 8)).points()
-    scale = numerics.fit_affine(points, run.transform(points)).scale
+    scale = numerics.nearest_affine(run.transform, run.grid).scale
     return scale if to == "fixed" else 1 / scale
 
 

@@ -18,7 +18,7 @@ def deformed_lines(transform: Transform, grid: Grid) -> list[Array]:
     """Return where straight lines on the section end up, once its pose is taken out."""
     nodes = grid.reduced(max(grid.shape) / (_LINES * _POINTS_A_CELL))
     points = nodes.points()
-    on_section = numerics.fit_affine(points, transform(points))(points)
+    on_section = numerics.nearest_affine(transform, grid)(points)
     bent = grid.to_pixels(transform.inverse()(on_section)).reshape(*nodes.shape, 2).round(1)
     return [*bent[::_POINTS_A_CELL], *bent.swapaxes(0, 1)[::_POINTS_A_CELL]]
 

@@ -10,6 +10,7 @@ import numpy as np
 from histowarp import numerics
 from histowarp.cohorts.manifest import Row
 from histowarp.cohorts.resuming import keep_or_make
+from histowarp.composition.execution import starting_pose
 from histowarp.composition.pipeline import Pipeline
 from histowarp.composition.steps import Step
 from histowarp.inputs.record import ImageRecord
@@ -130,9 +131,8 @@ class Placement:
         backdrop: "numerics.Scan | None",
     ) -> Result:
         corners = self.frame.corners
-        overall = numerics.fit_affine(corners, [*transforms.values()][-1](corners))
-        scale = 1 if self.frame.unit == moving.grid.unit else overall.scale
-        start = Affine.about(scale * np.eye(2), self.frame.centre, moving.grid.centre)
+        overall = numerics.nearest_affine([*transforms.values()][-1], self.frame)
+        start = starting_pose(self.frame, moving.grid)
         run = Run(
             fixed=ImageRecord(
                 grid=self.frame,

@@ -6,12 +6,32 @@ import numpy as np
 from histowarp import numerics
 from histowarp.plugin import Array, Preprocessor, Side, State, component, option
 
+# These were chosen on the data of docs/performance.md. Lengths are in pixels at `_USUAL_SIZE`.
+_USUAL_SIZE = 224
+_TEXTURE_SIGMA = 1.5
+"""Texture is what smoothing by this much removes."""
+_TEXTURE_AS_TONE = 2.0
+"""Texture makes up for a tone like the background's, as in fat, at this rate."""
+_TONE_AS_TEXTURE = 0.03
+"""A tone unlike the background's makes up for a lack of texture at this rate."""
+_BRIDGED = 2
+"""Gaps up to twice this wide are closed."""
+_LEAST_PIXELS = 16
+_LEAST_SHARE = 0.05
+"""A piece below this share of the largest one's area is dust."""
+_MARGIN, _IN_MARGIN = 0.1, 0.9
+"""A glass edge has the second share of its area within the first share of the frame's sides."""
+_GLASS_EDGE_WEIGHT = 1e-3
+"""A glass edge's area counts this much, so it is kept only where there is nothing else."""
+
 
 @component("tissue-mask")
 class TissueMask(Preprocessor):
     """Estimates where the tissue is, unless the user gave a mask. It never hides any pixel."""
 
-    size: int = option(224, "Pixels along the image's longer side.", minimum=32, maximum=2048)
+    size: int = option(
+        _USUAL_SIZE, "Pixels along the image's longer side.", minimum=32, maximum=2048
+    )
 
     def apply(self, state: State) -> State:
         fixed, moving = numerics.parallel_map(self._found, (state.fixed, state.moving))
@@ -22,13 +42,17 @@ class TissueMask(Preprocessor):
             return side
         image = side.image(side.grid.fitted(self.size))
         pixels = image.pixels
-        scale = max(round(max(image.grid.shape) / 224), 1)
-        texture = numerics.gaussian(np.abs(pixels - numerics.gaussian(pixels, 1.5 * scale)), scale)
+        scale = max(round(max(image.grid.shape) / _USUAL_SIZE), 1)
+        texture = numerics.gaussian(
+            np.abs(pixels - numerics.gaussian(pixels, _TEXTURE_SIGMA * scale)), scale
+        )
         difference = np.abs(numerics.gaussian(pixels, scale) - side.appearance.background_tone)
         # Tissue both differs from the background and has texture; lighting and labels lack one.
-        signal = np.sqrt((difference + 2 * texture) * (texture + 0.03 * difference))
+        signal = np.sqrt(
+            (difference + _TEXTURE_AS_TONE * texture) * (texture + _TONE_AS_TEXTURE * difference)
+        )
         mask = _main_pieces((signal > _threshold(signal[image.valid])) & image.valid, scale)
-        if mask.sum() < 16:
+        if mask.sum() < _LEAST_PIXELS:
             return side
         return attrs.evolve(side, tissue=numerics.Scan.of(mask, image.grid))
 
@@ -45,15 +69,15 @@ def _main_pieces(mask: Array, scale: int) -> Array:
     from scipy import ndimage
 
     solid = numerics.dilate(numerics.erode(mask, scale), scale)
-    joined = numerics.erode(numerics.dilate(solid, 2 * scale), 2 * scale)
+    joined = numerics.erode(numerics.dilate(solid, _BRIDGED * scale), _BRIDGED * scale)
     labels, count = ndimage.label(joined)
     if count == 0:
         return joined
     areas = np.bincount(labels.ravel())[1:].astype(float)
     for index, (rows, columns) in enumerate(ndimage.find_objects(labels)):
         if _is_glass_edge(labels[rows, columns] == index + 1, (rows, columns), mask.shape):
-            areas[index] *= 1e-3
-    kept = np.concatenate([[False], areas >= 0.05 * areas.max()])[labels]
+            areas[index] *= _GLASS_EDGE_WEIGHT
+    kept = np.concatenate([[False], areas >= _LEAST_SHARE * areas.max()])[labels]
     # Fill the holes, which are the background's pieces that do not reach the frame.
     outside, _ = ndimage.label(np.pad(~kept, 1, constant_values=True))
     return np.asarray(outside[1:-1, 1:-1] != outside[0, 0])
@@ -63,4 +87,4 @@ def _is_glass_edge(piece: Array, window: tuple[slice, slice], shape: tuple[int, 
     """Say whether a piece keeps to the frame's margin, as slide edges and labels do."""
     rows, columns = np.nonzero(piece)
     y, x = (rows + window[0].start + 0.5) / shape[0], (columns + window[1].start + 0.5) / shape[1]
-    return bool((np.maximum(np.abs(x - 0.5), np.abs(y - 0.5)) > 0.4).mean() > 0.9)
+    return bool((np.maximum(np.abs(x - 0.5), np.abs(y - 0.5)) > 0.5 - _MARGIN).mean() > _IN_MARGIN)

@@ -39,9 +39,10 @@ class PoseSearch(Solver):
     def apply(self, state: State) -> State:
         if state.evidence.get("guide_points"):
             return state
-        from histowarp_plugins.solvers.pose_search._choice import find_pose
+        from histowarp_plugins.solvers.pose_search._choice import Settings, find_pose
 
-        pose, lead = find_pose(self, state)
+        settings = Settings(*(getattr(self, name) for name in Settings._fields))
+        pose, lead = find_pose(settings, state)
         rigid = self.scale_range == 1 and same_units(state)
         transform = shape_keeping(pose.to_moving, pose.anchors.mean(axis=0), rigid)
         found = attrs.evolve(state, transform=transform)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import attrs
 import numpy as np
@@ -13,15 +13,43 @@ from histowarp_plugins._geometry import linear_part
 from histowarp_plugins._patches import match_patches
 from histowarp_plugins.solvers.pose_search._sweep import Template
 
-if TYPE_CHECKING:
-    from histowarp_plugins.solvers.pose_search import PoseSearch
-
-_USUAL_SCALE = 1.13
-_CHECK_SIZE = 112
+# These were chosen on the data of docs/performance.md.
+_USUAL_SCALE, _WIDE_SCALE, _CHECKED_SCALE = 1.13, 1.55, 1.2
+"""Factors about the likeliest scale: of the first search, the second, and the detailed ones."""
+_SMALLEST_PART = 1 / 5
+"""Without pixel sizes, one image may show down to this share of the other's width."""
+_QUICK, _FRAME, _DETAILED, _LONGEST_RADIUS = 24, 32, 36, 60
+"""Radii of templates, in pixels."""
+_LEAST_HALF_WIDTH = 5
+"""A thin template is enlarged until it is about twice this many pixels wide."""
+_RIM_STEP = 3
+"""From one scale to the next, the template's rim moves by about this many pixels."""
+_GUESSES_A_SCALE = 3
+_WIDER = 3
+"""Later searches check this many times as many poses."""
 _CLEAR = 2.4
 """A pose that matches this many times better than the next needs only half the usual match."""
-_RADIUS = 5
-_LONGEST_RADIUS = 60
+_CLOSE_IF_SURE, _CLOSE = 0.6, 0.3
+"""Poses with this share of the best match are checked again on more scales."""
+_DISTINCT = 0.3
+"""Poses differ if they put the tissue this share of its spread apart."""
+_MOST_LEAD = 10.0
+_CHECK_SIZE, _OTHER_SIZES = 112, (0.6, 2)
+"""A pose is checked on this many pixels squared, and a close one also at these factors of it."""
+_RADIUS, _FIT_TOLERANCE, _IN_PLACE = 5, 1.5, 2.5
+"""In pixels: how far a patch is looked for, may miss the fit, and may lie off and still count."""
+_MOST_CORRECTION = 0.3
+"""A fit that changes the linear part by more than this has followed chance matches."""
+
+
+class Settings(NamedTuple):
+    """The options of `pose-search`."""
+
+    mirror: bool
+    mirror_lead: float
+    scale_range: float
+    candidates: int
+    convincing: float
 
 
 @attrs.frozen(eq=False)
@@ -45,17 +73,17 @@ class Pose:
 
     def differs_from(self, other: "Pose") -> bool:
         ours, theirs = self.to_moving(self.anchors), other.to_moving(self.anchors)
-        return bool(np.hypot(*(ours - theirs).T).mean() > 0.3 * _spread(ours))
+        return bool(np.hypot(*(ours - theirs).T).mean() > _DISTINCT * _spread(ours))
 
 
-def find_pose(options: "PoseSearch", state: State) -> tuple[Pose, float]:
+def find_pose(options: Settings, state: State) -> tuple[Pose, float]:
     """Return the best pose, and how many times better it matches than any other."""
     checker = _Checker(state.fixed, state.moving)
     checked = []
     sides = state.fixed, state.moving
     for number, search in enumerate(_rounds(sides, options.scale_range)):
         likely = _distinct(
-            search.poses(sides, options.mirror), options.candidates * (3 if number else 1)
+            search.poses(sides, options.mirror), options.candidates * (_WIDER if number else 1)
         )
         if number == 1:  # The images may be aligned already, in a way that no sweep can see.
             likely.append(Pose(state.fixed.tissue_points, True, linear_part(state), 0.0))
@@ -65,14 +93,18 @@ def find_pose(options: "PoseSearch", state: State) -> tuple[Pose, float]:
         if sure:
             break
     ranked = _distinct(checked, 3 if sure else 2 * options.candidates)
-    close = [pose for pose in ranked if pose.score > (0.6 if sure else 0.3) * ranked[0].score]
+    close = [
+        pose
+        for pose in ranked
+        if pose.score > (_CLOSE_IF_SURE if sure else _CLOSE) * ranked[0].score
+    ]
     if len(close) > 1:
         ranked = checker.on_all_scales(close)
     chosen = max(
         ranked, key=lambda p: p.score / (options.mirror_lead if p.transform.mirrored else 1)
     )
     rival = max((pose.score for pose in ranked if pose.differs_from(chosen)), default=0.0)
-    return chosen, min(chosen.score / (rival + 1e-9), 10.0)
+    return chosen, min(chosen.score / (rival + 1e-9), _MOST_LEAD)
 
 
 @attrs.frozen(eq=False)
@@ -91,12 +123,16 @@ class _Round:
     def poses(self, sides: tuple[Side, Side], mirror: bool) -> list[Pose]:
         # A needle core needs a longer template, to be more than a pixel or two wide.
         width, length = np.sqrt(np.abs(np.linalg.eigvalsh(np.cov(self.tissue.T, bias=True))))
-        radius = max(self.radius, min(round(5 * length / (width + 1e-9)), _LONGEST_RADIUS))
-        # From one scale to the next, the template's rim moves by about three pixels.
-        steps = round(np.log(self.scales[1] / self.scales[0]) * self.radius / 3) + 1
+        radius = max(
+            self.radius, min(round(_LEAST_HALF_WIDTH * length / (width + 1e-9)), _LONGEST_RADIUS)
+        )
+        steps = round(np.log(self.scales[1] / self.scales[0]) * self.radius / _RIM_STEP) + 1
         template = Template(sides[self.own], self.tissue, radius, mirror)
         guesses = template.sweep(
-            sides[1 - self.own], self.box, np.geomspace(*self.scales, steps).tolist(), 3
+            sides[1 - self.own],
+            self.box,
+            np.geomspace(*self.scales, steps).tolist(),
+            _GUESSES_A_SCALE,
         )
         return [Pose(self.tissue, self.own == 0, guess.transform, guess.score) for guess in guesses]
 
@@ -111,28 +147,36 @@ def _rounds(sides: tuple[Side, Side], scale_range: float) -> Iterator[_Round]:
 
     def whole_frames(scales: tuple[float, float]) -> _Round:
         """A mask of spongy tissue that fills its frame may hold any part of it."""
-        return _Round(0, 32, sides[0].grid.with_shape((96, 96)).points(), frames[1], scales)
+        return _Round(0, _FRAME, sides[0].grid.with_shape((96, 96)).points(), frames[1], scales)
 
     if all(side.grid.calibrated for side in sides):
         small = int(spreads[1] <= spreads[0])
         yield _Round(
-            small, 24, tissues[small], tissues[1 - small], about(1, min(scale_range, _USUAL_SCALE))
+            small,
+            _QUICK,
+            tissues[small],
+            tissues[1 - small],
+            about(1, min(scale_range, _USUAL_SCALE)),
         )
         for own in (small, 1 - small):
-            yield _Round(own, 36, tissues[own], frames[1 - own], about(1, scale_range))
+            yield _Round(own, _DETAILED, tissues[own], frames[1 - own], about(1, scale_range))
         yield whole_frames(about(1, min(scale_range, _USUAL_SCALE)))
         return
     ratios = spreads[1] / spreads[0], spreads[0] / spreads[1]
-    yield _Round(0, 24, tissues[0], tissues[1], about(ratios[0]))
-    yield _Round(1, 24, tissues[1], tissues[0], about(ratios[1], 1.55))
+    yield _Round(0, _QUICK, tissues[0], tissues[1], about(ratios[0]))
+    yield _Round(1, _QUICK, tissues[1], tissues[0], about(ratios[1], _WIDE_SCALE))
     of_frames = _spread(frames[1]) / _spread(frames[0])
     alike = sides[0].grid.unit == sides[1].grid.unit and 0.5 < of_frames < 2
     yield whole_frames(about(1 if alike else of_frames))
     for own in (0, 1):
-        yield _Round(own, 36, tissues[own], tissues[1 - own], about(ratios[own], 1.2))
+        yield _Round(
+            own, _DETAILED, tissues[own], tissues[1 - own], about(ratios[own], _CHECKED_SCALE)
+        )
     for own in (1, 0):
         widest = max(_spread(frames[1 - own]) / np.sqrt(3) / spreads[own], ratios[own])
-        yield _Round(own, 24, tissues[own], frames[1 - own], (ratios[own] / 5, widest))
+        yield _Round(
+            own, _QUICK, tissues[own], frames[1 - own], (ratios[own] * _SMALLEST_PART, widest)
+        )
 
 
 def _spread(points: Points) -> float:
@@ -169,7 +213,7 @@ class _Checker:
 
     def on_all_scales(self, poses: list[Pose]) -> list[Pose]:
         """Average three scales, since some pairs share only shapes and others only detail."""
-        coarse, fine = (self.check(poses, round(_CHECK_SIZE * factor)) for factor in (0.6, 2))
+        coarse, fine = (self.check(poses, round(_CHECK_SIZE * factor)) for factor in _OTHER_SIZES)
         return [
             attrs.evolve(max(views, key=lambda v: v.score), score=sum(v.score for v in views) / 3)
             for views in zip(coarse, poses, fine, strict=True)
@@ -181,10 +225,14 @@ class _Checker:
         patches = match_patches(view, scene.image(view.grid, transform), _RADIUS)
         if len(patches.centres) < 4:
             return attrs.evolve(pose, score=0.0)
-        step = numerics.fit_robustly(numerics.fit_affine, *patches.pairs(), 1.5 * view.grid.pixel)
-        if np.abs(step.linear - np.eye(2)).max() < 0.3:
+        step = numerics.fit_robustly(
+            numerics.fit_affine, *patches.pairs(), _FIT_TOLERANCE * view.grid.pixel
+        )
+        if np.abs(step.linear - np.eye(2)).max() < _MOST_CORRECTION:
             transform = step.then(transform)
             patches = match_patches(view, scene.image(view.grid, transform), _RADIUS)
         texture = patches.fixed_texture
-        score = (patches.prominence * patches.within(2.5) * texture).sum() / (texture.sum() + 1e-9)
+        score = (patches.prominence * patches.within(_IN_PLACE) * texture).sum() / (
+            texture.sum() + 1e-9
+        )
         return attrs.evolve(pose, transform=transform, score=float(score))

@@ -11,6 +11,12 @@ from histowarp.plugin import Affine, Array, Grid, Points, Side, box_of, rotation
 from histowarp_plugins._gradients import orientations
 
 _MAX_SCENE_SIDE = 288
+_REACH_PERCENTILE = 99
+"""The template holds this much of the tissue, so that a stray speck does not shrink it."""
+_ALIKE_IN_SIZE = 0.3
+"""Scenes down to this share of the largest one's area are padded to its size."""
+_EMPTY_SCENE_ENERGY = 0.2
+"""This share of the template's energy is added to the scene's, so that glass matches nothing."""
 _BATCH = 16
 """Turns tried at a time, so that their spectra stay in the processor's cache."""
 
@@ -29,7 +35,9 @@ class Template:
     def __init__(self, side: Side, points: Points, radius: int, mirror: bool) -> None:
         self.radius = radius
         self.centre = box_of(points).mean(axis=0)
-        reach = np.percentile(np.hypot(*(points - self.centre).T), 99) + side.grid.pixel
+        reach = (
+            np.percentile(np.hypot(*(points - self.centre).T), _REACH_PERCENTILE) + side.grid.pixel
+        )
         self.pixel = float(reach / (radius - 1))
         origin = self.centre - radius * self.pixel
         grid = Grid((2 * radius + 1,) * 2, (self.pixel,) * 2, origin, side.grid.unit)
@@ -52,7 +60,7 @@ class Template:
         while grids:
             # Scenes of about one size share the template's spectra.
             largest = max(grids, key=lambda grid: grid.size)
-            group = [grid for grid in grids if grid.size > 0.3 * largest.size]
+            group = [grid for grid in grids if grid.size > _ALIKE_IN_SIZE * largest.size]
             grids = [grid for grid in grids if grid not in group]
             guesses += self._sweep_group(scene, group, largest, per_scale)
         return guesses
@@ -70,7 +78,9 @@ class Template:
             """Return the scene's spectra, and the factors that normalise its correlations."""
             field = orientations(scene.image(grid))
             local = fft.irfft2(fft.rfft2((field**2).sum(axis=0), shape) * disc, shape)
-            weights = 1 / np.sqrt(self._energy * (np.maximum(local, 0) + 0.2 * self._energy))
+            weights = 1 / np.sqrt(
+                self._energy * (np.maximum(local, 0) + _EMPTY_SCENE_ENERGY * self._energy)
+            )
             return fft.rfft2(field, shape), weights
 
         scores, places = self._best_places([prepared(grid) for grid in grids], shape)

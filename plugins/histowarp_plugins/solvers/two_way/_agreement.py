@@ -3,9 +3,9 @@
 import numpy as np
 
 from histowarp import numerics
+from histowarp.numerics import vector_at
 from histowarp.plugin import Array, Flow, Image
 from histowarp_plugins._gradients import gradients
-from histowarp_plugins.solvers.two_way._filling import vector_at
 
 
 def texture(image: Image) -> Array:
@@ -69,7 +69,8 @@ def _agree(
             u = there[row * thinning, column * thinning, 0]
             v = there[row * thinning, column * thinning, 1]
             x, y = column * step + u, row * step + v
-            back_u, back_v = vector_at(back, x * per_node, y * per_node)
+            returning = vector_at(back, x * per_node, y * per_node)
+            back_u, back_v = returning.real, returning.imag
             near_x = int(np.rint(x))
             near_y = int(np.rint(y))
             weight = 0.0

@@ -3,6 +3,7 @@
 import numpy as np
 
 from histowarp import numerics
+from histowarp.numerics import vector_at
 from histowarp.plugin import Array
 
 
@@ -20,30 +21,11 @@ def filled(sums: Array, sigma: float) -> tuple[Array, Array]:
     return estimate, smooth[..., 2]
 
 
-@numerics.subkernel
-def vector_at(vectors: Array, x: float, y: float) -> tuple[float, float]:
-    """Interpolate (rows, columns, 2) bilinearly. Outside, the nearest edge vector holds."""
-    last_y = vectors.shape[0] - 1
-    last_x = vectors.shape[1] - 1
-    index = np.uint64
-    x, y = min(max(x, 0.0), last_x), min(max(y, 0.0), last_y)
-    left, right = index(int(x)), index(min(int(x) + 1, last_x))
-    top, bottom = index(int(y)), index(min(int(y) + 1, last_y))
-
-    def component(axis: int) -> float:
-        a, b = vectors[top, left, axis], vectors[top, right, axis]
-        c, d = vectors[bottom, left, axis], vectors[bottom, right, axis]
-        above, below = a + (b - a) * (x - int(x)), c + (d - c) * (x - int(x))
-        return float(above + (below - above) * (y - int(y)))
-
-    return component(0), component(1)
-
-
 @numerics.kernel
 def _blend(smooth: Array, coarser: Array, prior: float, estimate: Array) -> None:
     for y in range(estimate.shape[0]):
         for x in range(estimate.shape[1]):
-            u, v = vector_at(coarser, 0.5 * x - 0.25, 0.5 * y - 0.25)
+            vector = vector_at(coarser, 0.5 * x - 0.25, 0.5 * y - 0.25)
             share = 1 / (smooth[y, x, 2] + prior)
-            estimate[y, x, 0] = (smooth[y, x, 0] + prior * u) * share
-            estimate[y, x, 1] = (smooth[y, x, 1] + prior * v) * share
+            estimate[y, x, 0] = (smooth[y, x, 0] + prior * vector.real) * share
+            estimate[y, x, 1] = (smooth[y, x, 1] + prior * vector.imag) * share
