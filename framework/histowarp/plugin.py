@@ -1,5 +1,7 @@
 """All that a plugin imports, beside `histowarp.numerics`. Importing it loads nothing heavy."""
 
+from histowarp.files.tables import Line, Table
+from histowarp.files.text import read_text
 from histowarp.interfaces.assessment import Judge, Metric, Objective, Trial
 from histowarp.interfaces.backends import (
     FeatureExtractor,
@@ -10,14 +12,19 @@ from histowarp.interfaces.backends import (
 from histowarp.interfaces.component import Component, component, option
 from histowarp.interfaces.formats import Layout, Reader, Selection, Tile, TileSink, Writer
 from histowarp.interfaces.hooks import API_VERSION, hookimpl
+from histowarp.interfaces.loading import load_once
+from histowarp.interfaces.mark_formats import AnnotationFormat, MarkFormat, PointFormat
 from histowarp.interfaces.stages import DenseSolver, Flow, Preprocessor, Solver, Stage
 from histowarp.interfaces.state import Appearance, Side, State
 from histowarp.values.arrays import Array, Points, box_of
 from histowarp.values.errors import InputError
+from histowarp.values.findings import Doubt, Finding, FlowReturn, GuidedPose, PoseLead
+from histowarp.values.frames import Frame
 from histowarp.values.grid import Grid, Window
-from histowarp.values.image import Image
+from histowarp.values.image import Colours, Image
 from histowarp.values.landmarks import Landmarks
 from histowarp.values.length import MICROMETRES_PER, Length, parse_length
+from histowarp.values.marks import Annotations, PointFile
 from histowarp.values.source import RGB, ArraySource, Channel, ImageInfo, ImageSource, usable_type
 from histowarp.values.transform import IDENTITY, Affine, Transform, rotation
 from histowarp.values.verdict import Judgement, Verdict
@@ -28,15 +35,23 @@ __all__ = [
     "MICROMETRES_PER",
     "RGB",
     "Affine",
+    "AnnotationFormat",
+    "Annotations",
     "Appearance",
     "Array",
     "ArraySource",
     "Channel",
+    "Colours",
     "Component",
     "DenseSolver",
+    "Doubt",
     "FeatureExtractor",
+    "Finding",
     "Flow",
+    "FlowReturn",
+    "Frame",
     "Grid",
+    "GuidedPose",
     "Image",
     "ImageInfo",
     "ImageSource",
@@ -46,11 +61,16 @@ __all__ = [
     "Landmarks",
     "Layout",
     "Length",
+    "Line",
+    "MarkFormat",
     "Metric",
     "Objective",
     "Optimizer",
     "ParametricModel",
+    "PointFile",
+    "PointFormat",
     "Points",
+    "PoseLead",
     "Preprocessor",
     "Reader",
     "Selection",
@@ -58,6 +78,7 @@ __all__ = [
     "Solver",
     "Stage",
     "State",
+    "Table",
     "Tile",
     "TileSink",
     "Transform",
@@ -69,8 +90,10 @@ __all__ = [
     "box_of",
     "component",
     "hookimpl",
+    "load_once",
     "option",
     "parse_length",
+    "read_text",
     "rotation",
     "usable_type",
 ]

@@ -18,7 +18,7 @@ from PIL import Image
 import histowarp
 from histowarp import numerics
 from histowarp.outputs.pyramid import write_planes
-from histowarp.plugin import RGB, Layout
+from histowarp.plugin import RGB, Layout, Writer
 from histowarp.testing import phantom
 from histowarp.values.progress import silent
 
@@ -43,7 +43,7 @@ def generate(folder, gigapixels):
         Path(folder) / "slide.ome.tif",
         layout,
         lambda _: paint,
-        histowarp.Registry.installed(),
+        histowarp.create(Writer, "ome-tiff"),
         silent,
     )
     Image.fromarray(pair.blockface).save(Path(folder) / "blockface.png")

@@ -18,7 +18,7 @@ import peers
 
 import histowarp
 from histowarp.cohorts.manifest import read_manifest
-from histowarp.files.points import read_points
+from histowarp.inputs.marks import read_points
 from histowarp.plugin import DenseSolver, Grid, Image
 
 
@@ -43,7 +43,8 @@ def over_pairs(name, manifest):
         to_moving = method(row.fixed, row.moving)
         seconds.append(time.perf_counter() - began)
         fixed, moving = (
-            read_points(row.options[f"{f}_landmarks"], f).points for f in ("fixed", "moving")
+            read_points(row.options[f"{f}_landmarks"], f, histowarp.Registry.installed()).points
+            for f in ("fixed", "moving")
         )
         errors.append(np.median(np.hypot(*(to_moving(fixed) - moving).T)))
     return np.mean(seconds[1:]), np.mean(errors[1:]), np.median(errors[1:])

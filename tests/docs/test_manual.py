@@ -1,5 +1,7 @@
 """Runs the manual's commands and snippets, and holds its lists to the code."""
 
+import importlib
+import inspect
 import re
 import runpy
 import shlex
@@ -7,7 +9,9 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import typing
 
+import numpy as np
 import pytest
 from support import ROOT
 
@@ -78,7 +82,7 @@ def test_the_tutorial_quotes_the_example_plugin_whole():
     files = [
         path for path in (DOCS / "example-plugin").rglob("*") if path.suffix in (".py", ".toml")
     ]
-    assert len(files) == 6
+    assert len(files) == 8
     for path in files:
         assert f"\n{path.read_text('utf-8')}```" in tutorial, path
 
@@ -109,20 +113,44 @@ def test_the_example_plugin_works_once_pip_has_installed_it(folder):
     )
 
 
-def test_the_component_reference_is_current():
-    script = runpy.run_path(str(ROOT / "tests" / "docs" / "component_reference.py"))
+@pytest.mark.parametrize("name", ["component_reference.py", "api_reference.py"])
+def test_the_generated_references_are_current(name):
+    script = runpy.run_path(str(ROOT / "tests" / "docs" / name))
     assert script["PAGE"].read_text("utf-8") == script["page"]()
 
 
-def test_the_reference_lists_every_public_name():
-    listed = set(
-        re.findall(
-            r"\w+", " ".join(re.findall("`(.*?)`", (DOCS / "reference.md").read_text("utf-8")))
+def test_every_type_that_a_public_function_returns_is_exported():
+    modules = histowarp, numerics, plugin, testing
+    exported = [getattr(module, name) for module in modules for name in module.__all__]
+
+    def classes_in(hint):
+        return (
+            [hint]
+            if isinstance(hint, type)
+            else [c for a in typing.get_args(hint) for c in classes_in(a)]
         )
-    )
-    assert {
-        name for module in (histowarp, numerics, plugin, testing) for name in module.__all__
-    } <= listed
+
+    hints = [typing.get_type_hints(f).get("return") for f in exported if inspect.isfunction(f)]
+    hints += typing.get_type_hints(histowarp.Result).values()
+    ours = {c for hint in hints for c in classes_in(hint) if c.__module__.startswith("histowarp")}
+    assert len(ours) > 10 and all(any(c is e for e in exported) for c in ours)
+
+
+def test_the_example_pose_solver_finds_a_section_at_the_end_of_a_wide_slide(monkeypatch):
+    monkeypatch.syspath_prepend(DOCS / "example-plugin")
+    pair = testing.phantom(2, blockface_pixel=260, section_pixel=200)
+    slide = np.pad(pair.section, ((0, 0), (1500, 100), (0, 0)), constant_values=244)
+    overrides = {"pose": importlib.import_module("histowarp_example").KeypointPose()}
+    result = histowarp.register(pair.blockface, slide, overrides=overrides, **pair.pixel_sizes)
+    assert result.verdict == "good"
+    assert pair.error(lambda points: result.to_fixed(np.add(points, (1500, 0)))) < 0.4
+
+
+def test_the_example_elastix_solver_conforms(monkeypatch):
+    pytest.importorskip("itk")
+    monkeypatch.syspath_prepend(DOCS / "example-plugin")
+    solver = importlib.import_module("histowarp_example").ElastixBSpline
+    assert testing.check_component(solver(spacings=[64, 32], iterations=[100, 100])) is None
 
 
 @pytest.mark.parametrize("page", [*PAGES, "../README.md"])
@@ -132,4 +160,6 @@ def test_links_lead_somewhere(page):
         linked = path.parent / target if target else path
         assert linked.exists(), target
         if anchor:
-            assert f"# {anchor.replace('-', ' ')}\n" in linked.read_text("utf-8").lower(), anchor
+            assert f"# {anchor.replace('-', ' ')}\n" in linked.read_text("utf-8").lower().replace(
+                ".", ""
+            ), anchor

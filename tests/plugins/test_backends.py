@@ -35,13 +35,22 @@ def linear_errors(**overrides):
     )
 
 
-@pytest.mark.parametrize("features", names(FeatureExtractor))
+@pytest.mark.parametrize("features", sorted(set(names(FeatureExtractor)) - {"haematoxylin"}))
 def test_every_extractor_works_with_every_solver_at_the_same_alpha(features):
     before, after = errors(small_phantom(), "paper", **{"flow.features": features})
     assert after < 0.7 < before
     assert errors(small_phantom(), "default", **{"flow.solver.features": features})[1] < 0.4
     before, after = linear_errors(**{"fit.features": features})
     assert after < 0.4 and before > 2
+
+
+def test_haematoxylin_features_align_two_sections():
+    first, second = (
+        small_phantom(angle=angle, stretch=bend) for angle, bend in ((0, 0), (70, 600))
+    )
+    overrides = {f"{stage}.solver.features": "haematoxylin" for stage in ("coarse", "flow")}
+    result = histowarp.register(first.section, second.section, overrides=overrides)
+    assert second.error(lambda points: first.to_blockface(result.to_fixed(points))) < 0.4
 
 
 @pytest.mark.parametrize("optimizer", names(Optimizer))

@@ -4,16 +4,18 @@ from histowarp.plugin import Component, hookimpl
 from histowarp_example.census import Census
 from histowarp_example.correlation import Correlation
 from histowarp_example.dis import DisFlow
+from histowarp_example.elastix import ElastixBSpline
+from histowarp_example.keypoints import KeypointPose
 
 
 @hookimpl
 def histowarp_api_version() -> int:
-    return 1
+    return 2
 
 
 @hookimpl
 def histowarp_components() -> list[type[Component]]:
-    return [DisFlow, Census, Correlation]
+    return [DisFlow, ElastixBSpline, KeypointPose, Census, Correlation]
 
 
 @hookimpl

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 import histowarp
-from histowarp.cli.options import CohortOptions, Output, Overwrite, PipelineName
+from histowarp.cli.options import CohortOptions, Output, Overwrite, PipelineName, WriterName
 from histowarp.cli.terminal import FAILED, complain, print_table, progress_bars
 
 if TYPE_CHECKING:
@@ -39,6 +39,8 @@ def compare(
     *,
     pipeline: list[str],
     output: Output,
+    by: str | None = None,
+    highest: bool = False,
     options: CohortOptions | None = None,
 ) -> int:
     """Run several pipelines on a manifest, and test their differences.
@@ -47,10 +49,20 @@ def compare(
     ----------
     pipeline
         A preset's name or a TOML file. Give two or more.
+    by
+        The figure to rank by, as in dice.overlap. By default, the mean landmark error.
+    highest
+        A higher figure is better, although its metric does not say so.
     """
     with progress_bars() as progress:
         comparison = histowarp.compare(
-            manifest, pipeline, output, progress=progress, **_keywords(options)
+            manifest,
+            pipeline,
+            output,
+            by=by,
+            highest=highest,
+            progress=progress,
+            **_keywords(options),
         )
     print_table(comparison.summary())
     print_table(comparison.tests())
@@ -117,6 +129,7 @@ def stack(
     fixed_camera: bool = False,
     reach: int = 3,
     zarr: bool = False,
+    writer: WriterName = None,
     pipeline: PipelineName = "default",
     options: CohortOptions | None = None,
 ) -> int:
@@ -144,6 +157,7 @@ def stack(
             fixed_camera=fixed_camera,
             reach=reach,
             zarr=zarr,
+            writer=writer,
             pipeline=pipeline,
             progress=progress,
             **_keywords(options),

@@ -12,6 +12,9 @@ Overwrite = Annotated[
 ]
 NoReport = Annotated[bool, Parameter(help="Skip the reports; `histowarp report` writes one later.")]
 PointUnits = Annotated[str, Parameter(help="The unit of point tables: px, um or mm.")]
+WriterName = Annotated[
+    str | None, Parameter(help="The component that writes it, if more than one knows its ending.")
+]
 PipelineName = Annotated[str, Parameter(help="A preset's name or a TOML file.")]
 Settings = Annotated[
     list[str] | None,

@@ -1,7 +1,9 @@
 """Commands for one pair and its run."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Parameter
 
 import histowarp
 from histowarp.cli.options import (
@@ -12,6 +14,7 @@ from histowarp.cli.options import (
     PipelineName,
     PointUnits,
     Settings,
+    WriterName,
     overrides_of,
 )
 from histowarp.cli.terminal import FAILED, complain, print_table, progress_bars
@@ -94,6 +97,11 @@ def warp(
     compression: Literal["lossless", "jpeg"] | None = None,
     scene: int | None = None,
     plane: int | None = None,
+    writer: WriterName = None,
+    settings: Annotated[
+        Settings,
+        Parameter(help="Change one of the writer's options, as in quality=95. Repeatable."),
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Carry a whole slide across, as .ome.tif, .ome.zarr, .png or .tif.
@@ -131,6 +139,8 @@ def warp(
             compression=compression,
             scene=scene,
             plane=plane,
+            writer=writer,
+            overrides=overrides_of(settings),
             overwrite=overwrite,
             progress=progress,
         )
@@ -145,6 +155,7 @@ def points(
     output: Output,
     to: Literal["fixed", "moving"] = "fixed",
     point_units: PointUnits = "px",
+    writer: WriterName = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Carry points or annotations across.
@@ -159,7 +170,7 @@ def points(
         The frame to carry them into.
     """
     count = histowarp.carry_points(
-        _load(run), file, output, to=to, point_units=point_units, overwrite=overwrite
+        _load(run), file, output, to=to, point_units=point_units, writer=writer, overwrite=overwrite
     )
     origin = "moving" if to == "fixed" else "fixed"
     print(f"Carried {count} from the {origin} image to the {to} one, into {output}")

@@ -1,8 +1,8 @@
-"""Runs several pipelines on one manifest, and compares their landmark errors."""
+"""Runs several pipelines on one manifest, and compares their errors."""
 
 import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,13 +12,15 @@ import numpy as np
 
 from histowarp.cohorts.batch import jobs_for, read_rows, run_jobs, summary_folder
 from histowarp.cohorts.manifest import Row
-from histowarp.cohorts.statistics import describe, paired_tests
+from histowarp.cohorts.statistics import paired_tests
 from histowarp.cohorts.workers import Workers, start_workers
+from histowarp.composition.composer import create
 from histowarp.composition.pipeline import Pipeline, PipelineSource, compose
-from histowarp.composition.registry import Registry
+from histowarp.composition.registry import Registry, unknown
 from histowarp.files.tables import write_table
+from histowarp.interfaces.assessment import Metric
 from histowarp.reports.index_page import Section, write_index
-from histowarp.runs.summaries import Outcome, tally
+from histowarp.runs.summaries import Outcome, describe, tally
 from histowarp.values.arrays import Array
 from histowarp.values.errors import InputError
 from histowarp.values.paths import FilePath
@@ -33,40 +35,54 @@ Record = dict[str, object]
 class Comparison:
     """`outcomes` lists each pipeline's in the manifest's order.
 
-    A pair's error is its mean landmark distance in the fixed image. Where a pipeline could not
-    run, it is charged the pair's largest error: another pipeline's, or that of doing nothing.
+    A pair's error is the figure that `by` names, or else its mean landmark distance in the fixed
+    image. Where a pipeline could not run, it is charged the pair's worst: another pipeline's, or
+    the landmark error of doing nothing. With `highest`, a higher figure is the better one.
     """
 
     outcomes: Mapping[str, Sequence[Outcome]]
+    by: str | None = None
+    highest: bool = False
 
     @property
     def runs(self) -> list[tuple[str, Outcome]]:
+        """Each run's folder, relative to the output, and its outcome."""
         return [(f"{label}/{o.name}", o) for label, some in self.outcomes.items() for o in some]
 
     @property
     def unit(self) -> str:
+        """That of the errors: "mm", "px", or the name of the figure."""
         units = {outcome.unit for _, outcome in self.runs if outcome.error is not None}
-        return "mm" if units == {"mm"} else "px"
+        return self.by or ("mm" if units == {"mm"} else "px")
 
     @property
     def groups(self) -> list[str]:
         """The groups of landmarks; the first is empty, and stands for all of them."""
-        prefix = f"tre.fixed_mean_{self.unit}"
-        keys = {key for _, o in self.runs for key in o.figures if key.startswith(prefix)}
-        return sorted(key.partition(":")[2] for key in keys)
+        if self.by:
+            return [""] * any(self.by in outcome.figures for _, outcome in self.runs)
+        return sorted({group for _, outcome in self.runs for _, group in outcome.errors})
 
     def errors(self, group: str = "") -> Array:
         """Return [pipeline, pair], with NaN for the pairs that no pipeline measured."""
-        key = f"tre.fixed_mean_{self.unit}" + f":{group}" * bool(group)
-        own, before = (
-            np.array(
-                [[o.figures.get(name, np.nan) for o in some] for some in self.outcomes.values()]
-            )
-            for name in (key, f"start.{key}")
-        )
-        return np.where(np.isnan(own), np.fmax.reduce(np.vstack([own, before])), own)
+
+        def table(value: Callable[[Outcome], float | None]) -> Array:
+            return np.array([list(map(value, some)) for some in self.outcomes.values()], float)
+
+        if by := self.by:
+            own = charges = table(lambda outcome: outcome.figures.get(by))
+        else:
+            key = self.unit, group
+            own = table(lambda outcome: outcome.errors.get(key))
+            charges = np.vstack([own, table(lambda outcome: outcome.start_errors.get(key))])
+        return np.where(np.isnan(own), (np.fmin if self.highest else np.fmax).reduce(charges), own)
+
+    def ranking(self, group: str = "") -> list[str]:
+        """Return the pipelines, best mean first; none if nothing was measured."""
+        means = {k: errors.mean() for k, errors in self._measured(group).items() if len(errors)}
+        return sorted(means, key=means.__getitem__, reverse=self.highest)
 
     def pairs(self) -> list[Record]:
+        """Return the rows of `pairs.csv`."""
         records: list[Record] = [{"name": o.name} for o in next(iter(self.outcomes.values()))]
         for group in self.groups:
             for label, errors in zip(self.outcomes, self.errors(group), strict=True):
@@ -78,8 +94,10 @@ class Comparison:
         return records
 
     def summary(self) -> list[Record]:
+        """Return the rows of `summary.csv`."""
         records: list[Record] = []
         for group in self.groups or [""]:
+            ranks = {label: rank for rank, label in enumerate(self.ranking(group), 1)}
             for (label, outcomes), errors in zip(
                 self.outcomes.items(), self.errors(group), strict=True
             ):
@@ -88,6 +106,7 @@ class Comparison:
                 records.append(
                     {"pipeline": label, "landmarks": group or "all", "pairs": len(known)}
                     | ({**describe(known), "unit": self.unit} if len(known) else {})
+                    | ({"rank": ranks[label]} if ranks else {})
                     | {"failed": sum(o.verdict == Verdict.FAILED for o in outcomes)}
                     | {"could_not_run": sum(o.verdict is None for o in outcomes)}
                     | {"seconds": float(np.median(times)) if times else None}
@@ -95,6 +114,7 @@ class Comparison:
         return records
 
     def tests(self) -> list[Record]:
+        """Return the rows of `tests.csv`."""
         records: list[Record] = []
         for group in self.groups:
             for (first, a), (second, b) in itertools.combinations(self._measured(group).items(), 2):
@@ -117,10 +137,11 @@ class Comparison:
         if not self.groups:
             return [Section("Summary", "No pair has landmarks to measure.", summary)]
         write_table(folder / "tests.csv", tests)
-        plot_errors(folder / "errors.png", self._measured(), self.unit)
+        measure = self.by or f"mean landmark error ({self.unit})"
+        plot_errors(folder / "errors.png", self._measured(), measure)
         meaning = (
-            "Over each pair's mean landmark error. Failed pairs count, and a pipeline that could "
-            "not run is charged the pair's largest error."
+            f"Over each pair's {measure}; {'higher' if self.highest else 'lower'} is better. "
+            "Failed pairs count, and a pipeline that could not run is charged the pair's worst."
         )
         reading = "Two-sided. Where Shapiro's p is low, read Wilcoxon's p and not the t-test's."
         return [
@@ -135,6 +156,8 @@ def compare(
     pipelines: Sequence[FilePath] | Mapping[str, PipelineSource],
     output: FilePath,
     *,
+    by: str | None = None,
+    highest: bool = False,
     overrides: Mapping[str, Any] | None = None,
     registry: Registry | None = None,
     jobs: int | None = None,
@@ -143,8 +166,16 @@ def compare(
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> Comparison:
-    """Write each pipeline's runs in a folder of its name, with tables, a plot and `index.html`."""
+    """Write each pipeline's runs in a folder of its name, with tables, a plot and `index.html`.
+
+    `by` names the figure to rank by, as in "dice.overlap"; its metric is added where it is missing.
+    `highest` says that more is better, for a metric that does not say so itself.
+    """
     composed = {k: compose(v, overrides, registry) for k, v in _labelled(pipelines).items()}
+    if by is not None:
+        composed, highest = _measuring(composed, by, highest)
+    elif highest:
+        raise InputError("--highest is for a figure that --by names")
     rows = read_rows(manifest)
     folder = Path(output)
     with (
@@ -152,6 +183,10 @@ def compare(
         start_workers(jobs, scheduler, len(rows), progress) as workers,
     ):
         comparison = run_each(composed, rows, folder, workers, report=report, overwrite=overwrite)
+        comparison = attrs.evolve(comparison, by=by, highest=highest)
+        figures = {key for _, outcome in comparison.runs for key in outcome.figures}
+        if by and figures and by not in figures:
+            raise InputError(f"--by: {unknown('figure', by, figures)}. The runs are kept.")
         headline = " ".join(f"{k}: {tally(v)}." for k, v in comparison.outcomes.items())
         sections = comparison.write(scratch)
         write_index(scratch, manifest, headline, sections, comparison.runs, linked=report)
@@ -169,11 +204,25 @@ def run_each(
 ) -> Comparison:
     outcomes = {}
     for label, pipeline in pipelines.items():
-        if all(metric.name != "tre" for metric in pipeline.metrics):
-            pipeline = compose(pipeline, {"metrics": ["histowarp:tre", *pipeline.metrics]})
         work = jobs_for(rows, pipeline, folder / label, report=report, overwrite=overwrite)
         outcomes[label] = run_jobs(label, work, workers)
     return Comparison(outcomes)
+
+
+def _measuring(
+    pipelines: Mapping[str, Pipeline], by: str, highest: bool
+) -> tuple[dict[str, Pipeline], bool]:
+    """Give every pipeline the metric of a figure, and say whether more of it is better."""
+    name, _, figure = by.partition(".")
+    if not figure:
+        raise InputError(f"--by {by}: write METRIC.FIGURE, as summary.csv's columns are named")
+    held = (metric for p in pipelines.values() for metric in p.metrics if metric.name == name)
+    metric = next(held, None) or create(Metric, name, next(iter(pipelines.values())).registry)
+    measuring = {
+        label: compose(p, {"metrics": [*(m for m in p.metrics if m.name != name), metric]})
+        for label, p in pipelines.items()
+    }
+    return measuring, highest or figure in metric.best_when_high
 
 
 def _labelled(

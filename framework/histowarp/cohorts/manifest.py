@@ -10,8 +10,7 @@ from typing import Any
 import attrs
 
 from histowarp.composition.registry import unknown
-from histowarp.files.tables import Table, parse_table
-from histowarp.files.text import read_text
+from histowarp.files.tables import Table
 from histowarp.inputs.pair import PAIR_OPTIONS, Pair
 from histowarp.values.errors import InputError
 from histowarp.values.length import parse_length, parse_pixel_size
@@ -54,10 +53,10 @@ def read_manifest(manifest: FilePath, *, needs_fixed: bool = True) -> list[Row]:
     """Check all that is written in the manifest. The files that it names are read later."""
     path = Path(manifest)
     required = ("fixed", "moving") if needs_fixed else ("moving",)
-    table = parse_table(read_text(path, _MAX_BYTES), path, required)
+    table = Table.read(path, _MAX_BYTES, required)
     faults, rows = _column_faults(table), []
     lines: dict[str, int] = {}
-    for line in table.rows:
+    for line in (line for line in table.rows if any(line.cells)):
         cells = {name: cell.strip() for name, cell in zip(table.names, line.cells, strict=True)}
         try:
             rows.append(_row({k: v for k, v in cells.items() if k and v}, path.parent, required))

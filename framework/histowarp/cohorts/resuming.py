@@ -1,4 +1,4 @@
-"""Keeps a stored run for as long as its inputs, its spec and its components' code are the same."""
+"""Keeps a stored run while its inputs, its spec and its components' code and files are the same."""
 
 import inspect
 import json
@@ -8,9 +8,10 @@ from pathlib import Path
 
 import attrs
 
+from histowarp.composition.composer import files_of
 from histowarp.composition.pipeline import Pipeline
 from histowarp.composition.registry import Registry
-from histowarp.files.identity import change_stamp
+from histowarp.files.identity import change_stamp, whole_digest
 from histowarp.files.output import check_folder
 from histowarp.inputs.pair import Pair
 from histowarp.pairs.register import register_pair, versions_of
@@ -83,7 +84,8 @@ def keep_or_make(
 
 def pipeline_digest(pipeline: Pipeline) -> str:
     code = sorted({_code_digest(type(part)) for part in (pipeline, *pipeline.components.values())})
-    return digest(pipeline.spec, versions_of(pipeline), code)
+    files = [whole_digest(file) for part in pipeline.components.values() for file in files_of(part)]
+    return digest(pipeline.spec, versions_of(pipeline), code, files)
 
 
 def _code_digest(cls: type) -> str:

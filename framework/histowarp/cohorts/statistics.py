@@ -7,16 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 
-def describe(errors: ArrayLike) -> dict[str, float]:
-    values = np.asarray(errors, float)
-    return {
-        "mean": float(values.mean()),
-        "std": float(values.std(ddof=1)) if len(values) > 1 else math.nan,
-        "median": float(np.median(values)),
-        "max": float(values.max()),
-    }
-
-
 def paired_tests(first: ArrayLike, second: ArrayLike) -> dict[str, float]:
     """Test the differences `first - second`, two-sided. A p is NaN where its test cannot be made.
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import attrs
 
+from histowarp.composition.composer import plain
 from histowarp.composition.registry import Entry, Registry, unknown
 from histowarp.interfaces.component import Option, options_of
 from histowarp.values.errors import InputError
@@ -38,13 +39,13 @@ def description(entry: Entry) -> str:
 def option_table(entry: Entry) -> list[dict[str, object]]:
     def row(option: Option) -> dict[str, object]:
         tuned = " Tuned from {:g} to {:g}.".format(*option.tune) if option.tune else ""
-        default = getattr(option.default, "name", option.default)
+        default = getattr(option.default, "name", option.default)  # A component's or a file's.
         shown = (
             "required"
             if default is attrs.NOTHING
             else "none"
             if default is None
-            else json.dumps(default)
+            else json.dumps(plain(default))
         )
         return {
             "option": option.name,

@@ -1,11 +1,13 @@
 """Builds components from their tables, gathering every fault, and turns them back into tables."""
 
+import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, TypeVar
 
 import attrs
 
-from histowarp.composition.registry import Registry, at_home, unknown
+from histowarp.composition.registry import Registry, at_home, unknown, wrong_kind
 from histowarp.composition.spec import Spec, merged
 from histowarp.interfaces.component import Component, Option, options_of
 from histowarp.values.errors import InputError, SpecError
@@ -53,23 +55,32 @@ class Composer:
                 return self.registry.find(kind, use)
             except InputError as error:
                 self.faults.append(f"{path}: {error}")
+        elif isinstance(use, Component):
+            names = (cls.name for cls in self.registry.all_of(kind))
+            self.faults.append(f"{path}: {wrong_kind(use.name, use.kind, kind.kind, names)}")
         else:
             choices = ", ".join(sorted(cls.name for cls in self.registry.all_of(kind)))
             self.faults.append(f"{path}: `use` must name a {kind.kind} ({choices}), not {use!r}")
         return None
 
     def _value(self, entry: Option, value: Any, path: str) -> Any:
-        if isinstance(value, str) and not entry.holds_component:
-            value = str(value)
+        if entry.type is Path:
+            value = _from_its_folder(value)
         if value is attrs.NOTHING:
             self.faults.append(f"{path}: is required; give {entry.accepts}")
         elif entry.holds_component and not (value is None and entry.optional):
             return self.build(entry.type, value, path)
         elif fault := entry.fault(value):
             self.faults.append(f"{path}: {fault}")
-        elif entry.type in (int, float) and value is not None:
-            return entry.type(value)
         return value
+
+
+def _from_its_folder(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_from_its_folder, value))
+    if isinstance(value, str) and value:
+        return getattr(value, "folder", Path()) / os.path.expanduser(value)  # noqa: PTH111 - never raises
+    return value
 
 
 def _unknown_option(cls: type[Component], key: str, values: Mapping[str, Any], path: str) -> str:
@@ -85,7 +96,10 @@ def _unknown_option(cls: type[Component], key: str, values: Mapping[str, Any], p
 
 
 def create(kind: type[C], use: Any, registry: Registry | None = None, **options: Any) -> C:
-    """Return one component, such as `create(DenseSolver, "siftflow", alpha=2)`."""
+    """Return one component, such as `create(DenseSolver, "siftflow", alpha=2)`.
+
+    `use` is a name, a table as in a spec, or a component whose options are to be changed.
+    """
     composer = Composer(registry or Registry.installed())
     table = merged(use, options)
     built = composer.build(kind, table, str(getattr(table.get("use"), "name", table.get("use"))))
@@ -99,8 +113,22 @@ def table_of(component: Component, registry: Registry) -> Spec:
     table: Spec = {"use": registry.spec_name(type(component))}
     for entry in options_of(type(component)):
         if (value := getattr(component, entry.name)) is not None:
-            table[entry.name] = table_of(value, registry) if entry.holds_component else value
+            table[entry.name] = table_of(value, registry) if entry.holds_component else plain(value)
     return table
+
+
+def plain(value: Any) -> Any:
+    """Return an option's value as TOML and JSON can hold it."""
+    if isinstance(value, list | tuple):
+        return list(map(plain, value))
+    return str(value) if isinstance(value, Path) else value
+
+
+def files_of(component: Component) -> list[Path]:
+    """Return the files and folders that a component's own options name."""
+    values = (getattr(component, entry.name) for entry in options_of(type(component)))
+    each = (one for value in values for one in (value if isinstance(value, tuple) else [value]))
+    return [one for one in each if isinstance(one, Path)]
 
 
 def walk(component: Component, path: str) -> list[tuple[str, Component]]:

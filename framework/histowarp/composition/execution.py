@@ -12,7 +12,7 @@ from histowarp.composition.pipeline import Pipeline
 from histowarp.composition.steps import Figures, Step
 from histowarp.interfaces.assessment import Metric
 from histowarp.interfaces.component import Component, blaming
-from histowarp.interfaces.stages import Stage
+from histowarp.interfaces.stages import Stage, check_transform
 from histowarp.interfaces.state import Side, State
 from histowarp.values.errors import PluginError
 from histowarp.values.grid import Grid
@@ -93,7 +93,8 @@ def _judge(pipeline: Pipeline, state: State) -> Judgement:
         judgement = pipeline.judge.assess(state)
     if not isinstance(judgement, Judgement):
         raise PluginError(f"judge {pipeline.judge.name!r} returned {judgement!r}, not a Judgement")
-    return attrs.evolve(judgement, figures=_finite(pipeline.judge, judgement.figures))
+    judgement = attrs.evolve(judgement, figures=_finite(pipeline.judge, judgement.figures))
+    return judgement.doubted([doubt.reason for doubt in state.doubts])
 
 
 def _finite(maker: Component, figures: Mapping[str, float]) -> dict[str, float]:
@@ -110,11 +111,4 @@ def _check(stage: Stage, state: State) -> None:
     if not isinstance(state, State):
         raise PluginError(f"{blamed} {type(state).__name__}, not a State")
     _finite(stage, state.evidence)
-    for part in getattr(state.transform, "parts", [state.transform]):
-        if not isinstance(part, Affine | numerics.Field):
-            raise PluginError(
-                f"{blamed} a transform of type {type(part).__name__}, which a run cannot store: "
-                "use Affine, or sample it with numerics.Field.sample"
-            )
-        if isinstance(part, Affine) and part.scale == 0:
-            raise PluginError(f"{blamed} an affine that flattens the image")
+    check_transform(stage, state.transform)

@@ -23,7 +23,7 @@ _DEFAULTS: Spec = at_home({"metrics": ["tre"], "judge": "judge"}, "histowarp")
 
 @attrs.frozen
 class Pipeline:
-    """Build one with `compose`."""
+    """Checked `stages` by name, `metrics` and a `judge`. Build one with `compose`."""
 
     stages: Mapping[str, Stage]
     metrics: tuple[Metric, ...]
@@ -47,6 +47,7 @@ class Pipeline:
         return dict(pair for path, root in roots.items() if root for pair in walk(root, path))
 
     def to_toml(self) -> str:
+        """Return `spec` as the text of a file that `--pipeline` takes."""
         return tomli_w.dumps(self.spec)
 
 

@@ -36,21 +36,26 @@ class Entry:
         return issubclass(type(self.item) if isinstance(self.item, Path) else self.item, kind)
 
 
-class HomeName(str):
-    """A name that a distribution wrote. If several have the name, it means that one's own."""
+class SpecText(str):
+    """Text that knows where it was written.
+
+    If several distributions use it as a name, it means that of its `home`. As a path, it starts
+    from its `folder`.
+    """
 
     home: str
+    folder: Path
 
 
-def at_home(value: Any, distribution: str) -> Any:
-    """Mark every text in a preset or a default, so that no other package can change its meaning."""
+def at_home(value: Any, distribution: str, folder: Path = Path()) -> Any:
+    """Mark every text in a spec or a default, so that nothing else can change its meaning."""
     if isinstance(value, dict):
-        return {key: at_home(inner, distribution) for key, inner in value.items()}
+        return {key: at_home(inner, distribution, folder) for key, inner in value.items()}
     if isinstance(value, list):
-        return [at_home(inner, distribution) for inner in value]
+        return [at_home(inner, distribution, folder) for inner in value]
     if isinstance(value, str):
-        value = HomeName(value)
-        value.home = distribution
+        value = SpecText(value)
+        value.home, value.folder = distribution, folder
     return value
 
 
@@ -88,8 +93,10 @@ class Registry:
         manager.register(plugin, distribution)
         manager.check_pending()
         for wanted in manager.hook.histowarp_api_version():
-            if wanted != hooks.API_VERSION:
-                raise PluginError(f"it needs plugin API {wanted}, and this is {hooks.API_VERSION}")
+            if wanted not in range(1, hooks.API_VERSION + 1):
+                raise PluginError(
+                    f"it needs plugin API {wanted}, and this has 1 to {hooks.API_VERSION}"
+                )
         announced = manager.hook.histowarp_components() + manager.hook.histowarp_presets()
         if not announced:
             raise PluginError("it announces nothing: mark its hooks with @hookimpl")
@@ -100,22 +107,30 @@ class Registry:
         label = getattr(kind, "kind", "preset")
         candidates = [entry for entry in self.entries if entry.is_a(kind)]
         found = [entry for entry in candidates if name in (entry.name, entry.qualified_name)]
-        if isinstance(name, HomeName):
+        if isinstance(name, SpecText):
             found = [entry for entry in found if entry.distribution == name.home] or found
         if len(found) > 1:
             sources = " and ".join(entry.distribution for entry in found)
             ways = " or ".join(repr(entry.qualified_name) for entry in found)
             raise InputError(f"{label} {name!r} comes from both {sources}: write {ways}")
         if not found:
+            self._refuse_other_kind(label, name, candidates)
             failures = "".join(f"; {p.distribution} did not load: {p.cause}" for p in self.broken)
             raise InputError(unknown(label, name, (e.name for e in candidates)) + failures)
         return found[0]
 
+    def _refuse_other_kind(self, label: str, name: str, candidates: list[Entry]) -> None:
+        for entry in self.entries:
+            if name in (entry.name, entry.qualified_name):
+                raise InputError(wrong_kind(name, entry.kind, label, (e.name for e in candidates)))
+
     def find(self, kind: type[C], name: str) -> type[C]:
+        """Return the class of this kind and name."""
         found: Any = self.entry(kind, name).item
         return found  # type: ignore[no-any-return]
 
     def all_of(self, kind: type[C]) -> list[type[C]]:
+        """Return every class of a kind."""
         return [e.item for e in self.entries if e.is_a(kind)]  # type: ignore[misc]
 
     def entry_of(self, component: type[Component]) -> Entry:
@@ -135,6 +150,14 @@ def unknown(what: str, name: str, choices: Iterable[str]) -> str:
     known = sorted(set(choices))
     guess = "".join(f" (did you mean {g!r}?)" for g in difflib.get_close_matches(name, known, 1))
     return f"unknown {what} {name!r}{guess}; choose from: {', '.join(known) or 'there are none'}"
+
+
+def wrong_kind(name: str, kind: str, wanted: str, choices: Iterable[str]) -> str:
+    def one(word: str) -> str:
+        return f"{'an' if word[0] in 'aeiou' else 'a'} {word}"
+
+    known = ", ".join(sorted(set(choices))) or "there are none"
+    return f"{name!r} is {one(kind)}, and {one(wanted)} is needed here; choose from: {known}"
 
 
 def _entry(item: Any, distribution: str, version: str) -> Entry:

@@ -28,10 +28,11 @@ def read_spec(
     elif isinstance(source, str) and not Path(source).suffix and len(Path(source).parts) < 2:
         preset = registry.entry(Path, source)
         path = Path(str(preset.item))
-        spec = at_home(_parse(path), preset.distribution)
+        spec = at_home(_parse(path), preset.distribution, path.parent)
         folder = path.parent
     else:
-        spec, folder = _parse(folder / source), (folder / source).parent
+        path = folder / source
+        spec, folder = at_home(_parse(path), "", path.parent), path.parent
     if not isinstance(stages := spec.get("stages", []), list | tuple):
         raise SpecError("stages: must be a list; in TOML, begin each stage with [[stages]]")
     spec["stages"] = [_as_table(stage) for stage in stages]

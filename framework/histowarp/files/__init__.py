@@ -1,1 +1,1 @@
-"""Users' files other than images: tables, points, annotations and safe output."""
+"""Users' files other than images: text, tables, digests and safe output."""

@@ -24,6 +24,16 @@ def content_digest(path: Path) -> str:
     return digest.hexdigest()
 
 
+def whole_digest(path: Path) -> str:
+    """Hash every byte of a file, or of all the files in a folder."""
+    parts = []
+    for file in _files(path) if path.is_dir() else [path]:
+        with file.open("rb") as stream:
+            content = hashlib.file_digest(stream, "sha256").hexdigest()
+        parts.append((file.relative_to(path).as_posix(), content))
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
 def change_stamp(path: Path) -> str:
     """Add the time of the last change wherever the digest does not see every byte."""
     if path.is_file() and path.stat().st_size <= _WHOLE:

@@ -6,6 +6,7 @@ from histowarp.values.errors import InputError
 
 
 def read_text(path: Path, max_bytes: int) -> str:
+    """Return a file's text, or raise an `InputError` that says why it has none."""
     try:
         if path.stat().st_size > max_bytes:
             raise InputError(f"{path} is past the limit of {max_bytes >> 20} MB for such a file")

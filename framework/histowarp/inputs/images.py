@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from histowarp import numerics
-from histowarp.composition.composer import create
+from histowarp.composition.choosing import reader_for
 from histowarp.composition.registry import Registry
 from histowarp.interfaces.formats import Reader, Selection, head_of
 from histowarp.values.arrays import Array
@@ -32,7 +32,7 @@ def open_image(
     plane: int | None = None,
     registry: Registry | None = None,
 ) -> ImageSource:
-    """Open a file lazily, by its content. Scenes and planes count from 1."""
+    """Open a file lazily, by its content, or wrap an array. Scenes and planes count from 1."""
     if isinstance(image, ImageSource):
         return image
     if not isinstance(image, str | PathLike):
@@ -43,17 +43,16 @@ def open_image(
         head = head_of(path)
         if not (head or path.is_dir()):
             raise InputError("it is empty")
-        classes = sorted(registry.all_of(Reader), key=lambda cls: -cls.priority)
-        readers = (create(Reader, cls(), registry) for cls in classes)
-        reader = next((reader for reader in readers if reader.accepts(path, head)), None)
+        reader = reader_for(Reader, path, head, registry)
         if reader is None:
-            names = ", ".join(sorted(cls.name for cls in classes))
+            names = ", ".join(sorted(cls.name for cls in registry.all_of(Reader)))
             raise InputError(f"it is not an image that any reader knows ({names})")
+    with _naming(path, reader):
         return _NamedSource(reader, path, Selection(scene, plane))
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def _naming(path: Path, reader: Reader | None = None) -> Iterator[None]:
     """Decoders fail on a damaged file in more ways than can be listed."""
     try:
         yield
@@ -62,7 +61,8 @@ def _naming(path: Path) -> Iterator[None]:
     except Exception as error:
         known = isinstance(error, HistowarpError) or getattr(error, "strerror", None)
         cause = getattr(error, "strerror", None) or error
-        cause = cause if known else f"it is damaged or truncated ({cause})"
+        source = f"reader {reader.name!r} says: " if reader else ""
+        cause = cause if known else f"it is damaged or truncated ({source}{cause})"
         raise UnreadableError(f"cannot read {path}: {cause}") from error
 
 
@@ -81,7 +81,7 @@ class _NamedSource(ImageSource):
         return type(self), (self._reader, self._path, self._selection)
 
     def read(self, level: int, window: Window) -> Array:
-        with _naming(self._path):
+        with _naming(self._path, self._reader):
             pixels = self._source.read(level, window)
         shape = *(side.stop - side.start for side in window), len(self.info.channels)
         if pixels.shape != shape or pixels.dtype != self.info.dtype:
@@ -92,7 +92,7 @@ class _NamedSource(ImageSource):
         return pixels
 
     def read_labels(self, window: Window) -> Array:
-        with _naming(self._path):
+        with _naming(self._path, self._reader):
             return self._source.read_labels(window)
 
 

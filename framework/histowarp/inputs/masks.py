@@ -8,7 +8,8 @@ import numpy as np
 from histowarp import numerics
 from histowarp.composition.registry import Registry
 from histowarp.inputs.images import ImageLike, open_image, same_extent
-from histowarp.inputs.points import check_inside, is_geojson
+from histowarp.inputs.marks import holds_annotations, read_annotations
+from histowarp.inputs.points import check_inside
 from histowarp.inputs.record import ImageRecord
 from histowarp.values.arrays import Array
 from histowarp.values.errors import InputError
@@ -31,10 +32,10 @@ def load_mask(
         return None
     name = f"{option} {given}" if isinstance(given, str | PathLike) else option
     grid = record.grid.reduced(max(max(record.grid.shape) / _MASK_SIDE, 1))
-    if is_geojson(given):
-        from histowarp.files.geojson import rasterize, read_annotations
+    if holds_annotations(given, registry):
+        from histowarp.numerics.shapes import rasterize
 
-        annotations = read_annotations(Path(str(given)), record.viewer_origin)
+        annotations = read_annotations(Path(str(given)), record.viewer_origin, registry)
         check_inside(annotations.points, record.grid, name)
         in_pixels = Grid(record.grid.shape).reduced(grid.spacing[0] / record.grid.spacing[0])
         inside = np.zeros(grid.shape, bool)

@@ -94,7 +94,7 @@ def open_pair(pair: Pair, registry: Registry) -> OpenPair:
 
     def points(what: str) -> Landmarks | None:
         given = getattr(pair.fixed, what), getattr(pair.moving, what)
-        return load_point_pairs(what, given, records, pair.point_units)
+        return load_point_pairs(what, given, records, pair.point_units, registry)
 
     if guides := points("guides"):
         fixed = attrs.evolve(fixed, guides=guides.fixed)

@@ -7,9 +7,10 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from histowarp.files.points import read_points
+from histowarp.composition.registry import Registry
+from histowarp.inputs.marks import holds_annotations, read_annotations, read_points
 from histowarp.inputs.record import ImageRecord
-from histowarp.values.arrays import Points, as_points
+from histowarp.values.arrays import Points, as_points, placed
 from histowarp.values.errors import InputError
 from histowarp.values.frames import Frame
 from histowarp.values.grid import Grid
@@ -21,10 +22,6 @@ from histowarp.values.transform import IDENTITY, Affine
 PointsLike: TypeAlias = FilePath | ArrayLike
 
 _HINT = "they may belong to another image, pyramid level or unit (see --point-units)"
-
-
-def is_geojson(given: object) -> bool:
-    return isinstance(given, str | PathLike) and Path(given).suffix.lower() in (".geojson", ".json")
 
 
 def units_to_pixels(units: str, grid: Grid, frame: Frame) -> Affine:
@@ -50,29 +47,28 @@ def check_inside(pixels: Points, grid: Grid, name: str) -> None:
 
 
 def load_points(
-    given: PointsLike, record: ImageRecord, frame: Frame, units: str, what: str
+    given: PointsLike, record: ImageRecord, frame: Frame, units: str, what: str, registry: Registry
 ) -> tuple[Points, tuple[str, ...]]:
-    """Return world points and their groups."""
+    """Return world points and their groups. A file's row without a place is NaN."""
     name = f"the {frame} {what}"
     to_pixels = units_to_pixels(units, record.grid, frame)
     if not isinstance(given, str | PathLike):
         pixels = to_pixels(as_points(given))
         groups = ("",) * len(pixels)
-    elif is_geojson(given):
-        from histowarp.files.geojson import read_annotations
-
+        check_inside(pixels, record.grid, name)
+    elif holds_annotations(given, registry):
         name = str(given)
-        pixels = read_annotations(Path(given), record.viewer_origin).points
+        pixels = read_annotations(Path(given), record.viewer_origin, registry).points
         groups = ("",) * len(pixels)
     else:
         name = str(given)
-        file = read_points(Path(given), frame)
+        file = read_points(Path(given), frame, registry)
         pixels = to_pixels(file.points[file.paired])
         groups = tuple(np.array(file.groups)[file.paired].tolist())
-    if len(pixels) == 0:
+    if len(known := pixels[placed(pixels)]) == 0:
         raise InputError(f"{name} holds no points")
-    check_inside(pixels, record.grid, name)
-    if len(pixels) >= 3 and (pixels < 0.08 * np.array(record.grid.shape[::-1])).all():
+    check_inside(known, record.grid, name)
+    if len(known) >= 3 and (known < 0.08 * np.array(record.grid.shape[::-1])).all():
         raise InputError(f"the points of {name} are huddled at their image's origin: {_HINT}")
     return record.grid.to_world(pixels), groups
 
@@ -82,17 +78,21 @@ def load_point_pairs(
     given: tuple[PointsLike | None, PointsLike | None],
     records: tuple[ImageRecord, ImageRecord],
     units: str,
+    registry: Registry,
 ) -> Landmarks | None:
     if given[0] is None and given[1] is None:
         return None
     if given[0] is None or given[1] is None:
         raise InputError(f"--fixed-{what} and --moving-{what} are paired: give both")
-    fixed, groups = load_points(given[0], records[0], "fixed", units, what)
-    moving, others = load_points(given[1], records[1], "moving", units, what)
+    fixed, groups = load_points(given[0], records[0], "fixed", units, what, registry)
+    moving, others = load_points(given[1], records[1], "moving", units, what, registry)
     if len(fixed) != len(moving):
         names = [f" ({g})" if isinstance(g, str | PathLike) else "" for g in given]
         raise InputError(
             f"there are {len(fixed)} fixed {what}{names[0]} but {len(moving)} moving {what}"
             f"{names[1]}; they are paired by row, so the counts must be equal"
         )
-    return Landmarks(fixed, moving, groups if any(groups) else others)
+    if not (both := placed(fixed) & placed(moving)).any():
+        raise InputError(f"no row of the {what} has a place in both images")
+    names = np.array(groups if any(groups) else others)[both].tolist()
+    return Landmarks(fixed[both], moving[both], tuple(names))

@@ -14,10 +14,15 @@ from histowarp.values.verdict import Judgement
 
 
 class Metric(Component, ABC):
-    """With `each_stage`, it is also measured at the start and after every stage that moved."""
+    """Measures the final state.
+
+    With `each_stage`, it is also measured at the start and after every stage that moved. `compare`
+    ranks a lower figure first, unless its name is in `best_when_high`.
+    """
 
     kind: ClassVar[str] = "metric"
     each_stage: ClassVar[bool] = False
+    best_when_high: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def measure(self, state: State, landmarks: Landmarks | None) -> dict[str, float]:
@@ -25,6 +30,8 @@ class Metric(Component, ABC):
 
 
 class Judge(Component, ABC):
+    """Gives the verdict, without landmarks."""
+
     kind: ClassVar[str] = "judge"
 
     @abstractmethod

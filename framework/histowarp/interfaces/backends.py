@@ -1,18 +1,19 @@
 """The parts that solvers hold as options: features, families of transforms and optimizers."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 import numpy as np
 
 from histowarp.interfaces.component import Component, blaming
-from histowarp.interfaces.stages import check_array
+from histowarp.interfaces.stages import check_array, check_transform
 from histowarp.values.arrays import Array, Points
 from histowarp.values.errors import PluginError
 from histowarp.values.grid import Grid
 from histowarp.values.image import Image
-from histowarp.values.transform import Affine, Transform
+from histowarp.values.transform import Transform
 
 
 class FeatureExtractor(Component, ABC):
@@ -33,27 +34,56 @@ class FeatureExtractor(Component, ABC):
     def reach(self) -> int:
         """How many pixels away the image still shapes a descriptor."""
 
+    @property
+    def stride(self) -> int:
+        """Pixels from one descriptor to the next, as in a network that gives one for each patch."""
+        return 1
+
     @abstractmethod
     def extract(self, image: Image) -> Array:
-        """Return (rows, columns, length): floats from 0 to 1, or uint8 from 0 to 255."""
+        """Implement this. Return (rows, columns, length): floats from 0 to 1, or uint8.
+
+        With a `stride` of s, descriptor [i, j] stands for the s x s pixels from [i * s, j * s].
+        The incomplete cells at the right and the bottom may be left out.
+        """
 
     def describe(self, image: Image) -> Array:
-        """Return `extract`'s descriptors, checked, as uint8, once per image. Solvers call this."""
+        """Solvers call this. It returns `extract`'s result, checked, as uint8 for every pixel."""
         return image.derive(_describe, self)
 
 
 def _describe(image: Image, extractor: FeatureExtractor) -> Array:
     with blaming(extractor):
         descriptors = extractor.extract(image)
-    length = max(np.shape(descriptors)[2], 1) if np.ndim(descriptors) == 3 else 1
-    check_array(extractor, "descriptors", descriptors, (*image.grid.shape, length))
+    found, shape = np.shape(descriptors), image.grid.shape
+    stride = 1 if found[:2] == shape else extractor.stride
+    cells = [-(-side // stride) for side in shape]
+    if len(found) == 3 and all(
+        0 < n == side // stride for n, side in zip(found, shape, strict=False)
+    ):
+        cells = list(found[:2])
+    length = max(found[2], 1) if len(found) == 3 else 1
+    check_array(extractor, "descriptors", descriptors, (*cells, length))
     if descriptors.dtype != np.uint8:
         if descriptors.min() < -0.01 or descriptors.max() > 1.01:
             raise PluginError(
                 f"feature extractor {extractor.name!r} returned values outside 0 to 1"
             )
         descriptors = np.rint(np.clip(descriptors, 0, 1) * 255).astype(np.uint8)
+    for axis in (1, 0) if stride > 1 else ():
+        descriptors = _enlarged(descriptors, axis, shape[axis], stride)
     return np.require(descriptors, requirements=["C", "W"])
+
+
+def _enlarged(descriptors: Array, axis: int, count: int, stride: int) -> Array:
+    """Interpolate uint8 cells linearly along one axis, to `count` pixels."""
+    cells = np.moveaxis(descriptors, axis, 0)
+    places = np.clip((np.arange(count) + 0.5) / stride - 0.5, 0, len(cells) - 1)
+    lines = np.empty((count, *cells.shape[1:]), np.uint8)
+    for line, place in zip(lines, places.tolist(), strict=True):
+        before, after, share = cells[int(place)], cells[math.ceil(place)], np.float32(place % 1)
+        line[...] = before * (1 - share) + after * share + np.float32(0.5)
+    return np.moveaxis(lines, 0, axis)
 
 
 class TransformModel(Component, ABC):
@@ -63,14 +93,25 @@ class TransformModel(Component, ABC):
 
     @abstractmethod
     def fit(self, source: Points, target: Points, weights: Array, domain: Grid) -> Transform:
-        """Return the member that best takes `source` to `target`, valid over `domain`.
+        """Implement this. Return the member that best takes `source` to `target`.
 
-        It must be built from `Affine` and `numerics.Field`, which are what a run stores.
+        Both are (n, 2) in the world of `domain`, over which the result must be valid, and `weights`
+        is (n,). Keep these four names, since solvers pass arguments by name. Build the result from
+        `Affine` and `numerics.Field`, which are what a run stores.
         """
+
+    def checked_fit(
+        self, source: Points, target: Points, weights: Array, domain: Grid
+    ) -> Transform:
+        """Solvers call this. It returns `fit`'s transform, checked."""
+        with blaming(self):
+            transform = self.fit(source, target, weights, domain=domain)
+        check_transform(self, transform)
+        return transform
 
 
 class ParametricModel(TransformModel):
-    """A family that an optimizer can search."""
+    """A family, linear or deformable, that an optimizer can search."""
 
     kind = "parametric transform"
 
@@ -79,24 +120,40 @@ class ParametricModel(TransformModel):
     def size(self) -> int:
         """The number of parameters."""
 
+    @property
+    def parameter_groups(self) -> Sequence[Sequence[int]]:
+        """The numbers of the parameters that are searched together, one group after another.
+
+        Most optimizers are lost among dozens, so a deformable family names small groups.
+        """
+        return [range(self.size)]
+
     @abstractmethod
-    def build(self, parameters: Array) -> Affine:
-        """Zeros give the identity, and a step of s moves the unit circle by about s."""
+    def build(self, parameters: Array) -> Transform:
+        """Return the member for (size,) parameters, as a map of the square from -1 to 1.
+
+        Zeros give the identity, and a step of s moves the unit circle by about s.
+        """
 
 
 class Optimizer(Component, ABC):
+    """Minimises a function of a few numbers, for `feature-fit` and `tune`."""
+
     kind: ClassVar[str] = "optimizer"
 
     @abstractmethod
     def minimize(
         self, function: Callable[[Array], float], start: Array, bounds: Array, budget: int
     ) -> Array:
-        """Return the best point found in about `budget` calls. `bounds` is (n, 2): low, high."""
+        """Implement this. Return the best point (n,) found in about `budget` calls.
+
+        `bounds` is (n, 2): each parameter's lowest and highest value.
+        """
 
     def search(
         self, function: Callable[[Array], float], start: Array, bounds: Array, budget: int
     ) -> Array:
-        """Return `minimize`'s point, checked. Solvers call this."""
+        """Solvers call this. It returns `minimize`'s point, checked."""
         with blaming(self):
             best = self.minimize(function, start, bounds, budget)
         check_array(self, "a point", best, start.shape)

@@ -3,11 +3,14 @@
 import inspect
 import math
 import numbers
+import os
+import traceback
 import types
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from typing import Any, ClassVar, Literal, TypeVar, dataclass_transform
 
 import attrs
@@ -16,10 +19,15 @@ from histowarp.values.errors import HistowarpError, InputError, PluginError, Spe
 from histowarp.values.length import Length, parse_length
 
 _SCALARS = {bool: "true or false", int: "an integer", float: "a number", str: "text"}
+_LISTS = list, tuple, Sequence
 
 
 class Component:
-    """Base of every kind. Subclass a kind, and decorate the class with `component`."""
+    """Base of every kind. Subclass a kind, and decorate the class with `component`.
+
+    Its fields are its options. It is frozen, is called from several threads, and is sent to
+    worker processes, so it keeps no state: see `load_once` for a model.
+    """
 
     kind: ClassVar[str]
     name: ClassVar[str]
@@ -32,18 +40,28 @@ class Component:
         ]
         if faults:
             raise SpecError(*faults)
+        for entry in options_of(type(self)):
+            object.__setattr__(self, entry.name, entry.held(getattr(self, entry.name)))
 
 
 @contextmanager
-def blaming(component: Component) -> Iterator[None]:
-    """Name the component in an error that it did not raise on purpose."""
+def blaming(component: Component, passing: tuple[type[Exception], ...] = ()) -> Iterator[None]:
+    """Name the component in an error that it did not raise on purpose.
+
+    If the error arose in another component that this one called, that one is named.
+    """
     try:
         yield
     except (HistowarpError, MemoryError):
         raise
+    except passing:
+        raise
     except (Exception, SystemExit) as error:
+        selves = (frame.f_locals.get("self") for frame, _ in traceback.walk_tb(error.__traceback__))
+        culprit = [component, *(own for own in selves if isinstance(own, Component))][-1]
         cause = f"{type(error).__name__}: {error}"
-        raise PluginError(f"{component.kind} {component.name!r} failed with {cause}") from error
+        name = getattr(culprit, "name", type(culprit).__name__)
+        raise PluginError(f"{culprit.kind} {name!r} failed with {cause}") from error
 
 
 C = TypeVar("C", bound=Component)
@@ -76,6 +94,9 @@ def option(
 ) -> Any:
     """Declare an option.
 
+    Its field's type is a `bool`, `int`, `float`, `str`, `Literal`, `Length` or `Path`; a list of
+    one of these, which the component holds as a tuple; a kind of component; or any of them or
+    None. `minimum` and `maximum` bound a number, or each number of a list.
     `histowarp tune` searches the range `tune` by default, and only draws a curve over `plot`.
     An option that holds a component takes that component's name as its default.
     """
@@ -85,12 +106,16 @@ def option(
 
 @attrs.frozen
 class Option:
-    """One field of a component, as validation, help and tuning read it."""
+    """One field of a component, as validation, help and tuning read it.
+
+    If it is `listed`, it holds one or more values of its `type`.
+    """
 
     name: str
     type: Any
     optional: bool
     default: Any
+    listed: bool = False
     help: str = ""
     minimum: float | None = None
     maximum: float | None = None
@@ -104,6 +129,12 @@ class Option:
     @property
     def accepts(self) -> str:
         """The valid values, in words."""
+        return f"a list, each {self._accepts_one}" if self.listed else self._accepts_one
+
+    @property
+    def _accepts_one(self) -> str:
+        if self.type is Path:
+            return "the path of a file or folder that exists"
         if self.holds_component:
             return f"any {self.type.kind}"
         if self.type is Length:
@@ -114,15 +145,34 @@ class Option:
         high = "" if self.maximum is None else f" up to {self.maximum:g}"
         return _SCALARS[self.type] + low + high
 
-    def fault(self, value: object) -> str | None:
+    def fault(self, value: Any) -> str | None:
         """Say what is wrong with a value. Nothing is coerced, but an integer is a number."""
-        if (value is None and self.optional) or self._admits(value):
+        if value is None and self.optional:
             return None
-        return f"must be {self.accepts}, not {value!r}"
+        several = isinstance(value, list | tuple) and len(value) > 0
+        if several == self.listed and all(map(self._admits, value if several else [value])):
+            return None
+        shown = str(value) if isinstance(value, Path) else value
+        return f"must be {self.accepts}, not {shown!r}"
+
+    def held(self, value: Any) -> Any:
+        """Return a valid value as a component holds it: hashable, and the same in any folder."""
+        if value is None or self.holds_component:
+            return value
+        return tuple(map(self._held_one, value)) if self.listed else self._held_one(value)
+
+    def _held_one(self, value: Any) -> Any:
+        if self.type is Path:
+            return Path(value).absolute()
+        if self.type in (int, float):
+            return self.type(value)
+        return str(value) if isinstance(value, str) else value
 
     def _admits(self, value: Any) -> bool:
         if self.holds_component:
             return isinstance(value, self.type | str | dict)  # A registry resolves the last two.
+        if self.type is Path:
+            return isinstance(value, str | Path) and value != "" and os.path.exists(value)  # noqa: PTH110 - never raises
         if self.type is Length:
             try:
                 return isinstance(value, str) and parse_length(value) > 0
@@ -156,11 +206,15 @@ def _read(cls: type[Component], field: "attrs.Attribute[Any]", hint: Any) -> Opt
     members = typing.get_args(hint) if union else (hint,)
     main, *others = (member for member in members if member is not types.NoneType)
     details = field.metadata.get("histowarp", {})
-    entry = Option(field.name, main, types.NoneType in members, field.default, **details)
-    known = main in _SCALARS or main is Length or typing.get_origin(main) is Literal
-    if others or not (known or entry.holds_component):
+    if listed := typing.get_origin(main) in _LISTS and len(typing.get_args(main)) > 0:
+        main, *rest = typing.get_args(main)
+        others += [member for member in rest if member is not ...]
+    entry = Option(field.name, main, types.NoneType in members, field.default, listed, **details)
+    known = main in (*_SCALARS, Length, Path) or typing.get_origin(main) is Literal
+    if others or not (known or (entry.holds_component and not listed)):
         raise PluginError(
             f"option {field.name!r} of {cls.name!r} has the type {hint}; an option is a bool, int, "
-            "float, str, Length, Literal or kind of component, or one of these or None"
+            "float, str, Literal, Length or Path, a list of one of these, a kind of component, or "
+            "any of them or None"
         )
     return entry

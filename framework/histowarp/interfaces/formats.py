@@ -78,6 +78,7 @@ class Layout:
 
     @property
     def rgb(self) -> bool:
+        """Whether the channels are red, green and blue."""
         return self.channels == RGB
 
     @cached_property
@@ -101,6 +102,7 @@ class Tile:
 
 
 TileSink: TypeAlias = Callable[[Tile], None]
+"""What a writer yields: it is called with every tile."""
 
 
 class Writer(Component, ABC):

@@ -7,10 +7,12 @@ import pluggy
 
 from histowarp.interfaces.component import Component
 
-API_VERSION = 1
+API_VERSION = 2
+"""The newest version of the plugin API. Plugins written for any earlier one work too."""
 
 hookspec = pluggy.HookspecMarker("histowarp")
 hookimpl = pluggy.HookimplMarker("histowarp")
+"""Marks a function as one of the hooks through which a package announces things."""
 
 
 @hookspec

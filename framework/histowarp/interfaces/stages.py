@@ -13,9 +13,12 @@ from histowarp.values.arrays import Array
 from histowarp.values.errors import PluginError
 from histowarp.values.grid import Grid
 from histowarp.values.image import Image
+from histowarp.values.transform import Affine, Transform
 
 
 class Stage(Component, ABC):
+    """One step of a pipeline."""
+
     kind: ClassVar[str] = "stage"
 
     @abstractmethod
@@ -58,14 +61,15 @@ class DenseSolver(Solver):
     kind = "dense solver"
 
     @abstractmethod
-    def solve(self, fixed: Image, moving: Image) -> Flow: ...
+    def solve(self, fixed: Image, moving: Image) -> Flow:
+        """Implement this. The images are roughly aligned, and of equal polarity."""
 
     def energy(self, fixed: Image, moving: Image, flow: Flow) -> float:
         """Return what `solve` minimises, for any flow. Only the `energy` objective needs it."""
         raise PluginError(f"solver {self.name!r} states no energy")
 
     def flow(self, fixed: Image, moving: Image) -> Flow:
-        """Return `solve`'s flow, checked. A solver that wraps another calls this."""
+        """A solver that wraps another calls this. It returns `solve`'s flow, checked."""
         with blaming(self):
             flow = self.solve(fixed, moving)
         if not isinstance(flow, Flow):
@@ -77,6 +81,7 @@ class DenseSolver(Solver):
         return flow
 
     def apply(self, state: State) -> State:
+        """Add the flow between the state's two images to its transform. Leave this as it is."""
         flow = self.flow(*state.images())
         state = state.refined(flow.field(state.grid))
         if flow.confidence is None:
@@ -93,3 +98,16 @@ def check_array(maker: Component, what: str, array: Array, shape: tuple[int, ...
         raise PluginError(f"{blamed} of shape {found}, not {shape}")
     if array.dtype.kind == "f" and not np.isfinite(array).all():
         raise PluginError(f"{blamed} with NaN or infinity")
+
+
+def check_transform(maker: Component, transform: Transform) -> None:
+    """Name the component whose transform a run could not store or invert."""
+    blamed = f"{maker.kind} {maker.name!r} returned"
+    for part in getattr(transform, "parts", [transform]):
+        if not isinstance(part, Affine | numerics.Field):
+            raise PluginError(
+                f"{blamed} a transform of type {type(part).__name__}, which a run cannot store: "
+                "use Affine, or sample it with numerics.Field.sample"
+            )
+        if isinstance(part, Affine) and part.scale == 0:
+            raise PluginError(f"{blamed} an affine that flattens the image")

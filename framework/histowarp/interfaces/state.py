@@ -1,7 +1,8 @@
 """What one stage hands to the next. Evaluation landmarks are deliberately not part of it."""
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
+from typing import TypeVar
 
 import attrs
 import numpy as np
@@ -9,10 +10,13 @@ import numpy as np
 from histowarp import numerics
 from histowarp.values.arrays import Array, Points, frozen
 from histowarp.values.errors import InputError
+from histowarp.values.findings import Doubt, Finding
 from histowarp.values.frames import Frame
 from histowarp.values.grid import Grid
-from histowarp.values.image import Image
+from histowarp.values.image import Colours, Image
 from histowarp.values.transform import IDENTITY, Transform
+
+F = TypeVar("F", bound=Finding)
 
 MAX_WORKING_PIXELS = 4096**2
 """The built-in solvers need about 0.5 GB for each million working pixels."""
@@ -42,15 +46,17 @@ class Appearance:
         return float(np.clip((self.background - self.black) / (self.white - self.black), 0, 1))
 
     def inverted(self) -> "Appearance":
+        """Return the same view with black and white swapped."""
         return attrs.evolve(self, black=self.white, white=self.black)
 
 
 @attrs.frozen(eq=False)
 class Side:
-    """One of the two images, with all that is known about it.
+    """One of the two images, in its own world, with all that is known about it.
 
-    `mask` and `exclude` are the user's. `tissue` is `mask`, or else a preprocessor's estimate.
-    `guides` are in world units, paired by row with the other side's.
+    `scan` has every channel, unless the user chose one. `mask` and `exclude` are the user's, as
+    shares from 0 to 1. `tissue` is `mask`, or else a preprocessor's estimate. `guides` are (n, 2)
+    world points, paired by row with the other side's.
     """
 
     scan: "numerics.Scan"
@@ -63,6 +69,9 @@ class Side:
 
     @property
     def grid(self) -> Grid:
+        """The full-resolution pixels of the user's file, in this side's world. The grid that
+        solvers work on is `State.grid`.
+        """
         return self.scan.grid
 
     def image(self, grid: Grid, transform: Transform = IDENTITY) -> Image:
@@ -79,16 +88,27 @@ class Side:
         pixels *= 1 / (look.white - look.black)
         np.clip(pixels, 0, 1, out=pixels)
         np.copyto(pixels, look.background_tone, where=~valid)
-        return Image(pixels, valid, grid)
+        return Image(
+            pixels, valid, grid, frame=self.frame, colours=partial(self._colours, transform)
+        )
+
+    def _colours(self, transform: Transform, image: Image) -> Colours:
+        background = self.scan.background()
+        pixels = self.scan.on(image.grid, transform, fill=background).astype(np.float32)
+        np.copyto(pixels, background, where=~(image.valid[..., None] & np.isfinite(pixels)))
+        return Colours(pixels, background.astype(np.float32), self.scan.source.info)
 
     def tissue_on(self, grid: Grid, transform: Transform = IDENTITY) -> Array:
-        """Return where the tissue is; without a mask, that is the whole image."""
+        """Return (rows, columns) booleans for where the tissue is, as `image` would show it.
+
+        Without a mask, that is the whole image.
+        """
         frame = numerics.Scan.of(np.ones((1, 1), bool), self.grid.with_shape((1, 1)))
         return (self.tissue or frame).covers(grid, transform)
 
     @cached_property
     def tissue_points(self) -> Points:
-        """Evenly spread world points on the tissue."""
+        """Evenly spread world points (n, 2) on the tissue."""
         grid = (self.tissue or self.scan).grid.fitted(128)
         points = grid.points()
         inside = self.tissue_on(grid).ravel()
@@ -105,10 +125,12 @@ def _within_limit(_: object, __: object, grid: Grid) -> None:
 
 @attrs.frozen(eq=False)
 class State:
-    """`transform` maps fixed to moving world points. Solvers work on `grid`, in the fixed world.
+    """The two images, and all that the stages so far have found.
 
-    `evidence` holds named figures for later stages and the judge. `confidence` is a map from 0 to
-    1 in the fixed world.
+    `transform` maps fixed to moving world points: µm where the pixel size is known, else pixels.
+    Solvers work on `grid`, in the fixed world. `confidence` is a map from 0 to 1 in that world.
+    `findings` and `doubts` are for later stages and the verdict. `evidence` is only for people: the
+    run stores its figures, and nothing depends on them.
     """
 
     fixed: Side
@@ -117,15 +139,33 @@ class State:
     grid: Grid = attrs.field(validator=_within_limit)
     evidence: Mapping[str, float] = attrs.field(factory=dict)
     confidence: "numerics.Scan | None" = None
+    findings: tuple[Finding, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
 
     def images(self, grid: Grid | None = None) -> tuple[Image, Image]:
-        """Return the fixed image, and the moving image as aligned so far, on one grid."""
+        """Return the fixed image, and the moving image as aligned so far, on one grid.
+
+        The grid is in the fixed world, and is `self.grid` by default. What lies outside it is cut
+        off, so a search for the pose looks at each side through `Side.image` instead.
+        """
         grid = grid or self.grid
         return self.fixed.image(grid), self.moving.image(grid, self.transform)
 
     def refined(self, residual: Transform) -> "State":
-        """Add a correction that maps the first of `images` to the second."""
+        """Add a correction, in world units, that maps the first of `images` to the second."""
         return attrs.evolve(self, transform=residual.then(self.transform))
 
     def noting(self, **figures: float) -> "State":
+        """Return a state with more `evidence`."""
         return attrs.evolve(self, evidence={**self.evidence, **figures})
+
+    def reporting(self, news: Finding | Doubt) -> "State":
+        """Return a state with one more doubt, or with a finding in place of any of its type."""
+        if isinstance(news, Doubt):
+            return attrs.evolve(self, doubts=(*self.doubts, news))
+        others = (finding for finding in self.findings if type(finding) is not type(news))
+        return attrs.evolve(self, findings=(*others, news))
+
+    def finding(self, kind: type[F]) -> F | None:
+        """Return the finding of this type, if a stage has reported one."""
+        return next((found for found in self.findings if isinstance(found, kind)), None)

@@ -37,7 +37,11 @@ class Field(Transform):
 
     @classmethod
     def from_vectors(cls, grid: Grid, vectors: Array) -> "Field":
-        """Take `vectors` as (rows, columns, 2)."""
+        """Return the field that takes node [row, column] of `grid` to itself plus its vector.
+
+        `vectors` is (rows, columns, 2), each (x, y) in the grid's world units, not in its pixels:
+        multiply vectors in pixels by `grid.spacing`.
+        """
         if vectors.shape != (*grid.shape, 2) or not np.isfinite(vectors).all():
             raise InputError(f"a field needs finite vectors of shape {(*grid.shape, 2)}")
         tiles = np.zeros(tiled_shape(grid), np.float32)
@@ -46,7 +50,7 @@ class Field(Transform):
 
     @classmethod
     def sample(cls, function: Callable[[Points], Points], grid: Grid) -> "Field":
-        """Return the field that agrees with any map of points on the grid's nodes."""
+        """Return the field that agrees with any map of (n, 2) world points on the grid's nodes."""
         nodes = grid.points()
         return cls.from_vectors(grid, (function(nodes) - nodes).reshape(*grid.shape, 2))
 

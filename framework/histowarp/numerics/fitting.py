@@ -13,7 +13,10 @@ T = TypeVar("T", bound=Transform)
 
 
 def fit_affine(source: Points, target: Points, weights: Array | None = None) -> Affine:
-    """Points on one line leave the affine open; a similarity is returned for them."""
+    """Fit (n, 2) `source` points to their `target`s by least squares, with `weights` (n,).
+
+    Points on one line leave the affine open; a similarity is returned for them.
+    """
     source_mean, target_mean, spread, covariance = _moments(source, target, weights)
     (xx, xy), (_, yy) = spread.tolist()
     if (determinant := xx * yy - xy * xy) <= 1e-8 * (xx + yy) ** 2:

@@ -21,7 +21,7 @@ _OVERVIEW_VALUES = 16_000_000
 
 @attrs.frozen(eq=False)
 class Scan:
-    """A source and the grid of its full-resolution pixels."""
+    """An image placed in a world: a lazy `source`, and the `grid` of its full-resolution pixels."""
 
     source: ImageSource
     grid: Grid
@@ -39,12 +39,15 @@ class Scan:
         fill: ArrayLike = 0,
         labels: bool = False,
     ) -> Resampler:
-        """`transform` maps the target's world to this scan's."""
+        """Return what reads this scan on the `target` grid, a window at a time.
+
+        `transform` maps the target's world to this scan's, and `fill` stands outside the scan.
+        """
         to_source = transform.then(self.grid.to_pixels)
         return Resampler(self.source, target, to_source, fill=fill, labels=labels)
 
     def on(self, target: Grid, transform: Transform = IDENTITY, *, fill: ArrayLike = 0) -> Array:
-        """Return the whole target grid as (rows, columns, channels)."""
+        """Return the whole target grid as (rows, columns, channels). See `resampler`."""
         return self.resampler(target, transform, fill=fill)(whole(target))[0]
 
     def covers(self, target: Grid, transform: Transform = IDENTITY) -> Array:

@@ -1,7 +1,9 @@
 """Streams an image of any size to a writer plugin, building its pyramid on the way."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
@@ -9,11 +11,9 @@ import attrs
 import numpy as np
 
 from histowarp import numerics
-from histowarp.composition.composer import create
-from histowarp.composition.registry import Registry
+from histowarp.interfaces.component import blaming
 from histowarp.interfaces.formats import Layout, Tile, TileSink, Writer
 from histowarp.values.arrays import Array
-from histowarp.values.errors import InputError
 from histowarp.values.grid import Window
 from histowarp.values.progress import Progress
 
@@ -23,25 +23,17 @@ _HIGHEST_PARALLEL_LEVEL = 4
 """Threads share out the tiles under one tile of this level, and so stay near each other."""
 
 
-def writer_for(path: Path, registry: Registry) -> Writer:
-    choices = {ending: cls for cls in registry.all_of(Writer) for ending in cls.endings}
-    matches = [ending for ending in choices if path.name.lower().endswith(ending)]
-    if not matches:
-        raise InputError(f"cannot write {path}: its name must end in {', '.join(sorted(choices))}")
-    return create(Writer, choices[max(matches, key=len)](), registry)
-
-
 def write_planes(
     path: Path,
     layout: Layout,
     painter_of: Callable[[int], Painter],
-    registry: Registry,
+    writer: Writer,
     progress: Progress,
 ) -> None:
     """`painter_of(plane)` gives the function that paints that plane's windows."""
     total = layout.planes * sum(1 for _ in layout.grid.tiles(layout.tile))
     done = itertools.count(1)
-    with writer_for(path, registry).create(path, layout) as sink:
+    with _blamed_sink(writer, path, layout) as sink:
 
         def counted(tile: Tile) -> None:
             sink(tile)
@@ -50,6 +42,23 @@ def write_planes(
 
         for plane in range(layout.planes):
             _Pyramid(layout, plane, painter_of(plane), counted).tile(len(layout.levels) - 1, 0, 0)
+
+
+@contextmanager
+def _blamed_sink(writer: Writer, path: Path, layout: Layout) -> Iterator[TileSink]:
+    """Name the writer in its own errors, and not in those of the painter inside the block."""
+    blamed = partial(blaming, writer, passing=(OSError,))
+
+    def add(tile: Tile) -> None:
+        with blamed():
+            sink(tile)
+
+    with ExitStack() as opened:
+        with blamed():
+            sink = opened.enter_context(writer.create(path, layout))
+        yield add
+        with blamed():
+            opened.close()
 
 
 @attrs.frozen

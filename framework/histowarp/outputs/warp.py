@@ -1,17 +1,19 @@
 """Carries a whole image into the other image's frame."""
 
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import attrs
 import numpy as np
 
 from histowarp import numerics
+from histowarp.composition.choosing import writer_for
 from histowarp.files.output import new_file
 from histowarp.inputs.images import ImageLike, open_image, same_extent
-from histowarp.interfaces.formats import Layout
-from histowarp.outputs.pyramid import write_planes, writer_for
+from histowarp.interfaces.formats import Layout, Writer
+from histowarp.outputs.pyramid import write_planes
 from histowarp.runs.opened import OpenRun, RunLike, open_run
 from histowarp.values.errors import InputError
 from histowarp.values.frames import Frame, other_frame
@@ -37,17 +39,22 @@ def warp(
     compression: Literal["lossless", "jpeg"] | None = None,
     scene: int | None = None,
     plane: int | None = None,
+    writer: Any = None,
+    overrides: Mapping[str, Any] | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> Grid:
     """Write the registered image, or another of its extent, in the frame `to`.
 
-    Returns the output's grid in that frame's world. The name's ending chooses the format.
+    Returns the output's grid in that frame's world. The name's ending chooses the format, unless
+    `writer` does: a name, a table or a component. `overrides` are the writer's options, as in
+    `{"quality": 95}`. The others are those of `histowarp warp`.
     """
     run = open_run(run)
     origin = other_frame(to)
     target = Path(output)
-    if not writer_for(target, run.registry).has_jpeg and compression == "jpeg":
+    chosen = writer_for(Writer, target, run.registry, writer, overrides)
+    if not chosen.has_jpeg and compression == "jpeg":
         raise InputError(f"{target} cannot hold JPEG: drop --compression, or write .ome.tif")
     named = [Path(image)] if isinstance(image, str | PathLike) else []
     if image is None:
@@ -73,7 +80,7 @@ def warp(
         if crop is not None:
             x, y = frame.grid.to_pixels(grid.corners[:1])[0] + 0.5
             log.info(f"Its top left corner is at ({x:.2f}, {y:.2f}) in the {to} image.")
-        write_planes(path, layout, lambda _: lambda at: resampler(at)[0], run.registry, progress)
+        write_planes(path, layout, lambda _: lambda at: resampler(at)[0], chosen, progress)
     return grid
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, Never
 
 import attrs
 
@@ -14,7 +14,8 @@ from histowarp.composition.pipeline import Pipeline, PipelineSource, compose
 from histowarp.composition.registry import Registry
 from histowarp.files.output import check_folder
 from histowarp.inputs.images import ImageLike
-from histowarp.inputs.pair import Pair, open_pair
+from histowarp.inputs.pair import PAIR_OPTIONS, Pair, open_pair
+from histowarp.inputs.points import PointsLike
 from histowarp.inputs.record import ImageRecord
 from histowarp.interfaces.state import Side
 from histowarp.pairs.result import Result
@@ -31,14 +32,39 @@ def register(
     pipeline: PipelineSource = "default",
     overrides: Mapping[str, Any] | None = None,
     registry: Registry | None = None,
-    **options: Any,
+    fixed_pixel_size: str | None = None,
+    moving_pixel_size: str | None = None,
+    fixed_landmarks: PointsLike | None = None,
+    moving_landmarks: PointsLike | None = None,
+    fixed_guides: PointsLike | None = None,
+    moving_guides: PointsLike | None = None,
+    fixed_mask: ImageLike | None = None,
+    moving_mask: ImageLike | None = None,
+    fixed_exclude: ImageLike | None = None,
+    moving_exclude: ImageLike | None = None,
+    fixed_channel: str | int | None = None,
+    moving_channel: str | int | None = None,
+    fixed_scene: int | None = None,
+    moving_scene: int | None = None,
+    fixed_plane: int | None = None,
+    moving_plane: int | None = None,
+    point_units: str = "px",
+    **unknown: Never,
 ) -> Result:
-    """Register `moving` to `fixed`, each a path or an array.
+    """Register `moving` to `fixed`, each a path, an array or an `ImageSource`.
 
-    `pipeline`, `overrides` and `registry` are as for `compose`. The other options are those of the
-    command line: `point_units`, and with `fixed_` or `moving_` before them `pixel_size`,
-    `landmarks`, `guides`, `mask`, `exclude`, `channel`, `scene` and `plane`.
+    `pipeline`, `overrides` and `registry` are as for `compose`. For either image:
+
+    - `pixel_size` is text with a unit, as in "25um" or "193x186um". By default, the file's own.
+    - `landmarks` only measure the error, and `guides` steer. Each is a file or (n, 2) points,
+      paired by row with the other image's, in `point_units`: "px", "um" or "mm".
+    - `mask` says where the tissue is, and `exclude` what to ignore. Each is a file of annotations,
+      or an image of the same extent that is not zero in the region.
+    - `channel` is the one to register on, by name or by number. It, `scene` and `plane` count
+      from 1.
     """
+    given = locals()
+    options = {name: given[name] for name in PAIR_OPTIONS} | unknown
     return register_pair(Pair.of(fixed, moving, options), compose(pipeline, overrides, registry))
 
 

@@ -13,14 +13,15 @@ from histowarp.values.arrays import Array
 _BLUE = "#2166d6"
 
 
-def plot_errors(path: Path, errors: Mapping[str, Array], unit: str) -> None:
+def plot_errors(path: Path, errors: Mapping[str, Array], measure: str) -> None:
     """One column for each pipeline, with a line through each pair's errors."""
     figure, (axes,) = _figure(1, 1, (2.5 + 1.3 * len(errors), 4))
     table = np.array(list(errors.values()))
     axes.plot(table, color="0.8", linewidth=0.6, marker="o", markersize=3, markeredgecolor="0.45")
     axes.plot(table.mean(axis=1), "_", color=_BLUE, markersize=34, markeredgewidth=3, label="mean")
     axes.set_xticks(range(len(errors)), list(errors), parse_math=False)
-    axes.set(xlim=(-0.5, len(errors) - 0.5), ylabel=f"each pair's mean error ({unit})")
+    axes.set(xlim=(-0.5, len(errors) - 0.5))
+    axes.set_ylabel(f"each pair's {measure}", parse_math=False)
     if 0 < 20 * table.min() < table.max():
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter("{x:g}")

@@ -1,5 +1,7 @@
 """The report of one run."""
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import tomli_w
@@ -27,7 +29,7 @@ def run_page(run: Run, pictures: Pictures) -> str:
             title=f"{_name(run.moving, 'array')} onto {_name(run.fixed, 'its reference')}",
             images=[_facts(frame, getattr(run, frame)) for frame in ("fixed", "moving")],
             stages=stage_table(run),
-            spec=tomli_w.dumps(run.spec),
+            spec=tomli_w.dumps(_without_folders(run.spec)),
             viewer=_viewer(run, pictures, pictures.grid(longest)),
         )
         if len(page.encode()) <= _MAX_BYTES:
@@ -42,6 +44,15 @@ def notebook_view(run: Run, pictures: Pictures) -> str:
 def _name(side: ImageRecord, otherwise: str) -> str:
     """Only the file's name, since a report is mailed and its folders may name a patient."""
     return side.path.name if side.path else otherwise
+
+
+def _without_folders(value: Any) -> Any:
+    """Shorten each path in a spec to its file's name, for the same reason."""
+    if isinstance(value, Mapping):
+        return {key: _without_folders(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return list(map(_without_folders, value))
+    return Path(value).name if isinstance(value, str) and Path(value).is_absolute() else value
 
 
 def _facts(frame: str, side: ImageRecord) -> dict[str, object]:

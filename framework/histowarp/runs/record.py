@@ -39,6 +39,7 @@ class Run:
 
     @property
     def seconds(self) -> float:
+        """The time that the stages took."""
         return sum(step.seconds for step in self.steps)
 
     @property

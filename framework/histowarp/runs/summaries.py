@@ -5,40 +5,51 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 import attrs
+import numpy as np
+from numpy.typing import ArrayLike
 
+from histowarp.composition.steps import Step
 from histowarp.inputs.record import ImageRecord
 from histowarp.runs.record import Run
+from histowarp.values.arrays import Array
 from histowarp.values.length import format_pixel_size
+from histowarp.values.transform import Transform
 from histowarp.values.verdict import Verdict
-
-_STATISTICS = "mean", "std", "median", "max"
 
 
 @attrs.frozen(kw_only=True)
 class Outcome:
     """What became of one row. Without a `verdict` it could not run, and `reasons` holds the cause.
 
-    `figures` are its metrics, named as in `tre.fixed_mean_mm`. `kept` marks an earlier run.
+    `figures` are its metrics, each named `metric.figure`. `errors` are its mean landmark errors in
+    the fixed image by unit and group, where the group "" is all of them, and `start_errors` are
+    those of doing nothing. `relative_error` is over the image's diagonal. `kept` marks a run that
+    was there before.
     """
 
     name: str
     verdict: Verdict | None = None
     reasons: tuple[str, ...] = ()
     figures: Mapping[str, float] = attrs.Factory(dict)
+    errors: Mapping[tuple[str, str], float] = attrs.Factory(dict)
+    start_errors: Mapping[tuple[str, str], float] = attrs.Factory(dict)
+    relative_error: float = 0.0
     unit: str = "px"
     seconds: float | None = None
     kept: bool = False
 
     @classmethod
     def of(cls, name: str, run: Run, *, kept: bool = False) -> "Outcome":
-        figures = {f"{m}.{key}": v for m, some in run.metrics.items() for key, v in some.items()}
-        before = run.steps[0].metrics.get("tre", {})
-        figures |= {f"start.tre.{k}": v for k, v in before.items() if k.startswith("fixed_mean")}
+        """Sum up a run."""
+        errors = _mean_errors(run, run.transform)
         return cls(
             name=name,
             verdict=run.verdict,
             reasons=run.reasons,
-            figures=figures,
+            figures={f"{m}.{key}": v for m, some in run.metrics.items() for key, v in some.items()},
+            errors=errors,
+            start_errors=_mean_errors(run, run.steps[0].transform),
+            relative_error=errors.get(("px", ""), 0.0) / math.hypot(*run.fixed.grid.shape),
             unit=run.error_unit,
             seconds=run.seconds,
             kept=kept,
@@ -46,18 +57,21 @@ class Outcome:
 
     @property
     def status(self) -> str:
+        """The verdict, or "error"."""
         return self.verdict.value if self.verdict else "error"
 
     @property
     def failed(self) -> bool:
+        """Whether it failed or could not run."""
         return self.verdict in (None, Verdict.FAILED)
 
     @property
     def error(self) -> float | None:
         """The mean landmark error in the fixed image, in `unit`."""
-        return self.figures.get(f"tre.fixed_mean_{self.unit}")
+        return self.errors.get((self.unit, ""))
 
     def record(self) -> dict[str, object]:
+        """Return its row of `summary.csv`."""
         return {
             "name": self.name,
             "verdict": self.status,
@@ -71,7 +85,7 @@ class Outcome:
 
 def worst_first(outcome: Outcome) -> tuple[int, float]:
     severity = outcome.verdict.severity if outcome.verdict else len(Verdict)
-    return -severity, -outcome.figures.get("tre.fixed_rtre", 0.0)
+    return -severity, -outcome.relative_error
 
 
 def tally(outcomes: Iterable[Outcome]) -> str:
@@ -81,19 +95,43 @@ def tally(outcomes: Iterable[Outcome]) -> str:
 
 def stage_table(run: Run) -> list[dict[str, object]]:
     """Return each stage's time and, where it moved the landmarks, their error."""
-    unit = run.error_unit
-    measured = any("tre" in step.metrics for step in run.steps)
-    return [
-        {
-            "stage": step.name,
-            **{
-                f"{name} ({unit})": step.metrics.get("tre", {}).get(f"fixed_{name}_{unit}")
-                for name in _STATISTICS * measured
-            },
-            "seconds": round(step.seconds, 3),
-        }
-        for step in run.steps
-    ]
+
+    def row(step: Step) -> dict[str, object]:
+        distances = _distances(run, step.transform).get(run.error_unit)
+        found = {} if distances is None else describe(distances)
+        names = ("mean", "std", "median", "max") if run.landmarks else ()
+        errors = {f"{name} ({run.error_unit})": found.get(name) for name in names}
+        return {"stage": step.name, **errors, "seconds": round(step.seconds, 3)}
+
+    return [row(step) for step in run.steps]
+
+
+def _distances(run: Run, transform: Transform | None) -> dict[str, Array]:
+    """Return how far each landmark misses in the fixed image, by unit."""
+    if run.landmarks is None or transform is None:
+        return {}
+    misses, grid = run.landmarks.misses(transform), run.fixed.grid
+    in_pixels = {"px": np.hypot(*(misses / grid.spacing).T)}
+    return in_pixels | ({"mm": np.hypot(*misses.T) / 1000} if grid.calibrated else {})
+
+
+def _mean_errors(run: Run, transform: Transform | None) -> dict[tuple[str, str], float]:
+    groups = np.array(run.landmarks.groups if run.landmarks else ())
+    return {
+        (unit, group): float(distances[(groups == group) | (group == "")].mean())
+        for unit, distances in _distances(run, transform).items()
+        for group in {"", *groups.tolist()}
+    }
+
+
+def describe(errors: ArrayLike) -> dict[str, float]:
+    values = np.asarray(errors, float)
+    return {
+        "mean": float(values.mean()),
+        "std": float(values.std(ddof=1)) if len(values) > 1 else math.nan,
+        "median": float(np.median(values)),
+        "max": float(values.max()),
+    }
 
 
 def describe_pixel_size(side: ImageRecord) -> str:

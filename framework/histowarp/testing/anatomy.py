@@ -26,6 +26,8 @@ _PHOTOGRAPHED, _STAINED = np.array(list(_MATERIALS.values()), np.float32).swapax
 
 @attrs.frozen(slots=False)
 class Block:
+    """A specimen with a tumour, and fiducials. Points and z are in µm from its centre."""
+
     seed: int = 0
 
     def specimen(self, points: Points, z: float) -> Array:

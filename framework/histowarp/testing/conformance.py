@@ -1,7 +1,9 @@
 """Holds a component to the contract of its kind."""
 
+import inspect
 from functools import cache, singledispatch
 from pathlib import Path
+from typing import Any
 
 import attrs
 import numpy as np
@@ -19,17 +21,22 @@ from histowarp.interfaces.backends import (
 )
 from histowarp.interfaces.component import Component, blaming
 from histowarp.interfaces.formats import Reader, Writer
-from histowarp.interfaces.stages import DenseSolver, Preprocessor, Solver
+from histowarp.interfaces.mark_formats import MarkFormat
+from histowarp.interfaces.stages import DenseSolver, Preprocessor, Solver, check_transform
 from histowarp.interfaces.state import State
-from histowarp.testing.format_checks import Expect, check_reader, check_writer
+from histowarp.testing.format_checks import Expect, check_marks, check_reader, check_writer
 from histowarp.testing.phantoms import phantom
 from histowarp.values.arrays import Array
 from histowarp.values.errors import PluginError
+from histowarp.values.frames import Frame
 from histowarp.values.grid import Grid
 from histowarp.values.image import Image
 from histowarp.values.landmarks import Landmarks
 from histowarp.values.transform import Affine, rotation
 from histowarp.values.verdict import Verdict
+
+_SHIFT = 4
+"""A solver starts this many pixels off."""
 
 
 def check_component(
@@ -39,7 +46,8 @@ def check_component(
 ) -> None:
     """Raise a `PluginError` that says how the component breaks its contract, if it does.
 
-    A reader needs a `sample` file. A writer's pixels are checked if a reader accepts them.
+    A reader and a point or annotation format need a `sample` file. A writer's pixels are checked
+    if a reader accepts them.
     """
     given = component() if isinstance(component, type) else component
     registry = registry or Registry.installed()
@@ -55,6 +63,8 @@ def check_component(
             check_reader(built, expect, Path(sample) if sample else None)
         elif isinstance(built, Writer):
             check_writer(built, expect, registry)
+        elif isinstance(built, MarkFormat):
+            check_marks(built, expect, Path(sample) if sample else None)
         else:
             _check(built, expect)
 
@@ -78,11 +88,11 @@ def _aligned() -> tuple[State, Landmarks]:
     return attrs.evolve(state, fixed=fixed, moving=moving, transform=transform), landmarks
 
 
-def _crop(left: int = 0, top: int = 0) -> Image:
+def _crop(left: int = 0, top: int = 0, frame: Frame = "fixed") -> Image:
     """Return tissue at an odd size. It shows at p what `_crop()` shows at p + (left, top)."""
     side = _aligned()[0].fixed
-    pixels = side.image(side.grid).pixels[50 + top : 161 + top, 60 + left : 191 + left].copy()
-    return Image(pixels, np.ones(pixels.shape, bool), Grid(pixels.shape))
+    shift = Affine.about(np.eye(2), (0, 0), (60 + left, 50 + top))
+    return attrs.evolve(side, frame=frame).image(Grid((111, 131)), shift.then(side.grid.to_world))
 
 
 def _error(state: State, landmarks: Landmarks) -> float:
@@ -100,7 +110,7 @@ def _check(component: Component, expect: Expect) -> None:
 @_check.register
 def _check_features(extractor: FeatureExtractor, expect: Expect) -> None:
     image = _crop()
-    blank = attrs.evolve(_crop(), pixels=np.zeros_like(_crop().pixels))
+    blank = _crop(left=10_000)
     extractor.describe(blank)
     own, shifted = (extractor.describe(each) / 255 for each in (image, _crop(5, 3)))
     expect(np.array_equal(image.pixels, _crop().pixels), "changes the image that it is given")
@@ -114,7 +124,7 @@ def _check_features(extractor: FeatureExtractor, expect: Expect) -> None:
 @_check.register
 def _check_dense_solver(solver: DenseSolver, expect: Expect) -> None:
     for shift in ((0, 0), (3, -2)):
-        fixed, moving = _crop(*shift), _crop()
+        fixed, moving = _crop(*shift), _crop(frame="moving")
         vectors = solver.flow(fixed, moving).vectors
         expect(np.array_equal(moving.pixels, _crop().pixels), "changes the image that it is given")
         x, y = found = np.median(vectors.reshape(-1, 2), axis=0)
@@ -127,9 +137,17 @@ def _check_dense_solver(solver: DenseSolver, expect: Expect) -> None:
 @_check.register
 def _check_solver(solver: Solver, expect: Expect) -> None:
     state, landmarks = _aligned()
-    start = state.refined(Affine.about(np.eye(2), (0, 0), (2 * state.grid.pixel, 0)))
-    before, after = _error(start, landmarks), _error(advance([solver], start), landmarks)
-    expect(after <= before + 1, f"took an error of {before:.1f} px to {after:.1f} px")
+    start = state.refined(Affine.about(np.eye(2), (0, 0), (_SHIFT * state.grid.pixel, 0)))
+    if (end := advance([solver], start)).transform is start.transform:
+        guides = state.fixed.tissue_points[::200]
+        fixed = attrs.evolve(start.fixed, guides=guides)
+        moving = attrs.evolve(start.moving, guides=state.transform(guides))
+        end = advance([solver], attrs.evolve(start, fixed=fixed, moving=moving))
+    before, after = _error(start, landmarks), _error(end, landmarks)
+    expect(
+        after < before - 0.5,
+        f"took an error of {before:.1f} px to {after:.1f} px, and should lower it",
+    )
 
 
 @_check.register
@@ -150,17 +168,39 @@ def _check_transform(model: TransformModel, expect: Expect) -> None:
         np.abs(fit(source) - target).max() < 0.1, "does not take the source points to the target"
     )
     expect(np.abs(fit.inverse()(fit(source)) - source).max() < 0.1, "has no true inverse")
+    named: dict[str, Any] = {
+        "source": source,
+        "target": target,
+        "weights": np.ones(len(source)),
+        "domain": domain,
+    }
+    try:
+        inspect.signature(model.fit).bind(**named)
+    except TypeError:
+        expect(
+            False, f"has a `fit` that solvers cannot call: name its arguments {', '.join(named)}"
+        )
+    model.checked_fit(**named)
     if isinstance(model, ParametricModel):
-        expect(
-            np.allclose(model.build(np.zeros(model.size)).matrix, np.eye(3)),
-            "is not the identity at zero",
-        )
-        steps = [
-            np.abs(model.build(0.01 * unit).matrix - np.eye(3)).max() for unit in np.eye(model.size)
-        ]
-        expect(
-            0.002 < min(steps) <= max(steps) < 0.05, "has a parameter that is not on the scale of 1"
-        )
+        _check_parameters(model, expect)
+
+
+def _check_parameters(model: ParametricModel, expect: Expect) -> None:
+    square = Grid((9, 9), (0.25, 0.25), (-1, -1)).points()
+
+    def moved(parameters: Array) -> float:
+        transform = model.build(parameters)
+        check_transform(model, transform)
+        return float(np.abs(transform(square) - square).max())
+
+    expect(moved(np.zeros(model.size)) < 1e-6, "is not the identity at zero")
+    steps = [moved(0.01 * unit) for unit in np.eye(model.size)]
+    expect(
+        min(steps) > 0 and 0.002 < np.percentile(steps, 75) <= max(steps) < 0.05,
+        "has parameters that are not on the scale of 1",
+    )
+    grouped = sorted(number for group in model.parameter_groups for number in group)
+    expect(set(grouped) == set(range(model.size)), "leaves a parameter out of its groups")
 
 
 @_check.register

@@ -1,15 +1,17 @@
-"""The conformance checks of readers and writers."""
+"""The conformance checks of readers, writers, and point and annotation formats."""
 
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+import attrs
 import numpy as np
 
 from histowarp import numerics
 from histowarp.composition.registry import Registry
 from histowarp.interfaces.formats import Layout, Reader, Selection, Tile, Writer, head_of
+from histowarp.interfaces.mark_formats import AnnotationFormat, MarkFormat, PointFormat
 from histowarp.numerics.scan import whole
 from histowarp.values.arrays import Array
 from histowarp.values.errors import InputError
@@ -20,6 +22,7 @@ Expect = Callable[[object, str], None]
 """Raises, with the words, unless the first argument is true."""
 
 _GRID = Grid((70, 90))
+_MOVE = 12.0, 7.0
 
 
 def check_reader(reader: Reader, expect: Expect, sample: Path | None) -> None:
@@ -70,6 +73,29 @@ def check_writer(writer: Writer, expect: Expect, registry: Registry) -> None:
                         np.array_equal(found, pixels),
                         "mixes up tiles, levels or planes that come in any order",
                     )
+
+
+def check_marks(format: MarkFormat, expect: Expect, sample: Path | None) -> None:
+    """Move the sample's points, write them, and read them again."""
+    expect(sample, "can be checked only with a sample file")
+    assert sample is not None
+    expect(format.accepts(sample, head_of(sample)), "refuses its sample")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / sample.name
+        if isinstance(format, PointFormat):
+            file = format.read(sample, "moving")
+            wanted = file.points + _MOVE
+            format.write(path, attrs.evolve(file, points=wanted), {})
+            found = format.read(path, "moving").points
+        else:
+            assert isinstance(format, AnnotationFormat)
+            moved = format.read(sample, (0, 0)).moved(lambda points: points + _MOVE)
+            format.write(path.with_stem("foreign"), attrs.evolve(moved, original=None), (0, 0))
+            format.write(path, moved, (0, 0))
+            wanted, found = moved.points, format.read(path, (0, 0)).points
+    expect(len(wanted), "finds no point in its sample")
+    same = found.shape == wanted.shape and np.allclose(found, wanted, 0, 0.01, equal_nan=True)
+    expect(same, "does not read back the points that it wrote")
 
 
 def _write(writer: Writer, path: Path, planes: Array) -> None:

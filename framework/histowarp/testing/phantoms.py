@@ -44,10 +44,13 @@ class Phantom:
 
     @property
     def section_grid(self) -> Grid:
+        """The section's pixels, in µm from the slide's centre."""
         return _centred((_SLIDE_SIDE, _SLIDE_SIDE), (self.section_pixel, self.section_pixel))
 
     @cached_property
     def blockface(self) -> Array:
+        """The photograph, as (rows, columns, 3)."""
+
         def colours(points: Points) -> Array:
             return self.block.photograph(self.camera(points), self.z, self.blockface_pixel)
 
@@ -55,6 +58,8 @@ class Phantom:
 
     @cached_property
     def section(self) -> Array:
+        """The stained section, as (rows, columns, 3)."""
+
         def colours(points: Points) -> Array:
             places, layers = self.cut.to_block(points)
             clear = self.block.stain(places, self.z, self.section_pixel).clip(1, None) / 244
@@ -63,6 +68,7 @@ class Phantom:
         return self._image(self.section_grid, colours, noise=0.8)
 
     def to_block(self, section_pixels: Points) -> Points:
+        """Return where on the block's face these points came from, in µm."""
         return self.cut.to_block(self.section_grid.to_world(section_pixels))[0]
 
     def to_blockface(self, section_pixels: Points) -> Points:
@@ -80,10 +86,12 @@ class Phantom:
 
     @property
     def fixed_landmarks(self) -> Points:
+        """The true partners of `moving_landmarks`."""
         return self.to_blockface(self.moving_landmarks)
 
     @property
     def groups(self) -> tuple[str, ...]:
+        """Each landmark's group: "fiducial" or "tissue"."""
         others = len(self.moving_landmarks) - len(FIDUCIALS)
         return ("fiducial",) * len(FIDUCIALS) + ("tissue",) * others
 
@@ -101,6 +109,7 @@ class Phantom:
         return float(np.median(np.hypot(*misses.T)))
 
     def tumour_outlines(self) -> list[Points]:
+        """Return the tumour's outlines in the section's pixels."""
         from skimage.measure import find_contours
 
         grid = self.section_grid.fitted(512)

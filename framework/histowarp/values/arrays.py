@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from histowarp.values.errors import InputError
 
 Array: TypeAlias = NDArray[Any]
+"""A numpy array of any shape and type."""
 Points: TypeAlias = NDArray[np.float64]
 """Shape (n, 2), each row (x, y)."""
 
@@ -35,3 +36,8 @@ def box_of(points: Points) -> Points:
     """Return the top left and the bottom right corner of the points' bounding box."""
     x, y = points.T  # Far quicker than reducing along the first axis.
     return np.array([[x.min(), y.min()], [x.max(), y.max()]])
+
+
+def placed(points: Points) -> Array:
+    """Say for each point whether it has a place, which NaN does not."""
+    return np.asarray(~np.isnan(points[:, 0] + points[:, 1]))

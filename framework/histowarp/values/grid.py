@@ -28,7 +28,11 @@ def _pair(values: Iterable[float]) -> tuple[float, float]:
 
 @attrs.frozen
 class Grid:
-    """`shape` is (rows, columns); `spacing` and `origin`, the first pixel's centre, are (x, y)."""
+    """A raster's place in a world, whose `unit` is "um" or "px".
+
+    `shape` is (rows, columns). `spacing`, a pixel's size, and `origin`, the first pixel's centre,
+    are (x, y) in that unit.
+    """
 
     shape: tuple[int, int] = attrs.field(converter=_shape)
     spacing: tuple[float, float] = attrs.field(default=(1.0, 1.0), converter=_pair)
@@ -42,6 +46,7 @@ class Grid:
 
     @property
     def calibrated(self) -> bool:
+        """Whether the world is in µm."""
         return self.unit == "um"
 
     @property
@@ -51,6 +56,7 @@ class Grid:
 
     @property
     def size(self) -> int:
+        """The number of pixels."""
         return self.shape[0] * self.shape[1]
 
     @property
@@ -72,14 +78,17 @@ class Grid:
 
     @property
     def centre(self) -> Points:
+        """The (x, y) of the middle."""
         return np.asarray(self.corners.mean(axis=0))
 
     @cached_property
     def to_world(self) -> Affine:
+        """Maps (column, row) to the world."""
         return Affine([[self.spacing[0], 0, self.origin[0]], [0, self.spacing[1], self.origin[1]]])
 
     @cached_property
     def to_pixels(self) -> Affine:
+        """Maps the world to (column, row)."""
         (width, height), (x, y) = self.spacing, self.origin
         return Affine([[1 / width, 0, -x / width], [0, 1 / height, -y / height]])
 
@@ -91,7 +100,10 @@ class Grid:
         return points.reshape(-1, 2)
 
     def around(self, points: Points, spacing: float, margin: float = 0.0) -> "Grid":
-        """Return a grid of square pixels, in this one's unit, over the points' bounding box."""
+        """Return a grid of square pixels over the bounding box of (n, 2) points.
+
+        The points, `spacing` and `margin` are in world units. This grid gives only the unit.
+        """
         low, high = box_of(points) + np.array([[-margin], [margin]])
         return self._covering(low, high - low, (spacing, spacing))
 
@@ -104,6 +116,7 @@ class Grid:
         return self.with_spacing((self.extent[0] / shape[1], self.extent[1] / shape[0]))
 
     def reduced(self, factor: float) -> "Grid":
+        """Return a grid over the same extent whose pixels are `factor` times as large."""
         return self.with_spacing((self.spacing[0] * factor, self.spacing[1] * factor))
 
     def fitted(self, longest: int) -> "Grid":
@@ -117,6 +130,7 @@ class Grid:
         return Grid(shape, np.multiply(self.spacing, step), self.origin, self.unit)
 
     def crop(self, window: Window) -> "Grid":
+        """Return the grid of `array[window]`."""
         rows, columns = window
         shape = rows.stop - rows.start, columns.stop - columns.start
         return Grid(shape, self.spacing, self.to_world([[columns.start, rows.start]])[0], self.unit)
@@ -135,6 +149,7 @@ class Grid:
         return span(1, self.shape[0]), span(0, self.shape[1])
 
     def tiles(self, side: int) -> Iterator[Window]:
+        """Yield windows of at most `side` pixels each way that cover the grid, row by row."""
         rows, columns = self.shape
         for top in range(0, rows, side):
             for left in range(0, columns, side):

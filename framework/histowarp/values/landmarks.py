@@ -3,6 +3,8 @@
 import attrs
 
 from histowarp.values.arrays import Points
+from histowarp.values.frames import Frame
+from histowarp.values.transform import Transform
 
 
 @attrs.frozen(eq=False)
@@ -12,3 +14,9 @@ class Landmarks:
     fixed: Points
     moving: Points
     groups: tuple[str, ...]
+
+    def misses(self, transform: Transform, frame: Frame = "fixed") -> Points:
+        """Return the (n, 2) gaps, in one image's world, to the partners that `transform` brings."""
+        if frame == "fixed":
+            return transform.inverse()(self.moving) - self.fixed
+        return transform(self.fixed) - self.moving

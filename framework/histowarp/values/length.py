@@ -26,6 +26,7 @@ MICROMETRES_PER = {
     "m": 1e6,
     "meter": 1e6,
 }
+"""Each unit's size, by its names."""
 
 _NUMBER = r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?"
 _UNIT = "|".join(sorted(MICROMETRES_PER, key=len, reverse=True))
@@ -36,6 +37,7 @@ _PIXEL_SIZE = re.compile(
 
 
 def parse_length(text: str) -> float:
+    """Return the µm in a text such as "25um" or "0.2 mm"."""
     match = _LENGTH.fullmatch(str(text).strip().lower())
     if not match:
         raise InputError(f"{text!r} is not a length with a unit, such as 25um or 4mm")

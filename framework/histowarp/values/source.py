@@ -32,11 +32,14 @@ def usable_type(stored: np.dtype[np.generic]) -> np.dtype[np.generic]:
 
 @attrs.frozen
 class Channel:
+    """A channel's name, and its (red, green, blue) from 0 to 255 if the file gives one."""
+
     name: str = ""
     colour: tuple[int, int, int] | None = None
 
 
 RGB = (Channel("red", (255, 0, 0)), Channel("green", (0, 255, 0)), Channel("blue", (0, 0, 255)))
+"""The channels of a colour image."""
 
 
 @attrs.frozen(kw_only=True)
@@ -65,10 +68,12 @@ class ImageInfo:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """(rows, columns) at full resolution."""
         return self.levels[0].shape
 
     @property
     def rgb(self) -> bool:
+        """Whether the channels are red, green and blue."""
         return self.channels == RGB
 
     def channel_index(self, choice: str) -> int:

@@ -16,10 +16,12 @@ class Transform(ABC):
     """An immutable map of (n, 2) points."""
 
     @abstractmethod
-    def __call__(self, points: ArrayLike) -> Points: ...
+    def __call__(self, points: ArrayLike) -> Points:
+        """Map (n, 2) points, each (x, y)."""
 
     @abstractmethod
-    def inverse(self) -> "Transform": ...
+    def inverse(self) -> "Transform":
+        """Return the map back."""
 
     @property
     def parts(self) -> tuple["Transform", ...]:
@@ -32,7 +34,10 @@ class Transform(ABC):
         return np.inf
 
     def then(self, following: "Transform") -> "Transform":
-        """Return the transform that applies this one first and `following` to its result."""
+        """Return the transform that applies this one first and `following` to its result.
+
+        `a.then(b)(points)` is `b(a(points))`. Neighbouring affines become one.
+        """
         if self is IDENTITY:
             return following
         parts: list[Transform] = []
@@ -55,7 +60,7 @@ def _as_matrix(values: ArrayLike) -> Array:
 
 @attrs.frozen(eq=False)
 class Affine(Transform):
-    """`matrix @ (x, y, 1)`."""
+    """`matrix @ (x, y, 1)`, from a 2 x 3 or a 3 x 3 matrix."""
 
     matrix: Array = attrs.field(converter=_as_matrix)
 
@@ -69,6 +74,7 @@ class Affine(Transform):
 
     @property
     def linear(self) -> Array:
+        """The matrix's 2 x 2 part."""
         return self.matrix[:2, :2]
 
     @property
@@ -78,6 +84,7 @@ class Affine(Transform):
 
     @property
     def mirrored(self) -> bool:
+        """Whether it turns left into right."""
         return self._determinant < 0
 
     @property
@@ -134,6 +141,7 @@ class Chain(Transform):
 
 
 IDENTITY = Affine(np.eye(3))
+"""The map that moves nothing."""
 
 
 def rotation(angle: float) -> Array:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from histowarp.files.points import read_points
+from histowarp.composition.registry import Registry
+from histowarp.inputs.marks import read_points
 from histowarp.inputs.points import PointsLike
 from histowarp.values.arrays import Points, as_points
 from histowarp.values.errors import InputError
@@ -25,6 +26,8 @@ def oblique_pixel_size(oblique: PointsLike, upright: PointsLike, upright_pixel_s
         raise InputError(
             f"give the same 3 to 1000 fiducials in both, not {len(seen)} and {len(true)}"
         )
+    if not np.isfinite([seen, true]).all():
+        raise InputError("every fiducial needs a place in both lists")
     first, second = np.triu_indices(len(seen), 1)
     steps = (seen[first] - seen[second]) ** 2
     wanted = ((true[first] - true[second]) ** 2).sum(axis=1)
@@ -40,7 +43,7 @@ def oblique_pixel_size(oblique: PointsLike, upright: PointsLike, upright_pixel_s
 
 def _points(given: PointsLike) -> Points:
     return (
-        read_points(Path(given), "fixed").points
+        read_points(Path(given), "fixed", Registry.installed()).points
         if isinstance(given, str | PathLike)
         else as_points(given)
     )

@@ -79,7 +79,14 @@ class Linker:
                 for a, b in pairwise(sorted(records))
             ]
         fiducials = {
-            number: load_points(pair.fixed.guides, record, "fixed", pair.point_units, "guides")[0]
+            number: load_points(
+                pair.fixed.guides,
+                record,
+                "fixed",
+                pair.point_units,
+                "guides",
+                self.pipeline.registry,
+            )[0]
             for number, record in records.items()
             if (pair := self.rows[number].pair).fixed.guides is not None
         }

@@ -69,7 +69,7 @@ def link_of_run(first: int, second: int, run: Run, folder: Path) -> Link:
 
 
 def link_of_fiducials(first: int, second: int, own: Points, other: Points, names: str) -> Link:
-    if len(own) != len(other) or len(own) < 2:
+    if len(own) != len(other) or len(own) < 2 or np.isnan([own, other]).any():
         raise InputError(
             f"the photographs of {names} have {len(own)} and {len(other)} guide points; "
             "they are paired by row, so give the same two or more in each"

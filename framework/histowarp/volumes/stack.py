@@ -9,11 +9,13 @@ import attrs
 
 from histowarp.cohorts.batch import read_rows, run_jobs, summary_folder
 from histowarp.cohorts.workers import start_workers
+from histowarp.composition.choosing import writer_for
 from histowarp.composition.pipeline import PipelineSource, compose
 from histowarp.composition.registry import Registry
-from histowarp.files.geojson import read_annotations
 from histowarp.files.ledger import discard
 from histowarp.files.tables import write_table
+from histowarp.inputs.marks import read_annotations
+from histowarp.interfaces.formats import Writer
 from histowarp.runs.storage import RECORD, read_run
 from histowarp.runs.summaries import Outcome
 from histowarp.values.errors import InputError
@@ -56,6 +58,7 @@ def stack(
     fixed_camera: bool = False,
     reach: int = 3,
     zarr: bool = False,
+    writer: Any = None,
     pipeline: PipelineSource = "default",
     overrides: Mapping[str, Any] | None = None,
     registry: Registry | None = None,
@@ -67,13 +70,14 @@ def stack(
 ) -> Stack:
     """Write `volume.ome.tif`, and a run into its frame for each section. Runs that hold are kept.
 
-    Each image is linked to the next `reach` ones.
+    Each image is linked to the next `reach` ones. `writer` is as for `warp`.
     """
     composed = compose(pipeline, overrides, registry)
     folder = Path(output)
     planes = arrange(read_rows(manifest, needs_fixed=False), spacing)
     rows, ending = planes.rows, "ome.zarr" if zarr else "ome.tif"
-    _check(planes, reach, pixel_size)
+    _check(planes, reach, pixel_size, composed.registry)
+    chosen = writer_for(Writer, folder / f"volume.{ending}", composed.registry, writer)
     with summary_folder(folder, _FILES, manifest, rows, overwrite) as scratch:
         with start_workers(jobs, scheduler, len(rows), progress) as workers:
             linker = Linker(
@@ -101,6 +105,7 @@ def stack(
             frame=plan.frame,
             runs=shown,
             registry=composed.registry,
+            writer=chosen,
             progress=progress,
         )
         volume.write_image(scratch / f"volume.{ending}")
@@ -114,7 +119,7 @@ def stack(
     )
 
 
-def _check(planes: Planes, reach: int, pixel_size: str | None) -> None:
+def _check(planes: Planes, reach: int, pixel_size: str | None, registry: Registry) -> None:
     """Find now what would otherwise stop the work at its end."""
     if reach < 1:
         raise InputError(f"--reach must be 1 or more, not {reach}")
@@ -122,7 +127,7 @@ def _check(planes: Planes, reach: int, pixel_size: str | None) -> None:
         raise InputError(f"--pixel-size must be above zero, not {pixel_size}")
     for row in planes.rows:
         if row.annotations:
-            read_annotations(row.annotations)
+            read_annotations(row.annotations, (0, 0), registry)
 
 
 def _drop_old_runs(folder: Path, plan: Plan, overwrite: bool) -> None:

@@ -8,8 +8,10 @@ import numpy as np
 
 from histowarp import numerics
 from histowarp.composition.registry import Registry
-from histowarp.files.geojson import rasterize, read_annotations
-from histowarp.interfaces.formats import Layout
+from histowarp.inputs.marks import read_annotations
+from histowarp.interfaces.formats import Layout, Writer
+from histowarp.numerics.shapes import rasterize
+from histowarp.outputs.points import carry_annotations
 from histowarp.outputs.pyramid import Painter, write_planes
 from histowarp.pairs.result import Result, load
 from histowarp.reports.pictures import Display
@@ -30,6 +32,7 @@ class Volume:
     frame: Grid
     runs: Mapping[int, Path]
     registry: Registry
+    writer: Writer
     progress: Progress
 
     def write_image(self, path: Path) -> None:
@@ -68,10 +71,8 @@ class Volume:
             plane = np.zeros((*pixels.shape, 1), np.uint16)
             if file := self.planes.rows[row].annotations:
                 result = self._result(row)
-                drawn = read_annotations(file, result.moving.viewer_origin)
-                regions = drawn.mapped(
-                    result.to_fixed, result.pixel_transform.inverse().detail
-                ).regions()
+                drawn = read_annotations(file, result.moving.viewer_origin, self.registry)
+                regions = carry_annotations(result, drawn, "fixed").regions()
                 for name, region in sorted(regions.items(), key=lambda item: -item[1].area):
                     plane[rasterize(region, pixels)] = labels.setdefault(name, len(labels) + 1)
                     sizes[name] = (
@@ -124,7 +125,7 @@ class Volume:
             path,
             layout,
             lambda p: painter(rows[p]) if p in rows else empty,
-            self.registry,
+            self.writer,
             self.progress,
         )
 

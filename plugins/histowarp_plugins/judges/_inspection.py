@@ -4,11 +4,14 @@ import attrs
 import numpy as np
 
 from histowarp import numerics
-from histowarp.plugin import Affine, Grid, State, Transform
+from histowarp.plugin import Affine, Grid, GuidedPose, PoseLead, State, Transform
 from histowarp_plugins._geometry import box_area, coarser_pixel, linear_part, shared_tissue
 from histowarp_plugins._patches import match_patches
+from histowarp_plugins.solvers.pose_search._choice import differ, lead_of
 
 _RADIUS = 6
+_GUIDED_LEAD = 1.2
+"""Guides settle a rival pose, but are no sign that the two images show the same tissue."""
 
 
 def inspect(state: State) -> dict[str, float]:
@@ -23,6 +26,19 @@ def inspect(state: State) -> dict[str, float]:
     fine, patches = _agreement(state, linear, grid, 1.5)
     coarse, _ = _agreement(state, linear, grid_of(96), 2.5)
     return {"fine": fine, "patches": patches, "coarse": coarse, **_distortion(state, linear, grid)}
+
+
+def pose_lead(state: State) -> float:
+    """Return how many times better the final pose matches than any other.
+
+    The search is made here unless a stage has made it, so that no choice of stages escapes it.
+    """
+    if state.finding(GuidedPose):
+        return _GUIDED_LEAD
+    found, linear = state.finding(PoseLead), linear_part(state)
+    if found and not differ(found.pose, linear, state.fixed.tissue_points):
+        return found.lead
+    return lead_of(state)
 
 
 def _distortion(state: State, linear: Affine, grid: Grid) -> dict[str, float]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from histowarp.plugin import Judge, Judgement, State, Verdict, component, option
+from histowarp.plugin import FlowReturn, Judge, Judgement, State, Verdict, component, option
 
 _FEWEST_PATCHES = 24
 _LEAST_OVERLAP = 0.5
@@ -10,8 +10,8 @@ _MOST_FOLDED = 0.002
 _MOST_STRAIN = 0.4
 _MOST_ELONGATION = 1.6
 _LEAST_POSE_LEAD = 1.15
-_CLEAR = {"pose_lead": 1.6, "returned": 0.36}
-"""Evidence that stages may leave, and the values that unrelated tissue does not reach."""
+_CLEAR_LEAD, _CLEAR_RETURN = 1.6, 0.36
+"""Unrelated tissue reaches neither this lead of a pose nor this share of returning flow."""
 
 
 @component("judge")
@@ -29,24 +29,29 @@ class PatchJudge(Judge):
     )
     failed: float = option(
         0.6,
-        "Below this share of coarse patches it has `failed`. A clear pose or flow halves it.",
+        "Below this share of coarse patches it has `failed`. The share is halved if the pose beat "
+        "its rivals by 1.6 times, or over a third of the first flow returned.",
         minimum=0,
         maximum=1,
     )
 
     def assess(self, state: State) -> Judgement:
-        from histowarp_plugins.judges._inspection import inspect
+        from histowarp_plugins.judges._inspection import inspect, pose_lead
 
         figures = inspect(state)
-        support = [state.evidence[k] >= least for k, least in _CLEAR.items() if k in state.evidence]
-        verdict, reason = self._agreement(figures, any(support))
+        lead, returned = pose_lead(state), state.finding(FlowReturn)
+        clear = lead >= _CLEAR_LEAD or (returned is not None and returned.share >= _CLEAR_RETURN)
+        verdict, reason = self._agreement(figures, clear)
         if verdict == Verdict.FAILED:
             return Judgement(verdict, (f"{reason}: {_advice(state)}",), figures)
-        doubts = list(_doubts({**state.evidence, **figures}))
-        if support == [False, False]:
+        doubts = list(_doubts(figures))
+        if lead < _LEAST_POSE_LEAD:
+            doubts.append(
+                "another rotation or mirroring fits almost as well; guide points would settle it"
+            )
+        if not clear:
             doubts.append("neither the pose nor the flow stood out from chance")
-        reasons = (*doubts, reason) if verdict == Verdict.GOOD else (reason, *doubts)
-        return Judgement(Verdict.DOUBTFUL if doubts else verdict, reasons, figures)
+        return Judgement(verdict, (reason,), figures).doubted(doubts)
 
     def _agreement(self, figures: dict[str, float], clear: bool) -> tuple[Verdict, str]:
         coarse, fine = figures["coarse"], figures["fine"]
@@ -71,8 +76,6 @@ def _doubts(figures: dict[str, float]) -> Iterator[str]:
         yield "the tissue is stretched more than sections are"
     if figures["overlap"] < _LEAST_OVERLAP:
         yield f"only {figures['overlap']:.0%} of the smaller piece of tissue lies on the other"
-    if figures.get("pose_lead", _LEAST_POSE_LEAD) < _LEAST_POSE_LEAD:
-        yield "another rotation or mirroring fits almost as well; guide points would settle it"
 
 
 def _advice(state: State) -> str:

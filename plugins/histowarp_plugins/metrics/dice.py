@@ -7,6 +7,8 @@ from histowarp.plugin import Landmarks, Metric, State, component
 class Dice(Metric):
     """The Dice overlap of the two tissue masks, the user's or the automatic ones, from 0 to 1."""
 
+    best_when_high = ("overlap",)
+
     def measure(self, state: State, landmarks: Landmarks | None) -> dict[str, float]:
         if state.fixed.tissue is None or state.moving.tissue is None:
             return {}

@@ -13,6 +13,8 @@ class Jacobian(Metric):
     `folded` is the share of the working grid where it is not positive.
     """
 
+    best_when_high = ("min",)
+
     def measure(self, state: State, landmarks: Landmarks | None) -> dict[str, float]:
         ratios = numerics.area_ratios(state.transform, state.grid.fitted(192))
         return {

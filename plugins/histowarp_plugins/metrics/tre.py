@@ -17,8 +17,8 @@ class TargetRegistrationError(Metric):
     def measure(self, state: State, landmarks: Landmarks | None) -> dict[str, float]:
         if landmarks is None:
             return {}
-        in_fixed = state.transform.inverse()(landmarks.moving) - landmarks.fixed
-        in_moving = state.transform(landmarks.fixed) - landmarks.moving
+        in_fixed = landmarks.misses(state.transform)
+        in_moving = landmarks.misses(state.transform, "moving")
         return {
             **_figures("fixed", in_fixed, state.fixed.grid, landmarks.groups),
             **_figures("moving", in_moving, state.moving.grid, landmarks.groups),

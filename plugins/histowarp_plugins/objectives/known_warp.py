@@ -4,7 +4,7 @@ import attrs
 import numpy as np
 
 from histowarp import numerics
-from histowarp.plugin import Grid, Objective, Side, Transform, Trial, component, option
+from histowarp.plugin import ArraySource, Grid, Objective, Side, Transform, Trial, component, option
 from histowarp_plugins._geometry import is_excluded, linear_part
 
 
@@ -54,9 +54,12 @@ def _bent(side: Side, grid: Grid, bend: Transform) -> Side:
         return scan and numerics.Scan.of(scan.on(scan.grid, bend), scan.grid)
 
     def shown(scan: "numerics.Scan", fill: object) -> "numerics.Scan":
-        return numerics.Scan.of(scan.on(grid, bend, fill=np.asarray(fill)), grid).with_overview()
+        pixels = scan.on(grid, bend, fill=np.asarray(fill))
+        source = ArraySource(pixels, channels=scan.source.info.channels)
+        return numerics.Scan(source, grid).with_overview()
 
-    return Side(
+    return attrs.evolve(
+        side,
         scan=shown(side.scan, side.scan.background()),
         appearance=attrs.evolve(side.appearance, grey=shown(side.appearance.grey, np.nan)),
         mask=moved(side.mask),

@@ -21,5 +21,5 @@ class LandmarkError(Objective):
         if not kept.any():
             raise InputError("every landmark lies in an excluded region")
         transform = trial.run(trial.stages, start).transform
-        misses = transform.inverse()(landmarks.moving[kept]) - landmarks.fixed[kept]
+        misses = landmarks.misses(transform)[kept]
         return float(np.median(np.hypot(*(misses / start.fixed.grid.spacing).T)))

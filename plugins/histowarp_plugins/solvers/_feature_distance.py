@@ -8,15 +8,14 @@ from histowarp.plugin import Array
 
 @numerics.kernel
 def mean_distance(
-    fixed: Array, moving: Array, valid: Array, samples: Array, matrix: Array
+    fixed: Array, moving: Array, valid: Array, samples: Array, places: Array
 ) -> float:
-    """Return the mean Euclidean distance from the sampled [row, column]s to where they map."""
+    """Return the mean Euclidean distance from the sampled [row, column]s to their (x, y) places."""
     rows, columns, length = moving.shape
     total, count, one = 0.0, 0, np.float32(1)
     for n in range(len(samples)):
         row, column = samples[n, 0], samples[n, 1]
-        x = matrix[0, 0] * column + matrix[0, 1] * row + matrix[0, 2]
-        y = matrix[1, 0] * column + matrix[1, 1] * row + matrix[1, 2]
+        x, y = places[n, 0], places[n, 1]
         if not (0 <= x < columns - 1 and 0 <= y < rows - 1 and valid[int(y), int(x)]):
             continue
         left, top = int(x), int(y)

@@ -1,5 +1,7 @@
 """The paper's linear registration, Eq. 1."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from histowarp import numerics
@@ -12,16 +14,19 @@ from histowarp.plugin import (
     ParametricModel,
     Solver,
     State,
+    Transform,
     component,
     option,
 )
 
 _SAMPLES = 6000
+_LEAST_BUDGET = 40
+"""Calls for each group of parameters, however many groups share the budget."""
 
 
 @component("feature-fit")
 class FeatureFit(Solver):
-    """Minimises the Euclidean distance between descriptors over a family of linear transforms.
+    """Minimises the Euclidean distance between descriptors over a family of transforms.
 
     The search is local, so the pose must be roughly right.
     """
@@ -44,7 +49,7 @@ class FeatureFit(Solver):
                 reach = reach / 2
         return state
 
-    def _correction(self, state: State, grid: Grid, reach: float) -> Affine:
+    def _correction(self, state: State, grid: Grid, reach: float) -> Transform:
         from histowarp_plugins.solvers._feature_distance import mean_distance
 
         fixed, moving = state.images(grid)
@@ -53,17 +58,44 @@ class FeatureFit(Solver):
         step = int(np.sqrt(grid.size / _SAMPLES)) + 1
         samples = np.argwhere(usable[::step, ::step]) * step
         to_unit = Affine.about(np.eye(2) * 2 / max(grid.extent), grid.centre, (0, 0))
-        into = grid.to_world.then(to_unit)
+        points = grid.to_world.then(to_unit)(samples[:, ::-1])
         back = to_unit.inverse().then(grid.to_pixels)
 
-        def in_pixels(parameters: Array) -> Array:
-            return np.asarray(back.matrix @ self.transform.build(parameters).matrix @ into.matrix)
-
         def cost(parameters: Array) -> float:
-            return mean_distance(first, second, other, samples, in_pixels(parameters))
+            places = self.transform.build(parameters).then(back)(points)
+            return mean_distance(first, second, other, samples, places)
 
-        start = np.zeros(self.transform.size)
-        bounds = np.tile([-reach, reach], (len(start), 1))
-        best = self.optimizer.search(cost, start, bounds, self.evaluations)
-        best = best if cost(best) < cost(start) - 1e-6 else start
-        return Affine(grid.to_world.matrix @ in_pixels(best) @ grid.to_pixels.matrix)
+        best, groups = np.zeros(self.transform.size), self.transform.parameter_groups
+        budget = max(self.evaluations // len(groups), min(self.evaluations, _LEAST_BUDGET))
+        for group in groups:
+            best = self._improved(cost, best, list(group), reach, budget)
+        return _in_world(self.transform.build(best), to_unit, grid)
+
+    def _improved(
+        self,
+        cost: Callable[[Array], float],
+        parameters: Array,
+        group: list[int],
+        reach: float,
+        budget: int,
+    ) -> Array:
+        def with_group(values: Array) -> Array:
+            changed = parameters.copy()
+            changed[group] = values
+            return changed
+
+        bounds = np.tile([-reach, reach], (len(group), 1))
+        found = self.optimizer.search(
+            lambda v: cost(with_group(v)), parameters[group], bounds, budget
+        )
+        return (
+            with_group(found) if cost(with_group(found)) < cost(parameters) - 1e-6 else parameters
+        )
+
+
+def _in_world(transform: Transform, to_unit: Affine, grid: Grid) -> Transform:
+    chain = to_unit.then(transform).then(to_unit.inverse())
+    if isinstance(chain, Affine):
+        return chain
+    nodes = grid.around(grid.corners, chain.detail, chain.detail)
+    return numerics.Field.sample(chain, nodes)

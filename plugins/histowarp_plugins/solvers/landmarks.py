@@ -4,7 +4,15 @@ import attrs
 import numpy as np
 
 from histowarp import numerics
-from histowarp.plugin import InputError, Solver, State, TransformModel, component, option
+from histowarp.plugin import (
+    GuidedPose,
+    InputError,
+    Solver,
+    State,
+    TransformModel,
+    component,
+    option,
+)
 from histowarp_plugins._geometry import same_units, shape_keeping
 
 _FLATTEST = 0.02
@@ -30,8 +38,8 @@ class GuidedStart(Solver):
         start = shape_keeping(
             numerics.fit_affine(fixed, moving), fixed.mean(axis=0), same_units(state)
         )
-        fit = self.transform.fit(
+        fit = self.transform.checked_fit(
             fixed, start.inverse()(moving), np.ones(len(fixed)), state.fixed.grid
         )
-        guided = attrs.evolve(state, transform=fit.then(start))
+        guided = attrs.evolve(state, transform=fit.then(start)).reporting(GuidedPose())
         return guided.noting(guide_points=len(fixed), mirrored=start.mirrored)

@@ -22,7 +22,7 @@ class PatchFit(Solver):
             grid = state.grid.fitted(max(self.size >> level, 32))
             source, target, weights = match_patches(*state.images(grid), self.radius).pairs()
             if len(source) >= 6:
-                fit = partial(self.transform.fit, domain=grid)
+                fit = partial(self.transform.checked_fit, domain=grid)
                 correction = numerics.fit_robustly(fit, source, target, weights, 2 * grid.pixel)
                 state = state.refined(correction)
         return state

@@ -9,10 +9,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from histowarp.plugin import Array, InputError, Layout, Tile, TileSink, Writer, component
+from histowarp.plugin import Array, InputError, Layout, Tile, TileSink, Writer, component, option
 from histowarp_plugins.writers._ome import fits_ome, ome_metadata
-
-_QUALITY = 90
 
 
 @component("ome-tiff")
@@ -22,19 +20,23 @@ class OmeTiffWriter(Writer):
     endings = ".ome.tif", ".ome.tiff"
     has_jpeg = True
 
+    quality: int = option(90, "Of JPEG. More is truer and larger.", minimum=1, maximum=100)
+    effort: int = option(3, "Of deflate. More is smaller and slower.", minimum=0, maximum=12)
+
     @contextmanager
     def create(self, path: Path, layout: Layout) -> Iterator[TileSink]:
         if not fits_ome(layout):
             raise InputError(f"OME-TIFF cannot hold {layout.dtype}: use 32 bits, or .ome.zarr")
         # A TIFF takes its levels one after another, so encoded tiles wait in a spool beside it.
         with tempfile.TemporaryFile(dir=path.parent) as file:
-            spool = _Spool(file, layout)
+            spool = _Spool(file, layout, self)
             yield spool.add
             _assemble(path, layout, spool)
 
 
 class _Spool:
-    def __init__(self, file: IO[bytes], layout: Layout) -> None:
+    def __init__(self, file: IO[bytes], layout: Layout, options: OmeTiffWriter) -> None:
+        self._options = options
         self._file = file
         self._layout = layout
         self._lock = threading.Lock()
@@ -63,9 +65,11 @@ class _Spool:
 
         pixels = np.ascontiguousarray(pixels)
         if self._layout.lossy:
-            return bytes(imagecodecs.jpeg8_encode(pixels, level=_QUALITY, subsampling=(2, 2)))
+            return bytes(
+                imagecodecs.jpeg8_encode(pixels, level=self._options.quality, subsampling=(2, 2))
+            )
         steps = imagecodecs.delta_encode(pixels, axis=1) if self.predicted else pixels
-        return bytes(imagecodecs.deflate_encode(steps.tobytes(), level=3))
+        return bytes(imagecodecs.deflate_encode(steps.tobytes(), level=self._options.effort))
 
 
 def _assemble(path: Path, layout: Layout, spool: _Spool) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from histowarp.plugin import Layout, Tile, TileSink, Writer, component
+from histowarp.plugin import Layout, Tile, TileSink, Writer, component, option
 
 
 @component("ome-zarr")
@@ -15,6 +15,8 @@ class ZarrWriter(Writer):
     """A multiscale image with the axes c, z, y, x. It is always lossless."""
 
     endings = (".zarr",)
+
+    effort: int = option(3, "Of zstd. More is smaller and slower.", minimum=0, maximum=9)
 
     @contextmanager
     def create(self, path: Path, layout: Layout) -> Iterator[TileSink]:
@@ -29,7 +31,7 @@ class ZarrWriter(Writer):
                 shape=(*leading, *grid.shape),
                 chunks=(*(1 for _ in leading), layout.tile, layout.tile),
                 dtype=layout.dtype,
-                compressors={"id": "blosc", "cname": "zstd", "clevel": 3, "shuffle": 1},
+                compressors={"id": "blosc", "cname": "zstd", "clevel": self.effort, "shuffle": 1},
                 chunk_key_encoding={"name": "v2", "separator": "/"},
             )
             for level, grid in enumerate(layout.levels)

@@ -4,10 +4,10 @@ from support import read_csv, write_csv
 
 import histowarp
 from histowarp.cohorts.compare import Comparison
-from histowarp.cohorts.statistics import describe, paired_tests
+from histowarp.cohorts.statistics import paired_tests
 from histowarp.cohorts.tuning.search import cross_validate
 from histowarp.plugin import Objective, Preprocessor, Verdict, component
-from histowarp.runs.summaries import Outcome
+from histowarp.runs.summaries import Outcome, describe
 
 QUICK = {"pipeline": "fast", "report": False, "evaluations": 10}
 
@@ -47,12 +47,30 @@ def test_a_pipeline_that_could_not_run_is_charged_and_not_dropped():
     ran = Outcome(
         name="a",
         verdict=Verdict.GOOD,
-        figures={"tre.fixed_mean_px": 1.0, "start.tre.fixed_mean_px": 40.0},
+        errors={("px", ""): 1.0},
+        start_errors={("px", ""): 40.0},
     )
     _, broken = Comparison(
         {"one": [ran], "two": [Outcome(name="a", reasons=("no outline",))]}
     ).summary()
     assert (broken["mean"], broken["could_not_run"], broken["pairs"]) == (40, 1, 1)
+
+
+def test_compare_ranks_by_any_metric_in_its_own_direction(rows, tmp_path):
+    manifest = write_csv(tmp_path / "a.csv", rows[:2])
+    pipelines = {"still": ["tissue-mask"], "posed": ["tissue-mask", "pose-search"]}
+
+    def compared(by, **options):
+        return histowarp.compare(
+            manifest, pipelines, tmp_path / "out", by=by, report=False, jobs=1, **options
+        )
+
+    overlap = compared("dice.overlap")
+    assert overlap.ranking() == ["posed", "still"] and overlap.errors()[1].min() > 0.9
+    assert [row["rank"] for row in read_csv(tmp_path / "out" / "summary.csv")] == ["2", "1"]
+    assert compared("tre.moving_max_px", highest=True).ranking() == ["still", "posed"]
+    with pytest.raises(histowarp.InputError, match=r"did you mean 'dice\.overlap'"):
+        compared("dice.overlaps")
 
 
 def test_cross_validation_never_lets_a_group_choose_for_itself():

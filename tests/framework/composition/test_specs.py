@@ -53,7 +53,7 @@ def test_all_faults_are_reported_together_with_paths_and_choices():
         "flow.levels: must be an integer",
         "flow.subpixel: must be true or false",
         "flow.alfa",
-        "choose from: affine, rigid, similarity",
+        "choose from: affine, b-spline, rigid, similarity",
         "feature-fit.features.cell_size",
         "unknown key 'metric'",
     ):

@@ -53,3 +53,36 @@ def test_kernels_of_one_name_keep_their_own_code(tmp_path):
 def test_arguments_that_a_kernel_would_misread_are_refused(call):
     with pytest.raises(ValueError, match=r"must|takes"):
         call(np.ones((9, 9), np.float32))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "import numba.core.ccallback; del caching.FunctionCache",
+        "caching.FunctionCache.__init__ = lambda self, function: None",
+        "caching.FunctionCache.load_overload = caching.FunctionCache.save_overload = lambda: None",
+    ],
+)
+def test_kernels_run_uncached_if_numbas_private_names_change(change, tmp_path):
+    code = f"import numba\nfrom numba.core import caching\n{change}\n{HEAD}"
+    (tmp_path / "changed.py").write_text(f"{code}@kernel\ndef f(x): return x + 1\nprint(f(1))")
+    assert run_python("import changed", PYTHONPATH=str(tmp_path)) == "2\n"
+
+
+def test_a_registration_leaves_its_host_alone():
+    code = """
+import gc, logging, os, sys, numba, tifffile
+def settings():
+    return gc.get_threshold(), dict(os.environ), list(logging.getLogger("tifffile").handlers)
+import scipy.fft, scipy.ndimage, numpy as np
+before = settings()
+import histowarp
+from histowarp import cli
+from histowarp.cli import main
+pixels = np.random.default_rng(0).random((64, 64))
+histowarp.register(pixels, pixels)
+logging.basicConfig(stream=sys.stdout, level=logging.INFO)
+numba.njit(lambda x: x + 1)(1)
+print(settings() == before)
+"""
+    assert run_python(code) == "True\n"

@@ -13,7 +13,11 @@ BUILT_IN = [entry for entry in Registry.installed().entries if entry.kind != "pr
 SAMPLES = {"plain": "a.png", "tiff": "a.ome.tif", "ome-zarr": "a.ome.zarr"}
 
 
-@pytest.mark.parametrize("entry", [e for e in BUILT_IN if e.kind != "reader"], ids=lambda e: e.name)
+@pytest.mark.parametrize(
+    "entry",
+    [e for e in BUILT_IN if e.kind != "reader" and "format" not in e.kind],
+    ids=lambda e: e.name,
+)
 def test_built_ins_conform(entry):
     assert check_component(entry.item) is None
 
@@ -22,6 +26,20 @@ def test_built_ins_conform(entry):
 def test_built_in_readers_conform(name, tmp_path):
     histowarp.warp(registered(), tmp_path / SAMPLES[name], pixel_size="100um")
     assert check_component(histowarp.create(plugin.Reader, name), tmp_path / SAMPLES[name]) is None
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("table", "x,y\n1,2\n"),
+        ("bigwarp", '"a","true","1","2","3","4"\n'),
+        ("elastix", "index\n1\n3 4\n"),
+        ("geojson", '{"type": "LineString", "coordinates": [[1, 2], [3, 4]]}'),
+    ],
+)
+def test_built_in_point_and_annotation_formats_conform(name, text, tmp_path):
+    (tmp_path / "a.json").write_text(text)
+    assert check_component(histowarp.create(plugin.MarkFormat, name), tmp_path / "a.json") is None
 
 
 @contextmanager
@@ -65,6 +83,25 @@ BROKEN = [
     ),
     (plugin.DenseSolver, {"solve": swaps_the_axes}, "for a shift"),
     (plugin.Solver, {"apply": shifted}, "took an error"),
+    (plugin.Solver, {"apply": lambda s, state: state}, "should lower it"),
+    (
+        plugin.TransformModel,
+        {
+            "fit": lambda s, source, target, weights, grid: histowarp.numerics.fit_affine(
+                source, target
+            )
+        },
+        "cannot call",
+    ),
+    (
+        plugin.PointFormat,
+        {
+            "accepts": lambda s, p, h: True,
+            "read": lambda s, p, f: plugin.PointFile([[1, 2]]),
+            "write": lambda s, p, f, c: None,
+        },
+        "does not read back",
+    ),
     (plugin.Preprocessor, {"apply": shifted}, "changes the transform"),
     (
         plugin.TransformModel,

@@ -110,5 +110,9 @@ def parse_ranges(texts: Iterable[str]) -> dict[str, tuple[float, float]]:
 def _numeric_options(pipeline: Pipeline) -> Iterator[tuple[str, tuple[Option, float | None]]]:
     for path, component in pipeline.components.items():
         for option in options_of(type(component)):
-            if option.type in (int, float) and path.partition(".")[0] in pipeline.stages:
+            if (
+                option.type in (int, float)
+                and not option.listed
+                and path.partition(".")[0] in pipeline.stages
+            ):
                 yield f"{path}.{option.name}", (option, getattr(component, option.name))

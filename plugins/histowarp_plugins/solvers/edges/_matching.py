@@ -27,7 +27,7 @@ def align_outlines(
         fit: Transform = IDENTITY
         for _ in range(rounds):
             source, target = _closest(fixed, brought, fit)
-            fit = model.fit(source, target, np.ones(len(source)), state.fixed.grid)
+            fit = model.checked_fit(source, target, np.ones(len(source)), state.fixed.grid)
         source, target = _closest(fixed, brought, fit)
         return float(np.hypot(*(fit(source) - target).T).mean()), fit.then(start)
 
@@ -40,7 +40,7 @@ def bend_outlines(state: State, model: TransformModel, points: int, rounds: int)
     brought = state.transform.inverse()(outline(state.moving, "moving", _DENSER * points))
     fit: Transform = IDENTITY
     nearest = KDTree(brought)
-    fit_in_frame = partial(model.fit, domain=state.fixed.grid)
+    fit_in_frame = partial(model.checked_fit, domain=state.fixed.grid)
     for _ in range(rounds):
         fit = fit_in_frame(fixed, brought[nearest.query(fit(fixed))[1]], np.ones(len(fixed)))
     return fit

@@ -2,7 +2,7 @@
 
 import attrs
 
-from histowarp.plugin import Solver, State, component, option
+from histowarp.plugin import GuidedPose, PoseLead, Solver, State, component, option
 from histowarp_plugins._geometry import same_units, shape_keeping
 
 
@@ -37,7 +37,7 @@ class PoseSearch(Solver):
     )
 
     def apply(self, state: State) -> State:
-        if state.evidence.get("guide_points"):
+        if state.finding(GuidedPose):
             return state
         from histowarp_plugins.solvers.pose_search._choice import Settings, find_pose
 
@@ -45,5 +45,5 @@ class PoseSearch(Solver):
         pose, lead = find_pose(settings, state)
         rigid = self.scale_range == 1 and same_units(state)
         transform = shape_keeping(pose.to_moving, pose.anchors.mean(axis=0), rigid)
-        found = attrs.evolve(state, transform=transform)
+        found = attrs.evolve(state, transform=transform).reporting(PoseLead(transform, lead))
         return found.noting(pose_match=pose.score, pose_lead=lead, mirrored=pose.transform.mirrored)

@@ -72,8 +72,29 @@ class Pose:
         return points if self.forward else self.transform(points)
 
     def differs_from(self, other: "Pose") -> bool:
-        ours, theirs = self.to_moving(self.anchors), other.to_moving(self.anchors)
-        return bool(np.hypot(*(ours - theirs).T).mean() > _DISTINCT * _spread(ours))
+        return differ(self.to_moving, other.to_moving, self.anchors)
+
+
+def differ(first: Affine, second: Affine, points: Points) -> bool:
+    """Say whether two poses put these points in clearly different places."""
+    ours, theirs = first(points), second(points)
+    return bool(np.hypot(*(ours - theirs).T).mean() > _DISTINCT * _spread(ours))
+
+
+def lead_of(state: State) -> float:
+    """Return how many times better the state's own pose matches than the best other one."""
+    sides, checker = (state.fixed, state.moving), _Checker(state.fixed, state.moving)
+    search = next(_rounds(sides, _USUAL_SCALE))
+    linear = linear_part(state)
+    own = Pose(search.tissue, search.own == 0, linear.inverse() if search.own else linear, 0.0)
+    others = [pose for pose in search.poses(sides, mirror=True) if pose.differs_from(own)]
+    own, *others = checker.check([own, *_distinct(others, 4)], _CHECK_SIZE)
+    return _lead(own, others)
+
+
+def _lead(chosen: Pose, others: list[Pose]) -> float:
+    rival = max((pose.score for pose in others if pose.differs_from(chosen)), default=0.0)
+    return min(chosen.score / (rival + 1e-9), _MOST_LEAD)
 
 
 def find_pose(options: Settings, state: State) -> tuple[Pose, float]:
@@ -103,8 +124,7 @@ def find_pose(options: Settings, state: State) -> tuple[Pose, float]:
     chosen = max(
         ranked, key=lambda p: p.score / (options.mirror_lead if p.transform.mirrored else 1)
     )
-    rival = max((pose.score for pose in ranked if pose.differs_from(chosen)), default=0.0)
-    return chosen, min(chosen.score / (rival + 1e-9), _MOST_LEAD)
+    return chosen, _lead(chosen, ranked)
 
 
 @attrs.frozen(eq=False)

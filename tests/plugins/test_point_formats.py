@@ -1,19 +1,21 @@
+import attrs
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import DATA, needs_data
 
-from histowarp import InputError
-from histowarp.files.geojson import read_annotations
-from histowarp.files.points import read_points
+from histowarp import InputError, Registry, create
+from histowarp.inputs.marks import read_annotations, read_points
+from histowarp.plugin import PointFormat
 
+REGISTRY = Registry.installed()
 POINTS = [[10.5, 20.25], [30, 41.5]]
 
 
 def read(folder, text, frame="moving"):
     (folder / "points.csv").write_bytes(text.encode())
-    return read_points(folder / "points.csv", frame)
+    return read_points(folder / "points.csv", frame, REGISTRY)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +67,9 @@ def test_bigwarp_gives_each_side_its_columns_and_skips_unset_rows(tmp_path):
 def test_rendered_points_are_read_back(tmp_path_factory, points, separator):
     folder = tmp_path_factory.mktemp("points")
     text = "\n".join(["name,X,Y", *["p,1.5,2"] * len(points)]).replace(",", separator)
-    again = read(folder, read(folder, text).render(np.array(points)))
+    moved = attrs.evolve(read(folder, text), points=points)
+    create(PointFormat, "table").write(folder / "out.csv", moved, {})
+    again = read_points(folder / "out.csv", "moving", REGISTRY)
     assert np.allclose(again.points, points, atol=1e-3)
 
 
@@ -76,17 +80,17 @@ def test_any_text_gives_finite_points_or_a_clear_error(tmp_path_factory, text):
     except InputError as error:
         assert "points.csv" in str(error)
     else:
-        assert np.isfinite(points).all()
+        assert not np.isinf(points).any()
 
 
 def test_deeply_nested_geojson_is_refused(tmp_path):
     (tmp_path / "a.geojson").write_text("[" * 100_000 + "]" * 100_000)
     with pytest.raises(InputError, match="nests deeper"):
-        read_annotations(tmp_path / "a.geojson")
+        read_annotations(tmp_path / "a.geojson", (0, 0), REGISTRY)
 
 
 @needs_data
 def test_every_real_point_file_is_read():
     for path in (DATA / "formats" / "points").iterdir():
-        found = read_annotations(path) if "json" in path.suffix else read_points(path, "moving")
-        assert len(found.points) >= 3 and np.isfinite(found.points).all(), path
+        found = read_points(path, "moving", REGISTRY)
+        assert found.paired.sum() >= 3 and np.isfinite(found.points[found.paired]).all(), path

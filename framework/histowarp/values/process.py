@@ -1,0 +1,17 @@
+"""Settings for a process that is histowarp's own: the command line, or a local worker.
+
+Nothing that a Python program imports or calls may use them, since that process is the program's.
+"""
+
+import gc
+import logging
+
+
+def claim_process() -> None:
+    # Importing numba makes many objects, and none is worth collecting.
+    gc.set_threshold(200_000)
+    # tifffile logs what it dislikes in a file; what matters of that comes back as an error.
+    logging.getLogger("tifffile").addHandler(logging.NullHandler())
+    # glibc returns to the system only what exceeds twice the largest block, below 32 MB, that it
+    # has seen freed. Freeing one now spares every stage the page faults of fresh memory.
+    bytes(31 * 2**20)

@@ -1,0 +1,47 @@
+"""Features of the nuclear stain alone."""
+
+import numpy as np
+
+from histowarp.plugin import Array, Colours, FeatureExtractor, Image, component, option
+
+_STAINS = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]])
+"""Haematoxylin, eosin and DAB in red, green and blue density (Ruifrok and Johnston, 2001)."""
+_TO_HAEMATOXYLIN = np.linalg.inv(_STAINS)[:, 0].astype(np.float32)
+_DARKEST = 1 / 255
+_BRIGHTEST_PERCENTILE = 99.5
+
+
+@component("haematoxylin")
+class Haematoxylin(FeatureExtractor):
+    """Describes the haematoxylin density, which H&E and immunostains share, and no other stain.
+
+    An image that is not brightfield colour, such as DAPI, is described by its own signal.
+    """
+
+    features: FeatureExtractor = option(
+        {"use": "dense-sift", "cell_size": 3, "floor": 0.1}, "What describes the density."
+    )
+
+    @property
+    def distance(self) -> float:
+        return self.features.distance
+
+    @property
+    def reach(self) -> int:
+        return self.features.reach
+
+    def extract(self, image: Image) -> Array:
+        signal = _nuclear_signal(image.colours())
+        top = np.percentile(signal[::2, ::2], _BRIGHTEST_PERCENTILE) + 1e-6
+        shown = np.clip(signal / top, 0, 1).astype(np.float32)
+        return self.features.describe(Image(shown, image.valid, image.grid, frame=image.frame))
+
+
+def _nuclear_signal(colours: Colours) -> Array:
+    pixels, background = colours.pixels, colours.background
+    if pixels.mean() > background.mean():
+        return np.asarray((pixels - background).mean(axis=2))
+    if not colours.info.rgb:
+        return np.asarray((background - pixels).mean(axis=2))
+    density = -np.log(np.maximum(pixels / (background + 1e-6), _DARKEST))
+    return np.asarray((density * _TO_HAEMATOXYLIN).sum(axis=2))

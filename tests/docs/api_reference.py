@@ -1,0 +1,113 @@
+"""Writes docs/api.md from the signatures and docstrings in the source."""
+
+import ast
+from functools import cache
+from importlib.util import resolve_name
+from itertools import pairwise
+from pathlib import Path
+
+import histowarp
+
+PAGE = Path(__file__).parents[2] / "docs" / "api.md"
+MODULES = "histowarp", "histowarp.plugin", "histowarp.numerics", "histowarp.testing"
+INTRODUCTION = """# API
+
+Generated from the signatures and docstrings. Points are (n, 2) arrays of (x, y), images are indexed
+[row, column], and a whole number is a pixel's centre. The *world* of an image is in µm where its
+pixel size is known, and otherwise in its full-resolution pixels."""
+
+
+@cache
+def body_of(module):
+    base = Path(histowarp.__file__).parents[1].joinpath(*module.split("."))
+    files = base.with_suffix(".py"), base / "__init__.pyi", base / "__init__.py"
+    return ast.parse(next(file for file in files if file.exists()).read_text("utf-8")).body
+
+
+def imports_of(module):
+    return {
+        alias.name: resolve_name("." * node.level + node.module, module)
+        for node in body_of(module)
+        if isinstance(node, ast.ImportFrom) and node.module
+        for alias in node.names
+    }
+
+
+def definitions(body):
+    """Map each public name to its node and docstring. An assignment's is the text below it."""
+    found = {}
+    for node, following in pairwise([*body, ast.Pass()]):
+        if isinstance(node, ast.ClassDef | ast.FunctionDef):
+            found[node.name] = node, ast.get_docstring(node) or ""
+        elif isinstance(node, ast.Assign | ast.AnnAssign):
+            target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+            text = following.value.value if isinstance(following, ast.Expr) else ""
+            found[ast.unparse(target)] = node, text
+    return {name: pair for name, pair in found.items() if name[0] != "_" or name == "__call__"}
+
+
+def public(module):
+    """Yield each name that a module exports, with the module that defines it."""
+    return sorted(imports_of(module).items(), key=lambda item: item[0].lower())
+
+
+def members(module, node):
+    """Include what is inherited from a base class that is not public itself."""
+    exported = {name for each in MODULES for name, _ in public(each)}
+    found = {}
+    for base in map(ast.unparse, node.bases):
+        home = imports_of(module).get(base, module)
+        if (
+            base not in exported
+            and home.startswith("histowarp")
+            and base in definitions(body_of(home))
+        ):
+            found |= members(home, definitions(body_of(home))[base][0])
+    return found | definitions(node.body)
+
+
+def signature(node):
+    if isinstance(node, ast.Assign | ast.AnnAssign):
+        return ast.unparse(node).partition(" = attrs.")[0].replace("'numerics.", "'")
+    returns = ast.unparse(node.returns).strip("'")
+    if any("property" in ast.unparse(decorator) for decorator in node.decorator_list):
+        return f"{node.name}: {returns}"
+    arguments = ast.unparse(node.args).removeprefix("self").removeprefix("cls").lstrip(", ")
+    return f"{node.name}({arguments}) -> {returns}"
+
+
+def entry(name, module):
+    node, text = definitions(body_of(module))[name]
+    if not isinstance(node, ast.ClassDef):
+        return [f"### {name}", f"`{signature(node)}`", text]
+    bases = [base for base in map(ast.unparse, node.bases) if base not in ("ABC", "OpenRun")]
+    own = members(module, node).values()
+    fields = [f"`{signature(n)}`" for n, _ in own if not isinstance(n, ast.FunctionDef)]
+    methods = [
+        f"- `{signature(member)}`  \n  {' '.join(words.split())}"
+        for member, words in own
+        if isinstance(member, ast.FunctionDef) and words
+    ]
+    return [
+        f"### {name}",
+        f"A `{'`, `'.join(bases)}`. {text}" if bases else text,
+        f"Fields: {', '.join(fields)}." if fields else "",
+        "\n".join(methods),
+    ]
+
+
+def page():
+    paragraphs, seen = [INTRODUCTION], set()
+    for module in reversed(MODULES):
+        section = [f"## {module}"]
+        if again := [name for name, _ in public(module) if name in seen]:
+            section.append("It also has " + ", ".join(f"[{n}](#{n.lower()})" for n in again) + ".")
+        for name, home in public(module):
+            section += [] if name in seen else entry(name, home)
+            seen.add(name)
+        paragraphs[1:1] = section
+    return "\n\n".join(filter(None, paragraphs)) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), "utf-8")
