@@ -38,6 +38,16 @@ def registered(seed=1):
     return histowarp.register(pair.blockface, pair.section, **pair.pixel_sizes)
 
 
+def torn_phantom():
+    return small_phantom(apart=9000)
+
+
+@cache
+def torn():
+    pair = torn_phantom()
+    return histowarp.register(pair.blockface, pair.section, **pair.pixel_sizes)
+
+
 def texture(shape, seed=0, sigma=2.0):
     noise = numerics.gaussian(np.random.default_rng(seed).random(shape), sigma)
     return (noise - noise.min()) / np.ptp(noise)

@@ -19,6 +19,8 @@ from .pairs.result import Result as Result
 from .pairs.result import load as load
 from .reports.run_folder import write_report as write_report
 from .runs.opened import FoldWarning as FoldWarning
+from .runs.opened import NoPlaceWarning as NoPlaceWarning
+from .runs.pieces import Piece as Piece
 from .runs.summaries import Outcome as Outcome
 from .values.errors import HistowarpError as HistowarpError
 from .values.errors import InputError as InputError

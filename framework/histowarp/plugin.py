@@ -10,15 +10,28 @@ from histowarp.interfaces.backends import (
     TransformModel,
 )
 from histowarp.interfaces.component import Component, component, option
+from histowarp.interfaces.findings import (
+    Depth,
+    Doubt,
+    Finding,
+    FlowReturn,
+    GuidedPose,
+    Note,
+    PartOfWhole,
+    PoseLead,
+    PoseLimits,
+    Relaxed,
+)
 from histowarp.interfaces.formats import Layout, Reader, Selection, Tile, TileSink, Writer
 from histowarp.interfaces.hooks import API_VERSION, hookimpl
+from histowarp.interfaces.judgement import Judgement, Stray
 from histowarp.interfaces.loading import load_once
 from histowarp.interfaces.mark_formats import AnnotationFormat, MarkFormat, PointFormat
+from histowarp.interfaces.side import Appearance, Side
 from histowarp.interfaces.stages import DenseSolver, Flow, Preprocessor, Solver, Stage
-from histowarp.interfaces.state import Appearance, Side, State
+from histowarp.interfaces.state import State
 from histowarp.values.arrays import Array, Points, box_of
 from histowarp.values.errors import InputError
-from histowarp.values.findings import Doubt, Finding, FlowReturn, GuidedPose, PoseLead
 from histowarp.values.frames import Frame
 from histowarp.values.grid import Grid, Window
 from histowarp.values.image import Colours, Image
@@ -27,7 +40,7 @@ from histowarp.values.length import MICROMETRES_PER, Length, parse_length
 from histowarp.values.marks import Annotations, PointFile
 from histowarp.values.source import RGB, ArraySource, Channel, ImageInfo, ImageSource, usable_type
 from histowarp.values.transform import IDENTITY, Affine, Transform, rotation
-from histowarp.values.verdict import Judgement, Verdict
+from histowarp.values.verdict import Verdict
 
 __all__ = [
     "API_VERSION",
@@ -44,6 +57,7 @@ __all__ = [
     "Colours",
     "Component",
     "DenseSolver",
+    "Depth",
     "Doubt",
     "FeatureExtractor",
     "Finding",
@@ -64,20 +78,25 @@ __all__ = [
     "Line",
     "MarkFormat",
     "Metric",
+    "Note",
     "Objective",
     "Optimizer",
     "ParametricModel",
+    "PartOfWhole",
     "PointFile",
     "PointFormat",
     "Points",
     "PoseLead",
+    "PoseLimits",
     "Preprocessor",
     "Reader",
+    "Relaxed",
     "Selection",
     "Side",
     "Solver",
     "Stage",
     "State",
+    "Stray",
     "Table",
     "Tile",
     "TileSink",

@@ -10,6 +10,7 @@ from histowarp_plugins._simd import dot_8
 
 CELL = 8
 """A patch is 3 x 3 cells of this many pixels, and there is one about every cell."""
+_EMPTY = 1e-5
 _FULL = 0.25 * (3 * CELL) ** 2
 """The energy of a patch that is full of texture."""
 
@@ -47,7 +48,7 @@ def match_patches(fixed: Image, moving: Image, radius: int) -> Patches:
         for image, margin in ((fixed, 0), (moving, radius))
     )
     side = 2 * radius + 1
-    products = np.empty((rows, side, side, columns), np.float32)
+    products = np.zeros((rows, side, side, columns), np.float32)
     numerics.parallel_ranges(lambda a, b: _correlate(first, second, a, b, products), rows, 16)
     table = np.empty((cells.size, 7))
     table = table[: _tabulate(first, second, products, table)]
@@ -69,6 +70,9 @@ def _correlate(first: Array, second: Array, start: int, stop: int, products: Arr
     for row in range(start, stop):
         for column in range(width // CELL):
             here = (row * width + column) * CELL
+            own = dot_8(own_real, here, width, own_real, here, width)
+            if own + dot_8(own_imaginary, here, width, own_imaginary, here, width) < _EMPTY:
+                continue
             for dy in range(side):
                 for dx in range(side):
                     there = (row * CELL + dy) * wider + column * CELL + dx

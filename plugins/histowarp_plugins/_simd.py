@@ -152,6 +152,17 @@ def _scale_to_bytes(code: _Code) -> None:
     code.store(0, code.ir.trunc(whole, ir.VectorType(_I8, count)))
 
 
+def _mean_of_four(code: _Code) -> None:
+    narrow, wide = ir.VectorType(_I8, 16), ir.VectorType(_I16, 16)
+    terms = [
+        code.ir.zext(code.load(row, narrow, code.integer(at)), wide)
+        for row in (2, 3)
+        for at in (4, 5)
+    ]
+    total = reduce(code.ir.add, terms, wide([2] * 16))
+    code.store(0, code.ir.trunc(code.ir.lshr(total, wide([2] * 16)), narrow))
+
+
 load = _define(_LANES, lambda code: code.load(0, _VECTOR))
 """load(array, offset)"""
 store = _define(types.void, lambda code: code.store(0, code.given[2]))
@@ -168,3 +179,5 @@ transpose_8 = _define(types.void, _transpose)
 """transpose_8(target, offset, stride, source, offset, stride): a block of 8 x 8 uint16."""
 scale_to_bytes = _define(types.void, _scale_to_bytes)
 """scale_to_bytes(target, offset, source, factor, *offsets): 1, 2 or 4 times 8 float32."""
+mean_of_four = _define(types.void, _mean_of_four)
+"""mean_of_four(target, offset, upper, lower, left, right): 16 uint8 at two offsets of two rows."""

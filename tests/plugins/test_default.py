@@ -207,17 +207,17 @@ def test_several_threads_get_identical_results():
     assert all(np.array_equal(each, registered().to_fixed(PAIR.moving_landmarks)) for each in found)
 
 
-def test_accurate_halves_the_error_under_fine_distortions():
+def test_finer_levels_lower_the_error_under_fine_distortions():
     pair = phantom(3, blockface_pixel=45, section_pixel=45, ripple=110)
-    default, accurate = (
+    fast, default, accurate = (
         pair.error(
             histowarp.register(
                 pair.blockface, pair.section, pipeline=name, **pair.pixel_sizes
             ).to_fixed
         )
-        for name in ("default", "accurate")
+        for name in ("fast", "default", "accurate")
     )
-    assert accurate < default / 2
+    assert 2 * accurate < default < fast
 
 
 @needs_data

@@ -57,6 +57,8 @@ class PairOptions:
         Which focal plane or time point, from 1.
     moving_pixel_size
         This and the rest are the same, for the moving image.
+    start
+        An affine to start from, in place of the pose search, as `export` writes it to .csv.
     """
 
     fixed_pixel_size: str | None = None
@@ -76,6 +78,7 @@ class PairOptions:
     moving_scene: int | None = None
     moving_plane: int | None = None
     point_units: PointUnits = "px"
+    start: Path | None = None
 
 
 @Parameter(name="*")

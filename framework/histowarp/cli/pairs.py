@@ -22,17 +22,20 @@ from histowarp.cli.terminal import FAILED, complain, print_table, progress_bars
 if TYPE_CHECKING:
     from histowarp.pairs.result import Result
 
+_PIECES_SHOWN = 12
+
 
 def demo(
     output: Path,
     /,
     *,
     seed: int = 1,
+    whole: bool = False,
     pipeline: PipelineName = "default",
     settings: Settings = None,
     overwrite: Overwrite = False,
 ) -> int:
-    """Make a phantom and register it. It needs no data.
+    """Make a torn phantom and register it. It needs no data.
 
     Parameters
     ----------
@@ -40,11 +43,17 @@ def demo(
         The folder to write.
     seed
         Another seed gives another specimen.
+    whole
+        Leave the section in one piece.
     """
     from histowarp.pairs.demo import PICTURE, demo
 
     result = demo(
-        output, histowarp.compose(pipeline, overrides_of(settings)), seed, overwrite=overwrite
+        output,
+        histowarp.compose(pipeline, overrides_of(settings)),
+        seed,
+        torn=not whole,
+        overwrite=overwrite,
     )
     status = _announce(result)
     print(f"Picture: {output / PICTURE}\nOpen the report: {output / 'run' / 'report.html'}")
@@ -155,6 +164,7 @@ def points(
     output: Output,
     to: Literal["fixed", "moving"] = "fixed",
     point_units: PointUnits = "px",
+    uncertainty: bool = False,
     writer: WriterName = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -168,16 +178,25 @@ def points(
         An ImageJ, BigWarp or elastix file, or QuPath's GeoJSON.
     to
         The frame to carry them into.
+    uncertainty
+        Add a column with the radius that holds each true place 9 times in 10.
     """
     count = histowarp.carry_points(
-        _load(run), file, output, to=to, point_units=point_units, writer=writer, overwrite=overwrite
+        _load(run),
+        file,
+        output,
+        to=to,
+        point_units=point_units,
+        uncertainty=uncertainty,
+        writer=writer,
+        overwrite=overwrite,
     )
     origin = "moving" if to == "fixed" else "fixed"
     print(f"Carried {count} from the {origin} image to the {to} one, into {output}")
 
 
 def export(run: Path, /, *, output: Output, overwrite: Overwrite = False) -> None:
-    """Write the transform as an ITK displacement field (.mha).
+    """Write the transform as an ITK displacement field (.mha), or its best affine (.csv).
 
     Parameters
     ----------
@@ -186,6 +205,9 @@ def export(run: Path, /, *, output: Output, overwrite: Overwrite = False) -> Non
     """
     result = _load(run)
     histowarp.export(result, output, overwrite=overwrite)
+    if output.suffix.lower() == ".csv":
+        print(f"Wrote {output}, which maps moving pixels to fixed pixels")
+        return
     fixed, moving = (
         "mm" if side.grid.calibrated else "pixels" for side in (result.fixed, result.moving)
     )
@@ -214,13 +236,25 @@ def _load(run: Path) -> "Result":
 
 
 def _announce(result: "Result") -> int:
-    from histowarp.runs.summaries import describe_pixel_size, stage_table
+    from histowarp.runs.summaries import (
+        describe_pixel_size,
+        describe_uncertainty,
+        piece_table,
+        stage_table,
+    )
 
     print(f"Fixed pixel size: {describe_pixel_size(result.fixed)}")
     print(f"Moving pixel size: {describe_pixel_size(result.moving)}")
     if result.landmarks:
         print("Landmark error after each stage, in the fixed image:")
     print_table(stage_table(result))
+    if len(result.pieces) > 1:
+        rows = piece_table(result)[:_PIECES_SHOWN]
+        print_table([{k: v for k, v in row.items() if k != "reasons"} for row in rows])
+        if more := len(result.pieces) - len(rows):
+            print(f"and {more} more pieces, which the report lists")
+    if radius := describe_uncertainty(result):
+        print(f"Typical uncertainty: {radius}")
     print(f"Verdict: {result.verdict}" + "".join(f"\n  {reason}" for reason in result.reasons))
     return FAILED if result.verdict == "failed" else 0
 

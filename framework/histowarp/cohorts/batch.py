@@ -24,7 +24,7 @@ from histowarp.values.errors import InputError
 from histowarp.values.paths import FilePath
 from histowarp.values.progress import Progress, log, silent
 
-SUMMARY_FILES = "summary.csv", "index.html"
+SUMMARY_FILES = "summary.csv", "pieces.csv", "index.html"
 
 
 def batch(
@@ -40,7 +40,10 @@ def batch(
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> list[Outcome]:
-    """Write a run for each row, `summary.csv` and `index.html`. Runs that still hold are kept."""
+    """Write a run for each row, `summary.csv`, `pieces.csv` and `index.html`.
+
+    Runs that still hold are kept.
+    """
     composed = compose(pipeline, overrides, registry)
     rows = read_rows(manifest)
     folder = Path(output)
@@ -51,6 +54,8 @@ def batch(
         work = jobs_for(rows, composed, folder, report=report, overwrite=overwrite)
         outcomes = run_jobs("Registering", work, workers)
         write_summary(scratch / "summary.csv", rows, outcomes)
+        pieces = [{"name": o.name, **piece} for o in outcomes for piece in o.pieces]
+        write_table(scratch / "pieces.csv", pieces)
         runs = [(outcome.name, outcome) for outcome in outcomes]
         write_index(scratch, manifest, f"{tally(outcomes)}.", [], runs, linked=report)
     return outcomes

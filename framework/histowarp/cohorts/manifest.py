@@ -19,9 +19,18 @@ from histowarp.values.paths import FilePath
 COLUMNS = ("name", "fixed", "moving", "specimen", "z", "annotations", *PAIR_OPTIONS)
 
 _MAX_BYTES = 256 * 2**20
-_FILE_COLUMNS = ("fixed", "moving", "annotations", "landmarks", "guides", "mask", "exclude")
+_FILE_COLUMNS = (
+    "fixed",
+    "moving",
+    "annotations",
+    "landmarks",
+    "guides",
+    "mask",
+    "exclude",
+    "start",
+)
 _OUR_FILES = re.compile(
-    r"_links|index\.html|cuts\.png|(summary|volumes|links)\.csv|(volume|labels)\.ome\.\w+"
+    r"_links|index\.html|cuts\.png|(summary|pieces|volumes|links)\.csv|(volume|labels)\.ome\.\w+"
 )
 _NEED_A_SIDE = "pixel_size", "landmarks", "guides", "mask", "exclude"
 _FAULTS_SHOWN = 20

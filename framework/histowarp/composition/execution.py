@@ -2,23 +2,24 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 import attrs
 import numpy as np
 
-from histowarp import numerics
+from histowarp.composition.borders import settled
 from histowarp.composition.pipeline import Pipeline
-from histowarp.composition.steps import Figures, Step
+from histowarp.composition.steps import Figures, Step, with_last_transform
 from histowarp.interfaces.assessment import Metric
 from histowarp.interfaces.component import Component, blaming
+from histowarp.interfaces.side import Side
 from histowarp.interfaces.stages import Stage, check_transform
-from histowarp.interfaces.state import Side, State
+from histowarp.interfaces.state import State
 from histowarp.values.errors import PluginError
 from histowarp.values.grid import Grid
 from histowarp.values.landmarks import Landmarks
 from histowarp.values.transform import Affine
-from histowarp.values.verdict import Judgement, Verdict
 
 _FIRST_WORKING_SIZE = 1024
 
@@ -40,10 +41,22 @@ def first_state(fixed: Side, moving: Side) -> State:
 
 def advance(stages: Sequence[Stage], state: State) -> State:
     for stage in stages:
-        with blaming(stage):
-            state = stage.apply(state)
-        _check(stage, state)
+        state = state.each_piece(partial(_applied, stage, may_split=not state.pieces))
     return state
+
+
+def _applied(stage: Stage, state: State, *, may_split: bool) -> State:
+    with blaming(stage):
+        after = stage.apply(state)
+    blamed = f"{stage.kind} {stage.name!r}"
+    if not isinstance(after, State):
+        raise PluginError(f"{blamed} returned {type(after).__name__}, not a State")
+    if after.pieces and not may_split:
+        raise PluginError(f"{blamed} split a piece again: a pipeline is split only once")
+    for piece in after.pieces or [after]:
+        finite(stage, piece.evidence)
+        check_transform(stage, piece.transform)
+    return after.joined(after.pieces) if after.pieces else after
 
 
 def run_stages(
@@ -60,20 +73,10 @@ def run_stages(
             figures = measure(tracked, state, landmarks)
             step = attrs.evolve(step, transform=state.transform, metrics=figures)
         steps.append(step)
+    if state.pieces:
+        state = settled(state)
+        steps = with_last_transform(steps, state.transform)
     return state, steps
-
-
-def assess(
-    pipeline: Pipeline, state: State, landmarks: Landmarks | None
-) -> tuple[Judgement, Figures]:
-    """Judge and measure the final state, side by side."""
-    tasks: tuple[Callable[[], object], ...] = (
-        lambda: _judge(pipeline, state),
-        lambda: measure(pipeline.metrics, state, landmarks),
-    )
-    judgement, figures = numerics.parallel_map(lambda task: task(), tasks)
-    assert isinstance(judgement, Judgement) and isinstance(figures, dict)
-    return judgement, figures
 
 
 def measure(metrics: Sequence[Metric], state: State, landmarks: Landmarks | None) -> Figures:
@@ -81,34 +84,15 @@ def measure(metrics: Sequence[Metric], state: State, landmarks: Landmarks | None
     for metric in metrics:
         with blaming(metric):
             found = metric.measure(state, landmarks)
-        if checked := _finite(metric, found):
+        if checked := finite(metric, found):
             figures[metric.name] = checked
     return figures
 
 
-def _judge(pipeline: Pipeline, state: State) -> Judgement:
-    if pipeline.judge is None:
-        return Judgement(Verdict.DOUBTFUL, ("the pipeline has no judge, so nothing was checked",))
-    with blaming(pipeline.judge):
-        judgement = pipeline.judge.assess(state)
-    if not isinstance(judgement, Judgement):
-        raise PluginError(f"judge {pipeline.judge.name!r} returned {judgement!r}, not a Judgement")
-    judgement = attrs.evolve(judgement, figures=_finite(pipeline.judge, judgement.figures))
-    return judgement.doubted([doubt.reason for doubt in state.doubts])
-
-
-def _finite(maker: Component, figures: Mapping[str, float]) -> dict[str, float]:
+def finite(maker: Component, figures: Mapping[str, float]) -> dict[str, float]:
     with blaming(maker):
         plain = {str(name): float(value) for name, value in figures.items()}
     for name, value in plain.items():
         if not math.isfinite(value):
             raise PluginError(f"{maker.kind} {maker.name!r} returned {value} for {name!r}")
     return plain
-
-
-def _check(stage: Stage, state: State) -> None:
-    blamed = f"{stage.kind} {stage.name!r} returned"
-    if not isinstance(state, State):
-        raise PluginError(f"{blamed} {type(state).__name__}, not a State")
-    _finite(stage, state.evidence)
-    check_transform(stage, state.transform)

@@ -1,5 +1,7 @@
 """What is remembered of each stage that ran."""
 
+from collections.abc import Sequence
+
 import attrs
 
 from histowarp.values.transform import Transform
@@ -16,3 +18,8 @@ class Step:
     seconds: float
     transform: Transform | None = None
     metrics: Figures = attrs.Factory(dict)
+
+
+def with_last_transform(steps: Sequence[Step], transform: Transform) -> list[Step]:
+    last = max(number for number, step in enumerate(steps) if step.transform)
+    return [*steps[:last], attrs.evolve(steps[last], transform=transform), *steps[last + 1 :]]

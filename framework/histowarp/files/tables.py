@@ -48,10 +48,10 @@ class Table:
 
     @classmethod
     def read_without_header(cls, path: Path, max_bytes: int, widths: Sequence[int]) -> "Table":
-        """The separator is the first that gives the first row one of these numbers of cells."""
+        """The separator is the first that gives the last row one of these numbers of cells."""
         text = read_text(path, max_bytes)
         tables = [cls(path, mark, [], [], _split_rows(text, mark, path)) for mark in _SEPARATORS]
-        return next((t for t in tables if t.rows and len(t.rows[0].cells) in widths), tables[0])
+        return next((t for t in tables if t.rows and len(t.rows[-1].cells) in widths), tables[0])
 
     @property
     def names(self) -> list[str]:

@@ -11,6 +11,7 @@ import numpy as np
 from histowarp import numerics
 from histowarp.composition.choosing import reader_for
 from histowarp.composition.registry import Registry
+from histowarp.inputs.patching import Patched
 from histowarp.interfaces.formats import Reader, Selection, head_of
 from histowarp.values.arrays import Array
 from histowarp.values.errors import HistowarpError, InputError, PluginError
@@ -98,6 +99,8 @@ class _NamedSource(ImageSource):
 
 def with_channel(scan: "numerics.Scan", channel: str | None) -> "numerics.Scan":
     """Return the chosen channel, or all of them, with the coarse levels kept in memory."""
+    if scan.source.info.dtype.kind == "f":
+        scan = numerics.Scan(Patched(scan.source), scan.grid)
     if not channel:
         return scan.with_overview()
     info = scan.source.info

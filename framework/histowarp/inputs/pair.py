@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import attrs
+from numpy.typing import ArrayLike
 
 from histowarp import numerics
 from histowarp.composition.execution import first_state
@@ -15,12 +16,16 @@ from histowarp.inputs.images import ImageLike, UnreadableError, open_image, with
 from histowarp.inputs.masks import load_mask
 from histowarp.inputs.points import PointsLike, load_point_pairs
 from histowarp.inputs.record import ImageRecord
-from histowarp.interfaces.state import Appearance, Side, State
+from histowarp.inputs.start import load_start
+from histowarp.interfaces.findings import GuidedPose
+from histowarp.interfaces.side import Appearance, Side
+from histowarp.interfaces.state import State
 from histowarp.values.errors import InputError
 from histowarp.values.frames import FRAMES, Frame
 from histowarp.values.grid import Grid
 from histowarp.values.landmarks import Landmarks
 from histowarp.values.length import parse_pixel_size
+from histowarp.values.paths import FilePath
 from histowarp.values.source import ImageSource
 
 _SMALLEST_SIDE = 16
@@ -51,7 +56,11 @@ class ImageOptions:
 
 
 IMAGE_OPTIONS = tuple(attrs.fields_dict(ImageOptions))[1:]
-PAIR_OPTIONS = (*(f"{frame}_{name}" for frame in FRAMES for name in IMAGE_OPTIONS), "point_units")
+PAIR_OPTIONS = (
+    *(f"{frame}_{name}" for frame in FRAMES for name in IMAGE_OPTIONS),
+    "point_units",
+    "start",
+)
 
 
 @attrs.frozen(eq=False)
@@ -59,6 +68,7 @@ class Pair:
     fixed: ImageOptions
     moving: ImageOptions
     point_units: str = "px"
+    start: FilePath | ArrayLike | None = None
 
     @classmethod
     def of(cls, fixed: ImageLike, moving: ImageLike, options: Mapping[str, Any]) -> "Pair":
@@ -69,11 +79,14 @@ class Pair:
             ImageOptions(image, **{name: options.get(f"{frame}_{name}") for name in IMAGE_OPTIONS})
             for frame, image in zip(FRAMES, (fixed, moving), strict=True)
         )
-        return cls(next(sides), next(sides), options.get("point_units") or "px")
+        return cls(
+            next(sides), next(sides), options.get("point_units") or "px", options.get("start")
+        )
 
     @property
     def files(self) -> list[Path]:
-        return self.fixed.files + self.moving.files
+        start = [Path(self.start)] if isinstance(self.start, str | PathLike) else []
+        return self.fixed.files + self.moving.files + start
 
 
 @attrs.frozen(eq=False)
@@ -99,8 +112,14 @@ def open_pair(pair: Pair, registry: Registry) -> OpenPair:
     if guides := points("guides"):
         fixed = attrs.evolve(fixed, guides=guides.fixed)
         moving = attrs.evolve(moving, guides=guides.moving)
+    state = first_state(fixed, moving)
+    if pair.start is not None:
+        back = fixed.grid.to_pixels.then(load_start(pair.start).inverse()).then(
+            moving.grid.to_world
+        )
+        state = attrs.evolve(state, transform=back).reporting(GuidedPose())
     return OpenPair(
-        first_state(fixed, moving),
+        state,
         points("landmarks"),
         dict(zip(FRAMES, records, strict=True)),
         dict(zip(FRAMES, sources, strict=True)),

@@ -7,14 +7,14 @@ from typing import ClassVar
 import attrs
 
 from histowarp.interfaces.component import Component
+from histowarp.interfaces.judgement import Judgement
 from histowarp.interfaces.stages import Stage
 from histowarp.interfaces.state import State
 from histowarp.values.landmarks import Landmarks
-from histowarp.values.verdict import Judgement
 
 
 class Metric(Component, ABC):
-    """Measures the final state.
+    """Measures the final state, in which all pieces are joined and every point has a place.
 
     With `each_stage`, it is also measured at the start and after every stage that moved. `compare`
     ranks a lower figure first, unless its name is in `best_when_high`.
@@ -36,7 +36,7 @@ class Judge(Component, ABC):
 
     @abstractmethod
     def assess(self, state: State) -> Judgement:
-        """Judge the final alignment itself, whichever stages made it."""
+        """Judge the final alignment itself, whichever stages made it. It gets one piece."""
 
 
 @attrs.frozen(eq=False)

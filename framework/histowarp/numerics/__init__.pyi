@@ -1,6 +1,7 @@
 from .compiling import kernel as kernel
 from .compiling import subkernel as subkernel
 from .distortion import area_ratios as area_ratios
+from .distortion import return_misses as return_misses
 from .distortion import unfold as unfold
 from .field import Field as Field
 from .field import vector_at as vector_at
@@ -14,8 +15,15 @@ from .fitting import fit_robustly as fit_robustly
 from .fitting import fit_similarity as fit_similarity
 from .fitting import nearest_affine as nearest_affine
 from .mapping import map_grid as map_grid
+from .piecewise import Branch as Branch
+from .piecewise import Piecewise as Piecewise
+from .piecewise import Route as Route
+from .piecewise import best_guess as best_guess
+from .piecewise import branches as branches
+from .piecewise import main_branch as main_branch
 from .resampler import Resampler as Resampler
 from .scan import Scan as Scan
+from .territories import Territories as Territories
 from .threads import parallel_map as parallel_map
 from .threads import parallel_ranges as parallel_ranges
 from .threads import thread_count as thread_count

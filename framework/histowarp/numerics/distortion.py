@@ -1,22 +1,47 @@
 """How a transform stretches, and how a field of vectors is kept from folding."""
 
+import math
+
 import numpy as np
 
 from histowarp.numerics.compiling import kernel
 from histowarp.numerics.filters import gaussian
 from histowarp.numerics.mapping import map_grid
-from histowarp.values.arrays import Array
+from histowarp.numerics.piecewise import around_pieces, branches
+from histowarp.values.arrays import Array, Points
 from histowarp.values.grid import Grid
 from histowarp.values.transform import Transform
 
 
-def area_ratios(transform: Transform, grid: Grid) -> Array:
-    """Return each pixel's change of area over the median change. Zero or less is a fold."""
+def area_ratios(transform: Transform, grid: Grid, *, true_size: bool = False) -> Array:
+    """Return each pixel's change of area over its piece's median change. Zero or less is a fold.
+
+    The result is (rows, columns), and is 1 where there is no place. With `true_size`, for two
+    worlds of one unit, it is the change itself.
+    """
+
+    def usual(areas: Array) -> float:
+        median = float(np.median(areas)) or 1.0
+        return math.copysign(2 * grid.pixel**2, median) if true_size else median
+
+    if around_pieces(transform) is None:
+        areas = _signed_areas(transform, grid)
+        return np.asarray(areas / usual(areas[::2, ::2]))
+    ratios, points = np.ones(grid.shape), grid.points()
+    for rows, smooth, _ in branches(transform, points):
+        window = grid.window(points[rows])
+        y, x = np.divmod(rows, grid.shape[1])
+        areas = _signed_areas(smooth, grid.crop(window))[y - window[0].start, x - window[1].start]
+        ratios[y, x] = areas / usual(areas)
+    return ratios
+
+
+def _signed_areas(transform: Transform, grid: Grid) -> Array:
     rows, columns = grid.shape
     corners = Grid((rows + 1, columns + 1), grid.spacing, grid.top_left)
     areas = np.empty(grid.shape)
     _areas(map_grid(transform, corners).reshape(*corners.shape, 2), areas)
-    return np.asarray(areas / (np.median(areas[::2, ::2]) or 1.0))
+    return areas
 
 
 def unfold(vectors: Array, least_area: float = 0.15) -> Array:
@@ -70,3 +95,14 @@ def _mark_tight(vectors: Array, least_area: float, tight: Array) -> int:
             tight[y, x] = least < least_area
             count += least < least_area
     return count
+
+
+def return_misses(transform: Transform, points: Points) -> Points:
+    """Return the (n, 2) gaps that are left when each point's piece carries it there and back.
+
+    They are zero but where a field folds, and for points without a place.
+    """
+    misses = np.zeros_like(points)
+    for rows, smooth, _ in branches(transform, points):
+        misses[rows] = smooth.inverse()(smooth(points[rows])) - points[rows]
+    return misses

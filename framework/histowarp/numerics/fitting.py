@@ -5,6 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from histowarp.numerics.piecewise import main_branch
 from histowarp.values.arrays import Array, Points
 from histowarp.values.grid import Grid
 from histowarp.values.transform import Affine, Transform, rotation
@@ -38,9 +39,12 @@ def fit_similarity(
 
 
 def nearest_affine(transform: Transform, grid: Grid) -> Affine:
-    """Return the affine that is nearest to a transform over a grid, by least squares."""
+    """Return the affine that is nearest to a transform over a grid, by least squares.
+
+    Of a transform in pieces, it is that of the largest piece.
+    """
     points = grid.with_shape((8, 8)).points()
-    return fit_affine(points, transform(points))
+    return fit_affine(points, main_branch(transform)(points))
 
 
 def fit_robustly(

@@ -14,6 +14,7 @@ from histowarp.values.grid import Grid, Window
 from histowarp.values.source import ImageSource
 from histowarp.values.transform import Transform
 
+LONGEST_STEP = 64
 _BLOCK = 2048
 _SLACK = 1.02
 """Pixels this much coarser than the target's are taken as fine enough."""
@@ -127,7 +128,7 @@ class Resampler:
 
 def _lattice_step(detail: float) -> int:
     """Take half the distance between bends, and a smaller share of it as that grows."""
-    step = min(max(detail * 0.51, 1), 2 * math.sqrt(max(detail, 1)), 64)
+    step = min(max(detail * 0.51, 1), 2 * math.sqrt(max(detail, 1)), LONGEST_STEP)
     return 1 << int(math.log2(step))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from histowarp.numerics.filters import block_mean
+from histowarp.numerics.piece_resampler import resampler_for
 from histowarp.numerics.resampler import Resampler, read_reduced
 from histowarp.values.arrays import Array
 from histowarp.values.grid import Grid, Window
@@ -17,6 +18,8 @@ from histowarp.values.source import ArraySource, Channel, ImageSource
 from histowarp.values.transform import IDENTITY, Transform
 
 _OVERVIEW_VALUES = 16_000_000
+_FLAT, _BRIGHT = 0.12, 0.55
+"""Glass has under the first share of tissue's texture, and brightfield over the second of white."""
 
 
 @attrs.frozen(eq=False)
@@ -44,7 +47,7 @@ class Scan:
         `transform` maps the target's world to this scan's, and `fill` stands outside the scan.
         """
         to_source = transform.then(self.grid.to_pixels)
-        return Resampler(self.source, target, to_source, fill=fill, labels=labels)
+        return resampler_for(self.source, target, to_source, fill, labels)
 
     def on(self, target: Grid, transform: Transform = IDENTITY, *, fill: ArrayLike = 0) -> Array:
         """Return the whole target grid as (rows, columns, channels). See `resampler`."""
@@ -67,15 +70,35 @@ class Scan:
         return self.mapped(partial(_weighted_sum, np.array(weights, np.float32)))
 
     def background(self) -> Array:
-        """Return each channel's commonest value near the image's edge."""
+        """Return each channel's value on glass or wax: the commonest near the image's edge.
+
+        Where tissue fills the frame, it is that of the clearest places: bright in brightfield.
+        """
         pixels = self.on(self.grid.with_shape((48, 48)))
         rim = np.ones((48, 48), bool)
         rim[5:-5, 5:-5] = False
-        return np.array([_mode(values) for values in pixels[rim].T], pixels.dtype)
+        grey = pixels.mean(axis=2)
+        if _is_flat(grey, rim):
+            return np.array([_mode(values) for values in pixels[rim].T], pixels.dtype)
+        pixels = np.nan_to_num(self.on(self.grid.with_shape((192, 192))), nan=np.nanmedian(grey))
+        bright = np.nanmedian(grey) > _BRIGHT * (
+            255 if 1 < np.nanmax(grey) <= 255 else np.nanmax(grey)
+        )
+        return np.asarray(np.percentile(pixels, 99 if bright else 1, axis=(0, 1)), pixels.dtype)
 
 
 def whole(grid: Grid) -> Window:
     return slice(0, grid.shape[0]), slice(0, grid.shape[1])
+
+
+def _is_flat(grey: Array, rim: Array) -> bool:
+    """Say whether enough of an overview's rim has no more texture than glass has."""
+    steps = np.abs(np.diff(grey, axis=0, append=grey[-1:])) + np.abs(
+        np.diff(grey, axis=1, append=grey[:, -1:])
+    )
+    if not (known := np.isfinite(steps))[rim].any():
+        return True
+    return bool(np.percentile(steps[rim & known], 20) <= _FLAT * np.percentile(steps[known], 90))
 
 
 def _mode(values: Array) -> float:

@@ -1,14 +1,17 @@
-"""Writes a run's transform as an ITK displacement field."""
+"""Writes a run's transform as an ITK displacement field, or its best affine as a matrix."""
 
 from pathlib import Path
 
 import numpy as np
 
+from histowarp import numerics
 from histowarp.files.output import new_file
 from histowarp.runs.opened import OpenRun, RunLike, open_run
+from histowarp.values.arrays import Points
 from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid
 from histowarp.values.paths import FilePath
+from histowarp.values.progress import log
 
 _MOST_NODES = 4096**2
 _TOLERANCE = 0.08
@@ -17,12 +20,18 @@ _TOLERANCE = 0.08
 def export(run: RunLike, output: FilePath, *, overwrite: bool = False) -> Grid:
     """Write moving = p + u(p) as MetaImage, in mm or, for an image without a size, in pixels.
 
-    Returns the field's grid.
+    A name that ends in .csv gets the best affine instead: 3 x 3, from moving to fixed pixels, for
+    the largest piece. Returns the grid that the field lies on, or that the affine was fitted on.
     """
     run = open_run(run)
     target = Path(output)
+    if target.suffix.lower() == ".csv":
+        with new_file(target, overwrite=overwrite, inputs=run.own_files) as path:
+            return _write_affine(run, path)
     if target.suffix.lower() != ".mha":
-        raise InputError(f"cannot write {target}: a displacement field's name must end in .mha")
+        raise InputError(
+            f"cannot write {target}: its name must end in .mha, or .csv for the affine"
+        )
     grid = _nodes(run)
     fixed, moving = (1e-3 if s.grid.calibrated else 1.0 for s in (run.fixed, run.moving))
     rows, columns = grid.shape
@@ -46,10 +55,41 @@ def export(run: RunLike, output: FilePath, *, overwrite: bool = False) -> Grid:
         file.write("".join(f"{key} = {value}\n" for key, value in header.items()).encode())
         for top in range(0, rows, 64):
             points = grid.crop((slice(top, min(top + 64, rows)), slice(0, columns))).points()
-            file.write(
-                (moving * run.transform(points) - fixed * (points - zero)).astype("<f8").data
-            )
+            file.write((moving * _shown(run, points) - fixed * (points - zero)).astype("<f8").data)
     return grid
+
+
+def _write_affine(run: OpenRun, path: Path) -> Grid:
+    import shapely
+
+    from histowarp.numerics.shapes import rasterize
+
+    grid = run.grid.fitted(128)
+    to_pixels = grid.to_world.then(run.fixed.grid.to_pixels)
+    rings = [shapely.linestrings(to_pixels.inverse()(ring)) for ring in run.pieces[0].fixed_outline]
+    inside = rasterize(shapely.build_area(shapely.multilinestrings(rings)), Grid(grid.shape))
+    fixed = run.fixed.grid.to_pixels(
+        grid.points()[inside.ravel()] if inside.sum() > 2 else grid.points()
+    )
+    moving = numerics.main_branch(run.pixel_transform)(fixed)
+    affine = numerics.fit_affine(moving, fixed)
+    np.savetxt(path, affine.matrix, "%.12g", ",")
+    misses = np.hypot(*(affine(moving) - fixed).T)
+    others = f", and the other {len(run.pieces) - 1} pieces" * (len(run.pieces) > 1)
+    log.info(
+        f"The affine leaves out bends of typically {np.median(misses):.2g} and at most "
+        f"{misses.max():.2g} fixed pixels{others}."
+    )
+    return grid
+
+
+def _shown(run: OpenRun, points: Points) -> Points:
+    """Return the moving place that `warp` shows at each point, or one outside the moving image."""
+    corner, extent = run.moving.grid.corners[0], np.array(run.moving.grid.extent)
+    places = np.tile(corner - extent, (len(points), 1))
+    for rows, smooth, _ in numerics.branches(run.transform, points, drawn=True):
+        places[rows] = smooth(points[rows])
+    return places
 
 
 def _nodes(run: OpenRun) -> Grid:
@@ -66,9 +106,16 @@ def _nodes(run: OpenRun) -> Grid:
 def _straying(run: OpenRun, grid: Grid) -> float:
     """Return how far interpolating between the nodes misses, in moving pixels, tears aside."""
     places = np.random.default_rng(0).uniform(0, np.array(grid.shape[::-1]) - 1, (20_000, 2))
-    misses = run.transform(grid.to_world(places))
-    for corner in ((0, 0), (0, 1), (1, 0), (1, 1)):
-        nodes = np.floor(places) + corner
-        shares = (1 - np.abs(places - nodes)).prod(axis=1, keepdims=True)
-        misses -= shares * run.transform(grid.to_world(nodes))
-    return float(np.percentile(np.hypot(*(misses / run.moving.grid.spacing).T), 99.8))
+    worst = 0.0
+    for rows, smooth, _ in numerics.branches(run.transform, grid.to_world(places)):
+        own = places[rows]
+        misses = smooth(grid.to_world(own))
+        for corner in ((0, 0), (0, 1), (1, 0), (1, 1)):
+            nodes = np.floor(own) + corner
+            misses -= (1 - np.abs(own - nodes)).prod(axis=1, keepdims=True) * smooth(
+                grid.to_world(nodes)
+            )
+        worst = max(
+            worst, float(np.percentile(np.hypot(*(misses / run.moving.grid.spacing).T), 99.8))
+        )
+    return worst

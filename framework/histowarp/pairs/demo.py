@@ -15,11 +15,11 @@ from histowarp.values.errors import InputError
 PICTURE = "before-and-after.png"
 
 
-def demo(folder: Path, pipeline: Pipeline, seed: int, *, overwrite: bool) -> Result:
+def demo(folder: Path, pipeline: Pipeline, seed: int, *, torn: bool, overwrite: bool) -> Result:
     """Write the phantom's files, its run as `run`, and a picture."""
     if seed < 0:
         raise InputError(f"--seed must be 0 or more, not {seed}")
-    pair = phantom(seed, section_pixel=55.0)
+    pair = phantom(seed, section_pixel=55.0, apart=9000.0 * torn)
     with new_folder(folder, ["blockface.png", PICTURE], overwrite=overwrite) as scratch:
         row = write_phantom(pair, scratch, ".")
     files = {key: folder / str(row[key]) for key in ("fixed_landmarks", "moving_landmarks")}

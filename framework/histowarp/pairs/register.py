@@ -1,28 +1,36 @@
 """Registers one pair."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from typing import Any, Never
+from typing import Any, Never, TypeVar
 
 import attrs
+from numpy.typing import ArrayLike
 
 from histowarp import numerics
-from histowarp.composition.execution import assess, run_stages
+from histowarp.composition.execution import measure, run_stages
 from histowarp.composition.pipeline import Pipeline, PipelineSource, compose
 from histowarp.composition.registry import Registry
+from histowarp.composition.steps import with_last_transform
+from histowarp.composition.verdicts import assess
 from histowarp.files.output import check_folder
 from histowarp.inputs.images import ImageLike
 from histowarp.inputs.pair import PAIR_OPTIONS, Pair, open_pair
 from histowarp.inputs.points import PointsLike
 from histowarp.inputs.record import ImageRecord
-from histowarp.interfaces.state import Side
+from histowarp.interfaces.side import Side
 from histowarp.pairs.result import Result
 from histowarp.reports.run_folder import RUN_FILES, store
+from histowarp.runs.pieces import matched_map, pieces_of
 from histowarp.runs.record import Run
 from histowarp.values.arrays import box_of
 from histowarp.values.frames import Frame
+from histowarp.values.paths import FilePath
+
+A = TypeVar("A")
+B = TypeVar("B")
 
 
 def register(
@@ -49,6 +57,7 @@ def register(
     fixed_plane: int | None = None,
     moving_plane: int | None = None,
     point_units: str = "px",
+    start: FilePath | ArrayLike | None = None,
     **unknown: Never,
 ) -> Result:
     """Register `moving` to `fixed`, each a path, an array or an `ImageSource`.
@@ -62,6 +71,8 @@ def register(
       or an image of the same extent that is not zero in the region.
     - `channel` is the one to register on, by name or by number. It, `scene` and `plane` count
       from 1.
+
+    `start` replaces the pose search: a 3 x 3 matrix from moving to fixed pixels, or its file.
     """
     given = locals()
     options = {name: given[name] for name in PAIR_OPTIONS} | unknown
@@ -81,11 +92,15 @@ def register_into(
 def register_pair(pair: Pair, pipeline: Pipeline) -> Result:
     opened = open_pair(pair, pipeline.registry)
     state, steps = run_stages(pipeline, opened.state, opened.landmarks)
-    judgement, figures = assess(pipeline, state, opened.landmarks)
+    assessment, figures = _side_by_side(
+        lambda: assess(pipeline.judge, state),
+        lambda: measure(pipeline.metrics, state, opened.landmarks),
+    )
+    judgement = assessment.whole
     run = Run(
         fixed=_with_tissue(opened.records["fixed"], state.fixed),
         moving=_with_tissue(opened.records["moving"], state.moving),
-        steps=tuple(steps),
+        steps=tuple(with_last_transform(steps, assessment.transform)),
         grid=state.grid,
         verdict=judgement.verdict,
         reasons=tuple(judgement.reasons),
@@ -94,13 +109,20 @@ def register_pair(pair: Pair, pipeline: Pipeline) -> Result:
         spec=pipeline.spec,
         versions=versions_of(pipeline),
         landmarks=opened.landmarks,
-        confidence=state.confidence,
+        confidence=matched_map(assessment.placed, state.grid),
+        pieces=pieces_of(state, assessment),
     )
     views: dict[Frame, numerics.Scan] = {
         "fixed": opened.state.fixed.scan,
         "moving": opened.state.moving.scan,
     }
     return Result.of(run, pipeline.registry, sources=opened.sources, views=views)
+
+
+def _side_by_side(first: Callable[[], A], second: Callable[[], B]) -> tuple[A, B]:
+    tasks: list[Callable[[], Any]] = [first, second]
+    one, other = numerics.parallel_map(lambda task: task(), tasks)
+    return one, other
 
 
 def versions_of(pipeline: Pipeline) -> dict[str, str]:

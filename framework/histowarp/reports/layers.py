@@ -4,7 +4,7 @@ import numpy as np
 
 from histowarp import numerics
 from histowarp.runs.record import Run
-from histowarp.values.arrays import Array
+from histowarp.values.arrays import Array, placed
 from histowarp.values.grid import Grid
 from histowarp.values.transform import Transform
 
@@ -15,26 +15,48 @@ _MOST_LANDMARKS = 2000
 
 
 def deformed_lines(transform: Transform, grid: Grid) -> list[Array]:
-    """Return where straight lines on the section end up, once its pose is taken out."""
+    """Return where straight lines on each piece end up, once its pose is taken out."""
     nodes = grid.reduced(max(grid.shape) / (_LINES * _POINTS_A_CELL))
-    points = nodes.points()
-    on_section = numerics.nearest_affine(transform, grid)(points)
-    bent = grid.to_pixels(transform.inverse()(on_section)).reshape(*nodes.shape, 2).round(1)
-    return [*bent[::_POINTS_A_CELL], *bent.swapaxes(0, 1)[::_POINTS_A_CELL]]
+    points, lines = nodes.points(), []
+    for rows, smooth, _ in numerics.branches(transform, points):
+        bent = np.full_like(points, np.nan)
+        straight = numerics.fit_affine(points[rows], smooth(points[rows]))(points[rows])
+        bent[rows] = grid.to_pixels(smooth.inverse()(straight)).round(1)
+        mesh = bent.reshape(*nodes.shape, 2)
+        for line in (*mesh[::_POINTS_A_CELL], *mesh.swapaxes(0, 1)[::_POINTS_A_CELL]):
+            parts = np.split(line, np.flatnonzero(np.diff(placed(line))) + 1)
+            lines += [part for part in parts if len(part) > 1 and placed(part).all()]
+    return lines
 
 
-def stretch_map(transform: Transform, grid: Grid) -> Array:
+def stretch_map(transform: Transform, grid: Grid, *, true_size: bool) -> Array:
     """Red where the section is larger than its reference, blue where smaller, black in folds."""
-    ratios = numerics.area_ratios(transform, _map_grid(grid))
+    ratios = numerics.area_ratios(transform, _map_grid(grid), true_size=true_size)
     change = np.log2(np.maximum(ratios, 1e-3))
     colours = np.where(change[..., None] > 0, (214, 47, 39), (33, 102, 214))
     colours[ratios <= 0] = 0
     return _rgba(colours, np.minimum(np.abs(change) * 1.5, 0.85))
 
 
+def piece_outlines(run: Run, grid: Grid) -> list[dict[str, object]]:
+    """Return the number, verdict and rings of each piece that the fixed image holds."""
+    to_picture = run.fixed.grid.to_world.then(grid.to_pixels)
+    return [
+        {
+            "number": number,
+            "verdict": piece.verdict,
+            "rings": [
+                to_picture(ring[::2]).round(1).ravel().tolist() for ring in piece.fixed_outline
+            ],
+        }
+        for number, piece in enumerate(run.pieces, 1)
+        if piece.fixed_outline
+    ]
+
+
 def confidence_map(confidence: "numerics.Scan", grid: Grid) -> Array:
-    """Amber where the field was filled in from its surroundings, and clear where it matched."""
-    doubt = 1 - confidence.on(_map_grid(grid))[..., 0]
+    """Amber where the judge did not find the tissue in place, and clear where it did."""
+    doubt = 1 - confidence.on(_map_grid(grid), fill=1)[..., 0]
     return _rgba(np.broadcast_to((255, 160, 0), (*doubt.shape, 3)), 0.7 * doubt.clip(0, 1))
 
 
@@ -43,7 +65,10 @@ def landmark_arrows(run: Run, transform: Transform, grid: Grid) -> list[list[flo
     if run.landmarks is None:
         return []
     every = slice(None, None, len(run.landmarks.fixed) // _MOST_LANDMARKS + 1)
-    ends = run.landmarks.fixed[every], transform.inverse()(run.landmarks.moving[every])
+    ends = (
+        run.landmarks.fixed[every],
+        numerics.best_guess(transform).inverse()(run.landmarks.moving[every]),
+    )
     arrows: list[list[float]] = np.hstack([grid.to_pixels(end) for end in ends]).round(2).tolist()
     return arrows
 

@@ -11,7 +11,12 @@ from histowarp.reports import layers
 from histowarp.reports.pages import embedded, render
 from histowarp.reports.pictures import Pictures
 from histowarp.runs.record import Run
-from histowarp.runs.summaries import describe_pixel_size, stage_table
+from histowarp.runs.summaries import (
+    describe_pixel_size,
+    describe_uncertainty,
+    piece_table,
+    stage_table,
+)
 from histowarp.values.grid import Grid
 from histowarp.values.transform import Transform
 
@@ -29,6 +34,8 @@ def run_page(run: Run, pictures: Pictures) -> str:
             title=f"{_name(run.moving, 'array')} onto {_name(run.fixed, 'its reference')}",
             images=[_facts(frame, getattr(run, frame)) for frame in ("fixed", "moving")],
             stages=stage_table(run),
+            pieces=piece_table(run),
+            uncertainty=describe_uncertainty(run),
             spec=tomli_w.dumps(_without_folders(run.spec)),
             viewer=_viewer(run, pictures, pictures.grid(longest)),
         )
@@ -66,11 +73,13 @@ def _facts(frame: str, side: ImageRecord) -> dict[str, object]:
 
 
 def _viewer(run: Run, pictures: Pictures, grid: Grid) -> dict[str, Any]:
+    true_size = run.fixed.grid.calibrated and run.moving.grid.calibrated
+
     def stage(name: str, transform: Transform) -> dict[str, Any]:
         return {
             "name": name,
             "image": embedded(pictures.moving.on(grid, transform)),
-            "stretch": embedded(layers.stretch_map(transform, grid)),
+            "stretch": embedded(layers.stretch_map(transform, grid, true_size=true_size)),
             "lines": [line.ravel().tolist() for line in layers.deformed_lines(transform, grid)],
             "landmarks": layers.landmark_arrows(run, transform, grid),
         }
@@ -81,6 +90,8 @@ def _viewer(run: Run, pictures: Pictures, grid: Grid) -> dict[str, Any]:
         "backgrounds": [side.background.tolist() for side in (pictures.fixed, pictures.moving)],
         "confidence": run.confidence and embedded(layers.confidence_map(run.confidence, grid)),
         "stages": [stage(*pair) for pair in moved[:1] + moved[1:][-_MOST_STAGES:]],
+        "pieces": layers.piece_outlines(run, grid),
+        "trueSize": true_size,
         "pixel": grid.pixel,
         "calibrated": grid.calibrated,
     }

@@ -15,20 +15,34 @@ from histowarp.files.identity import content_digest
 from histowarp.files.ledger import written_in
 from histowarp.inputs.images import open_image, with_channel
 from histowarp.inputs.record import ImageRecord
+from histowarp.runs.pieces import radii_at
 from histowarp.runs.record import Run
 from histowarp.runs.storage import RECORD, read_run
-from histowarp.values.arrays import Points, as_points
+from histowarp.values.arrays import Array, Points, as_points, placed
 from histowarp.values.errors import InputError
-from histowarp.values.frames import Frame
+from histowarp.values.frames import Frame, other_frame
 from histowarp.values.paths import FilePath
 from histowarp.values.source import ImageSource
 from histowarp.values.transform import Transform
+from histowarp.values.verdict import Verdict
 
 _RETURN_TOLERANCE = 0.1
 
 
 class FoldWarning(UserWarning):
     """Points lie where the transform folds, and have no single place in the other image."""
+
+
+class NoPlaceWarning(UserWarning):
+    """Points lie on tissue that has no counterpart in the other image, and became NaN."""
+
+
+def _warn_of_lost(given: Points, carried: Points) -> None:
+    if lost := int((placed(given) & ~placed(carried)).sum()):
+        message = (
+            f"{lost} of {len(given)} points lie on tissue that has no place in the other image"
+        )
+        warnings.warn(message, NoPlaceWarning, stacklevel=3)
 
 
 @attrs.frozen(kw_only=True, eq=False, repr=False)
@@ -63,18 +77,51 @@ class OpenRun(Run):
         return cls.of(read_run(Path(folder)), registry or Registry.installed(), stored=stored)
 
     def to_moving(self, points: ArrayLike) -> Points:
-        """Carry (n, 2) points from the fixed image to the moving one, in full-resolution pixels."""
-        return self.pixel_transform(points)
+        """Carry (n, 2) points from the fixed image to the moving one, in full-resolution pixels.
+
+        A point on a piece without a counterpart becomes NaN, with a `NoPlaceWarning`.
+        """
+        given = as_points(points)
+        carried = self.pixel_transform(given)
+        _warn_of_lost(given, carried)
+        return carried
 
     def to_fixed(self, points: ArrayLike) -> Points:
-        """Carry (n, 2) points from the moving image to the fixed one, in full-resolution pixels."""
+        """Carry (n, 2) points from the moving image to the fixed one, likewise."""
         given = as_points(points)
-        forward = self.pixel_transform
-        carried = forward.inverse()(given)
-        if lost := int((np.hypot(*(forward(carried) - given).T) > _RETURN_TOLERANCE).sum()):
-            message = f"{lost} of {len(given)} points lie in a fold, and are placed only roughly"
+        carried, folded = np.full_like(given, np.nan), 0
+        for rows, smooth, _ in numerics.branches(self.pixel_transform.inverse(), given):
+            carried[rows] = found = smooth(own := given[rows])
+            folded += int((np.hypot(*(smooth.inverse()(found) - own).T) > _RETURN_TOLERANCE).sum())
+        if folded:
+            message = f"{folded} of {len(given)} points lie in a fold, and are placed only roughly"
             warnings.warn(message, FoldWarning, stacklevel=2)
+        _warn_of_lost(given, carried)
         return carried
+
+    def uncertainty(self, points: ArrayLike, to: Frame = "fixed") -> Array:
+        """Return (n,) radii, in the pixels of `to`, that hold the true places 9 times in 10.
+
+        `points` are (n, 2) in the other image's pixels. The radius is infinite for a point without
+        a place, and for all the points of a `failed` run.
+        """
+        given = getattr(self, other_frame(to)).grid.to_world(points)
+        radii = np.full(len(given), np.inf)
+        if self.verdict == Verdict.FAILED:
+            return radii
+        transform = self.transform.inverse() if to == "fixed" else self.transform
+        for rows, smooth, number in numerics.branches(transform, given):
+            if (known := self.pieces[number].uncertainty) is None:
+                raise InputError(
+                    "this run holds no uncertainty: its judge gave none, it is a volume's section "
+                    "without a photograph, or histowarp 0.1 made it and it must be registered again"
+                )
+            if to == "fixed":
+                radii[rows] = radii_at(known, smooth(given[rows])) / self.fixed.grid.pixel
+            else:
+                scale = numerics.nearest_affine(smooth, known.grid).scale
+                radii[rows] = radii_at(known, given[rows]) * scale / self.moving.grid.pixel
+        return np.where(np.isnan(radii), np.inf, radii)
 
     @property
     def pixel_transform(self) -> Transform:

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import attrs
+import numpy as np
 
 from histowarp import numerics
 from histowarp.composition.steps import Figures, Step
 from histowarp.inputs.record import ImageRecord
+from histowarp.runs.pieces import Piece, frame_outline
 from histowarp.values.grid import Grid
 from histowarp.values.landmarks import Landmarks
 from histowarp.values.transform import Transform
@@ -31,11 +33,34 @@ class Run:
     landmarks: Landmarks | None = None
     confidence: "numerics.Scan | None" = None
     fingerprint: str = ""
+    pieces: tuple[Piece, ...] = attrs.field()
+
+    @pieces.default
+    def _one_piece(self) -> tuple[Piece, ...]:
+        fixed, moving = frame_outline(self.fixed.grid), frame_outline(self.moving.grid)
+        return (
+            Piece(
+                verdict=self.verdict,
+                reasons=self.reasons,
+                share=1.0,
+                fixed_outline=fixed,
+                moving_outline=moving,
+            ),
+        )
 
     @property
     def transform(self) -> Transform:
         """From the fixed world to the moving world: µm where calibrated, else pixels."""
         return [step.transform for step in self.steps if step.transform][-1]
+
+    @property
+    def typical_uncertainty(self) -> float | None:
+        """The median `uncertainty` of the tissue, in the fixed world's units, if it is known."""
+        known = [(p.typical_uncertainty, p.share) for p in self.pieces if p.typical_uncertainty]
+        if not known or self.verdict == Verdict.FAILED:
+            return None
+        radii, shares = np.transpose(known)
+        return float(np.quantile(radii, 0.5, weights=shares + 1e-9, method="inverted_cdf"))
 
     @property
     def seconds(self) -> float:

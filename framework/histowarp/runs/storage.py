@@ -2,33 +2,31 @@
 
 import json
 import os
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
 import attrs
 import numpy as np
 
-from histowarp import numerics
 from histowarp.composition.steps import Step
 from histowarp.inputs.record import ImageRecord
+from histowarp.runs.arrays import PartWriter, chained, read_map, read_parts, write_map
+from histowarp.runs.pieces import Piece
 from histowarp.runs.record import Run
-from histowarp.values.arrays import Array, as_points
+from histowarp.values.arrays import as_points
 from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid
 from histowarp.values.landmarks import Landmarks
-from histowarp.values.transform import Affine, Transform
 from histowarp.values.verdict import Verdict
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD = "result.json"
-_MAPPED_FROM_BYTES = 16 * 2**20
+_OUTLINES = "fixed_outline", "moving_outline"
 
 
 def write_run(run: Run, folder: Path, home: Path) -> None:
     """Write into `folder`, which will become `home`."""
-    parts = {id(p): p for step in run.steps if step.transform for p in step.transform.parts}
-    numbers = {key: number for number, key in enumerate(parts)}
+    parts = PartWriter(folder)
     record = {
         "format_version": FORMAT_VERSION,
         "verdict": run.verdict,
@@ -42,13 +40,14 @@ def write_run(run: Run, folder: Path, home: Path) -> None:
             {
                 "name": step.name,
                 "seconds": step.seconds,
-                "transform": step.transform and [numbers[id(p)] for p in step.transform.parts],
+                "transform": step.transform and parts.numbers(step.transform),
                 "metrics": step.metrics,
             }
             for step in run.steps
         ],
-        "parts": [_write_part(part, folder, numbers[key]) for key, part in parts.items()],
-        "confidence": run.confidence and _write_confidence(run.confidence, folder),
+        "parts": parts.entries,
+        "pieces": [_piece_record(piece, n, folder) for n, piece in enumerate(run.pieces, 1)],
+        "confidence": write_map(run.confidence, folder, "confidence.npy", "f2"),
         "landmarks": run.landmarks and attrs.asdict(run.landmarks),
         "spec": run.spec,
         "versions": run.versions,
@@ -83,28 +82,14 @@ def _input_record(given: ImageRecord, home: Path) -> dict[str, Any]:
     return record
 
 
-def _write_part(part: Transform, folder: Path, number: int) -> dict[str, Any]:
-    if isinstance(part, Affine):
-        return {"matrix": part.matrix}
-    assert isinstance(part, numerics.Field)
-    np.save(folder / f"field-{number}.npy", part.tiles)
-    return {"field": f"field-{number}.npy", "grid": attrs.asdict(part.grid)}
-
-
-def _write_confidence(confidence: "numerics.Scan", folder: Path) -> dict[str, Any]:
-    np.save(folder / "confidence.npy", confidence.on(confidence.grid)[..., 0].astype(np.float16))
-    return {"file": "confidence.npy", "grid": attrs.asdict(confidence.grid)}
-
-
 def _run(record: dict[str, Any], folder: Path) -> Run:
-    parts = [_part(entry, folder) for entry in record["parts"]]
+    parts = read_parts(record["parts"], folder)
 
     def step(entry: dict[str, Any]) -> Step:
-        links = [parts[number] for number in entry["transform"] or ()]
-        transform = reduce(Transform.then, links) if links else None
+        transform = chained(entry["transform"], parts) if entry["transform"] else None
         return Step(entry["name"], float(entry["seconds"]), transform, entry["metrics"])
 
-    points, confidence = record["landmarks"], record["confidence"]
+    points = record["landmarks"]
     run = Run(
         fixed=_input(record["fixed"], folder),
         moving=_input(record["moving"], folder),
@@ -116,15 +101,44 @@ def _run(record: dict[str, Any], folder: Path) -> Run:
         and Landmarks(
             as_points(points["fixed"]), as_points(points["moving"]), tuple(points["groups"])
         ),
-        confidence=confidence
-        and numerics.Scan.of(
-            _array(folder, confidence["file"]).astype("f4"), Grid(**confidence["grid"])
-        ),
+        confidence=read_map(record["confidence"], folder),
         **{key: record[key] for key in ("metrics", "evidence", "spec", "versions", "fingerprint")},
     )
     if not any(step.transform for step in run.steps):
         raise ValueError("it holds no transform")
+    if record["format_version"] == 1:  # It has one piece, which a run has by default.
+        return run
+    run = attrs.evolve(run, pieces=tuple(_piece(entry, folder) for entry in record["pieces"]))
+    routes = (len(getattr(part, "routes", [part])) for part in run.transform.parts)
+    if len(run.pieces) < max(routes):
+        raise ValueError("it has fewer pieces than its transform")
     return run
+
+
+def _piece_record(piece: Piece, number: int, folder: Path) -> dict[str, Any]:
+    radii = write_map(piece.uncertainty, folder, f"uncertainty-{number}.npy", "f4")
+    # Flat text, since indented JSON would give each number a line.
+    outlines = {
+        key: [" ".join(map(repr, ring.ravel().tolist())) for ring in getattr(piece, key)]
+        for key in _OUTLINES
+    }
+    return attrs.asdict(piece, recurse=False) | outlines | {"uncertainty": radii}
+
+
+def _piece(entry: dict[str, Any], folder: Path) -> Piece:
+    fixed, moving = (
+        tuple(np.array(ring.split(), float).reshape(-1, 2) for ring in entry[key])
+        for key in _OUTLINES
+    )
+    return Piece(
+        verdict=Verdict(entry["verdict"]),
+        reasons=tuple(entry["reasons"]),
+        share=float(entry["share"]),
+        fixed_outline=fixed,
+        moving_outline=moving,
+        typical_uncertainty=entry["typical_uncertainty"],
+        uncertainty=read_map(entry["uncertainty"], folder),
+    )
 
 
 def _input(record: dict[str, Any], folder: Path) -> ImageRecord:
@@ -142,19 +156,3 @@ def _input(record: dict[str, Any], folder: Path) -> ImageRecord:
             key: record[key] for key in ("digest", "pixel_size_source", "channel", "scene", "plane")
         },
     )
-
-
-def _part(entry: dict[str, Any], folder: Path) -> Transform:
-    if "matrix" in entry:
-        return Affine(entry["matrix"])
-    return numerics.Field(Grid(**entry["grid"]), _array(folder, entry["field"]))
-
-
-def _array(folder: Path, name: str) -> Array:
-    path = folder / Path(name).name
-    if path.stat().st_size > _MAPPED_FROM_BYTES:
-        return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
-    array = np.ascontiguousarray(np.load(path, allow_pickle=False))
-    if not np.isfinite(array).all():
-        raise ValueError(f"{path.name} holds NaN or infinity")
-    return array

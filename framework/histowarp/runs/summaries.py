@@ -8,10 +8,11 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
+from histowarp import numerics
 from histowarp.composition.steps import Step
 from histowarp.inputs.record import ImageRecord
 from histowarp.runs.record import Run
-from histowarp.values.arrays import Array
+from histowarp.values.arrays import Array, Points, box_of
 from histowarp.values.length import format_pixel_size
 from histowarp.values.transform import Transform
 from histowarp.values.verdict import Verdict
@@ -24,7 +25,7 @@ class Outcome:
     `figures` are its metrics, each named `metric.figure`. `errors` are its mean landmark errors in
     the fixed image by unit and group, where the group "" is all of them, and `start_errors` are
     those of doing nothing. `relative_error` is over the image's diagonal. `kept` marks a run that
-    was there before.
+    was there before. `pieces` are its rows of `pieces.csv`.
     """
 
     name: str
@@ -35,6 +36,8 @@ class Outcome:
     start_errors: Mapping[tuple[str, str], float] = attrs.Factory(dict)
     relative_error: float = 0.0
     unit: str = "px"
+    pieces: tuple[Mapping[str, object], ...] = attrs.field(default=(), repr=False)
+    uncertainty: str = ""
     seconds: float | None = None
     kept: bool = False
 
@@ -51,6 +54,8 @@ class Outcome:
             start_errors=_mean_errors(run, run.steps[0].transform),
             relative_error=errors.get(("px", ""), 0.0) / math.hypot(*run.fixed.grid.shape),
             unit=run.error_unit,
+            pieces=tuple(piece_table(run)),
+            uncertainty=describe_uncertainty(run),
             seconds=run.seconds,
             kept=kept,
         )
@@ -78,6 +83,8 @@ class Outcome:
             "reasons": "; ".join(self.reasons),
             "mean_error": self.error,
             "unit": None if self.error is None else self.unit,
+            "pieces": len(self.pieces) or None,
+            "uncertainty": self.uncertainty,
             "seconds": self.seconds,
             **self.figures,
         }
@@ -110,7 +117,7 @@ def _distances(run: Run, transform: Transform | None) -> dict[str, Array]:
     """Return how far each landmark misses in the fixed image, by unit."""
     if run.landmarks is None or transform is None:
         return {}
-    misses, grid = run.landmarks.misses(transform), run.fixed.grid
+    misses, grid = run.landmarks.misses(numerics.best_guess(transform)), run.fixed.grid
     in_pixels = {"px": np.hypot(*(misses / grid.spacing).T)}
     return in_pixels | ({"mm": np.hypot(*misses.T) / 1000} if grid.calibrated else {})
 
@@ -132,6 +139,40 @@ def describe(errors: ArrayLike) -> dict[str, float]:
         "median": float(np.median(values)),
         "max": float(values.max()),
     }
+
+
+def piece_table(run: Run) -> list[dict[str, object]]:
+    """Return a row for each piece. Its place is the middle of its outline's box, in pixels."""
+
+    def place(frame: str, outline: tuple[Points, ...]) -> dict[str, object]:
+        middle = (
+            box_of(np.vstack(outline)).mean(axis=0).round(1).tolist() if outline else [None] * 2
+        )
+        return {f"{frame}_x": middle[0], f"{frame}_y": middle[1]}
+
+    return [
+        {
+            "piece": number,
+            "verdict": piece.verdict.value,
+            "share": round(piece.share, 4),
+            **place("moving", piece.moving_outline),
+            **place("fixed", piece.fixed_outline),
+            f"uncertainty_{run.fixed.grid.unit}": piece.typical_uncertainty,
+            "reasons": "; ".join(piece.reasons),
+        }
+        for number, piece in enumerate(run.pieces, 1)
+    ]
+
+
+def describe_uncertainty(run: Run) -> str:
+    """Return the typical radius with its unit: µm wherever either image's pixel size is known."""
+    if (radius := run.typical_uncertainty) is None:
+        return ""
+    if run.fixed.grid.calibrated:
+        return f"{figure(radius)} µm"
+    if run.moving.grid.calibrated:
+        return f"{figure(radius * numerics.nearest_affine(run.transform, run.grid).scale)} µm"
+    return f"{figure(radius)} fixed px"
 
 
 def describe_pixel_size(side: ImageRecord) -> str:

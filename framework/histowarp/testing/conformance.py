@@ -1,14 +1,13 @@
 """Holds a component to the contract of its kind."""
 
 import inspect
-from functools import cache, singledispatch
+from functools import singledispatch
 from pathlib import Path
 from typing import Any
 
 import attrs
 import numpy as np
 
-from histowarp import numerics
 from histowarp.composition.composer import create
 from histowarp.composition.execution import advance, measure
 from histowarp.composition.registry import Registry
@@ -23,20 +22,19 @@ from histowarp.interfaces.component import Component, blaming
 from histowarp.interfaces.formats import Reader, Writer
 from histowarp.interfaces.mark_formats import MarkFormat
 from histowarp.interfaces.stages import DenseSolver, Preprocessor, Solver, check_transform
-from histowarp.interfaces.state import State
 from histowarp.testing.format_checks import Expect, check_marks, check_reader, check_writer
-from histowarp.testing.phantoms import phantom
+from histowarp.testing.tasks import aligned, error, tasks
 from histowarp.values.arrays import Array
 from histowarp.values.errors import PluginError
 from histowarp.values.frames import Frame
 from histowarp.values.grid import Grid
 from histowarp.values.image import Image
-from histowarp.values.landmarks import Landmarks
 from histowarp.values.transform import Affine, rotation
 from histowarp.values.verdict import Verdict
 
-_SHIFT = 4
-"""A solver starts this many pixels off."""
+_LOWERED, _HARMLESS = 0.85, 1.15
+"""A solver must bring the error below the first share on one task, and below the second on all
+tasks before that one."""
 
 
 def check_component(
@@ -69,37 +67,11 @@ def check_component(
             _check(built, expect)
 
 
-@cache
-def _aligned() -> tuple[State, Landmarks]:
-    """A phantom of equal polarity, with masks, under the best affine through its landmarks."""
-    state, landmarks = phantom(1, blockface_pixel=300, section_pixel=250).state()
-    fixed, moving = (
-        attrs.evolve(
-            side,
-            tissue=numerics.Scan.of(
-                np.abs(image.pixels - side.appearance.background_tone) > 0.07, image.grid
-            ),
-        )
-        for side in (state.fixed, state.moving)
-        for image in [side.image(side.grid)]
-    )
-    moving = attrs.evolve(moving, appearance=moving.appearance.inverted())
-    transform = numerics.fit_affine(landmarks.fixed, landmarks.moving)
-    return attrs.evolve(state, fixed=fixed, moving=moving, transform=transform), landmarks
-
-
 def _crop(left: int = 0, top: int = 0, frame: Frame = "fixed") -> Image:
     """Return tissue at an odd size. It shows at p what `_crop()` shows at p + (left, top)."""
-    side = _aligned()[0].fixed
+    side = aligned()[0].fixed
     shift = Affine.about(np.eye(2), (0, 0), (60 + left, 50 + top))
     return attrs.evolve(side, frame=frame).image(Grid((111, 131)), shift.then(side.grid.to_world))
-
-
-def _error(state: State, landmarks: Landmarks) -> float:
-    return float(
-        np.median(np.hypot(*(state.transform(landmarks.fixed) - landmarks.moving).T))
-        / state.grid.pixel
-    )
 
 
 @singledispatch
@@ -136,23 +108,21 @@ def _check_dense_solver(solver: DenseSolver, expect: Expect) -> None:
 
 @_check.register
 def _check_solver(solver: Solver, expect: Expect) -> None:
-    state, landmarks = _aligned()
-    start = state.refined(Affine.about(np.eye(2), (0, 0), (_SHIFT * state.grid.pixel, 0)))
-    if (end := advance([solver], start)).transform is start.transform:
-        guides = state.fixed.tissue_points[::200]
-        fixed = attrs.evolve(start.fixed, guides=guides)
-        moving = attrs.evolve(start.moving, guides=state.transform(guides))
-        end = advance([solver], attrs.evolve(start, fixed=fixed, moving=moving))
-    before, after = _error(start, landmarks), _error(end, landmarks)
-    expect(
-        after < before - 0.5,
-        f"took an error of {before:.1f} px to {after:.1f} px, and should lower it",
-    )
+    for start, landmarks in tasks():
+        if (end := advance([solver], start)).transform is not start.transform:
+            before, after = error(start, landmarks), error(end, landmarks)
+            if after < _LOWERED * before:
+                return
+            expect(
+                after < _HARMLESS * before,
+                f"took an error of {before:.1f} px to {after:.1f} px, and should lower it",
+            )
+    expect(False, "leaves the error as it is on every task, and should lower it")
 
 
 @_check.register
 def _check_preprocessor(preprocessor: Preprocessor, expect: Expect) -> None:
-    state = _aligned()[0]
+    state = aligned()[0]
     after = advance([preprocessor], state)
     expect(after.transform is state.transform, "changes the transform, which only a solver may")
     expect(all(image.pixels.std() > 0.01 for image in after.images()), "leaves an image blank")
@@ -221,7 +191,7 @@ def _check_optimizer(optimizer: Optimizer, expect: Expect) -> None:
 
 @_check.register
 def _check_metric(metric: Metric, expect: Expect) -> None:
-    state, landmarks = _aligned()
+    state, landmarks = aligned()
     measure([metric], state, None)
     figures = measure([metric], state, landmarks)
     expect(figures, "gives no figure for a pair with masks and landmarks")
@@ -230,7 +200,7 @@ def _check_metric(metric: Metric, expect: Expect) -> None:
 
 @_check.register
 def _check_judge(judge: Judge, expect: Expect) -> None:
-    state = _aligned()[0]
+    state = aligned()[0]
     right = judge.assess(state)
     wrong = judge.assess(state.refined(Affine.about(rotation(2), (0, 0), (0, 0))))
     expect(right.verdict != Verdict.FAILED, "fails a right alignment")
@@ -240,7 +210,7 @@ def _check_judge(judge: Judge, expect: Expect) -> None:
 
 @_check.register
 def _check_objective(objective: Objective, expect: Expect) -> None:
-    state, landmarks = _aligned()
+    state, landmarks = aligned()
     stages = [create(DenseSolver, "siftflow", step=2)]
     first, second = (
         objective.score(Trial(state, stages, stages, landmarks, advance)) for _ in range(2)

@@ -9,7 +9,8 @@ import numpy as np
 
 from histowarp import numerics
 from histowarp.composition.execution import first_state
-from histowarp.interfaces.state import Appearance, Side, State
+from histowarp.interfaces.side import Appearance, Side
+from histowarp.interfaces.state import State
 from histowarp.testing.anatomy import BLOCK_EXTENT, FIDUCIALS, Block
 from histowarp.testing.cutting import Cut
 from histowarp.values.arrays import Array, Points, as_points
@@ -45,7 +46,9 @@ class Phantom:
     @property
     def section_grid(self) -> Grid:
         """The section's pixels, in µm from the slide's centre."""
-        return _centred((_SLIDE_SIDE, _SLIDE_SIDE), (self.section_pixel, self.section_pixel))
+        return _centred(
+            (_SLIDE_SIDE + 2 * self.cut.apart,) * 2, (self.section_pixel, self.section_pixel)
+        )
 
     @cached_property
     def blockface(self) -> Array:
@@ -79,7 +82,9 @@ class Phantom:
     def moving_landmarks(self) -> Points:
         """The four fiducials, then points all over the tissue."""
         random = np.random.default_rng([self.cut.seed, 2])
-        points = random.uniform(-30_000, 30_000, (100 * _LANDMARKS, 2))
+        points = random.uniform(
+            -30_000 - self.cut.apart, 30_000 + self.cut.apart, (100 * _LANDMARKS, 2)
+        )
         places, layers = self.cut.to_block(points)
         inner = points[(self.block.specimen(places, self.z) > 1000) & (layers == 1)][:_LANDMARKS]
         return self.section_grid.to_pixels(np.vstack([self._fiducials(), inner]))
@@ -138,7 +143,8 @@ class Phantom:
             return np.asarray(self.cut.to_block(as_points([point]))[0][0] - rod)
 
         points = self.section_grid.fitted(128).points()
-        places = self.cut.to_block(points)[0]
+        places, layers = self.cut.to_block(points)
+        points, places = points[layers > 0], places[layers > 0]
         nearest = [points[np.hypot(*(places - rod).T).argmin()] for rod in FIDUCIALS]
         return as_points([root(miss, *pair).x for pair in zip(nearest, FIDUCIALS, strict=True)])
 

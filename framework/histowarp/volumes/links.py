@@ -25,7 +25,10 @@ _GOOD_MISS, _FAILED_MISS = 0.015, 0.05
 
 @attrs.frozen(kw_only=True, eq=False)
 class Link:
-    """`rigid` maps image `first`'s world to `second`'s. `centre` and `radius` are its tissue's."""
+    """`rigid` maps image `first`'s world to `second`'s. `centre` and `radius` are its tissue's.
+
+    If it is `in_pieces`, these are of the largest one.
+    """
 
     first: int
     second: int
@@ -35,6 +38,7 @@ class Link:
     verdict: Verdict
     reasons: tuple[str, ...]
     folder: Path | None = None
+    in_pieces: bool = False
 
     @property
     def weight(self) -> float:
@@ -61,11 +65,18 @@ def pair_of(first: Row, second: Row, frame: Frame) -> Pair:
 
 
 def link_of_run(first: int, second: int, run: Run, folder: Path) -> Link:
-    grid = run.grid.with_shape((24, 24))
-    points = grid.points()
-    weights = run.confidence.on(grid).ravel() + 1e-3 if run.confidence else np.ones(grid.size)
-    link = _fitted(first, second, points, run.transform(points), weights, may_mirror=True)
-    return attrs.evolve(link, verdict=run.verdict, reasons=run.reasons, folder=folder)
+    known = run.pieces[0].uncertainty
+    grid = (known or run).grid.with_shape((24, 24))
+    if known:
+        weights = known.on(grid).ravel() ** -2.0
+    else:
+        weights = run.confidence.on(grid).ravel() + 1e-3 if run.confidence else np.ones(grid.size)
+    places = numerics.main_branch(run.transform)(grid.points())
+    link = _fitted(first, second, grid.points(), places, weights, may_mirror=True)
+    in_pieces = len(getattr(run.transform, "routes", ())) > 1
+    return attrs.evolve(
+        link, verdict=run.verdict, reasons=run.reasons, folder=folder, in_pieces=in_pieces
+    )
 
 
 def link_of_fiducials(first: int, second: int, own: Points, other: Points, names: str) -> Link:

@@ -14,15 +14,17 @@ from histowarp.composition.execution import starting_pose
 from histowarp.composition.pipeline import Pipeline
 from histowarp.composition.steps import Step
 from histowarp.inputs.record import ImageRecord
+from histowarp.interfaces.judgement import Judgement
 from histowarp.pairs.register import versions_of
 from histowarp.pairs.result import Result, load
+from histowarp.runs.pieces import Piece, radii_at
 from histowarp.runs.record import Run
 from histowarp.runs.summaries import Outcome
 from histowarp.values.arrays import Array
 from histowarp.values.digests import digest
 from histowarp.values.grid import Grid
 from histowarp.values.transform import Affine, Transform
-from histowarp.values.verdict import Judgement
+from histowarp.volumes.mending import Model, mended
 
 _NODES = 96
 _BACKDROP_SIDE = 1024
@@ -43,6 +45,7 @@ class Placement:
     """`to_volume` is the pose of the section's photograph, whose run is `onto_photograph`.
 
     Without a photograph it is the section's own, and its `neighbours` even out its distortion.
+    A section in pieces has a `model` instead.
     """
 
     row: Row
@@ -53,6 +56,7 @@ class Placement:
     judgement: Judgement
     onto_photograph: Path | None = None
     neighbours: Sequence[Neighbour] = ()
+    model: Model | None = None
     pipeline: Pipeline
     report: bool
     overwrite: bool
@@ -63,19 +67,21 @@ class Placement:
 
     def __call__(self) -> Outcome:
         folders = [n.folder for n in self.neighbours] + [*filter(None, [self.onto_photograph])]
+        folders += [self.model.folder] if self.model else []
         runs = [load(folder, registry=self.pipeline.registry) for folder in folders]
         poses = [
             pose.matrix.round(4).tolist()
             for pose in (self.to_volume, *(n.to_volume for n in self.neighbours))
         ]
+        if self.model:
+            poses.append(self.model.to_neighbour(self.frame.fitted(8).points()).round(2).tolist())
+        make = self._in_pieces if self.model else self._among_neighbours
         known = self.record, self.frame, self.judgement, [n.distance for n in self.neighbours]
         return keep_or_make(
             self.name,
             self.folder,
             digest(poses, known, [run.fingerprint for run in runs]),
-            partial(
-                self._through_photograph if self.onto_photograph else self._among_neighbours, runs
-            ),
+            partial(self._through_photograph if self.onto_photograph else make, runs),
             report=self.report,
             overwrite=self.overwrite,
             inputs=self.row.files,
@@ -90,7 +96,34 @@ class Placement:
         )
         backdrop = self._backdrop(run.view("fixed"), back)
         placed = self._result(run.moving, {"stack": back.then(run.transform)}, backdrop)
-        return attrs.evolve(placed, metrics=run.metrics, landmarks=marks)
+        to_frame = run.fixed.grid.to_world.then(self.to_volume)
+        pieces = tuple(self._in_frame(piece, to_frame, back) for piece in run.pieces)
+        return attrs.evolve(placed, metrics=run.metrics, landmarks=marks, pieces=pieces)
+
+    def _in_pieces(self, runs: list[Result]) -> Result:
+        (run,), model = runs, self.model
+        assert model is not None
+        own, other = (run.moving, run.fixed) if model.is_fixed else (run.fixed, run.moving)
+        backdrop = self._backdrop(
+            run.view("fixed" if model.is_fixed else "moving"), model.to_neighbour
+        )
+        placed = self._result(own, {"stack": mended(model, run, self.frame)}, backdrop)
+        pieces = run.pieces if model.is_fixed else map(_reversed, run.pieces)
+        to_frame = other.grid.to_world.then(model.to_neighbour.inverse())
+        return attrs.evolve(placed, pieces=tuple(self._in_frame(p, to_frame, None) for p in pieces))
+
+    def _in_frame(self, piece: Piece, to_frame: Transform, back: Transform | None) -> Piece:
+        """`to_frame` maps the piece's fixed pixels to the volume; `back` maps that to its map."""
+        outline = tuple(
+            self.frame.to_pixels(to_frame(ring)).round(1) for ring in piece.fixed_outline
+        )
+        if back is None or (known := piece.uncertainty) is None:
+            return attrs.evolve(
+                piece, fixed_outline=outline, uncertainty=None, typical_uncertainty=None
+            )
+        grid = self.frame.around(back.inverse()(known.grid.corners), known.grid.pixel)
+        radii = radii_at(known, back(grid.points())).reshape(grid.shape).astype(np.float32)
+        return attrs.evolve(piece, fixed_outline=outline, uncertainty=numerics.Scan.of(radii, grid))
 
     def _among_neighbours(self, runs: list[Result]) -> Result:
         """Move each point onto the straight line through it and its matches in the neighbours."""
@@ -102,7 +135,8 @@ class Placement:
         weights = _line_weights([n.distance for n in self.neighbours])
         vectors = np.zeros_like(points)
         for neighbour, run, weight in zip(self.neighbours, runs, weights, strict=True):
-            to_own = run.transform if neighbour.is_fixed else run.transform.inverse()
+            sheet = numerics.main_branch(run.transform)
+            to_own = sheet if neighbour.is_fixed else sheet.inverse()
             vectors += weight * (
                 self.to_volume(to_own(neighbour.to_volume.inverse()(points))) - points
             )
@@ -150,6 +184,12 @@ class Placement:
             metrics={},
         )
         return Result.of(run, self.pipeline.registry, views={"fixed": backdrop} if backdrop else {})
+
+
+def _reversed(piece: Piece) -> Piece:
+    return attrs.evolve(
+        piece, fixed_outline=piece.moving_outline, moving_outline=piece.fixed_outline
+    )
 
 
 def _line_weights(distances: Sequence[float]) -> Array:

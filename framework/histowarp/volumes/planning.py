@@ -8,6 +8,7 @@ import numpy as np
 
 from histowarp.cohorts.workers import Failure
 from histowarp.inputs.record import ImageRecord
+from histowarp.interfaces.judgement import Judgement
 from histowarp.runs.storage import read_run
 from histowarp.runs.summaries import Outcome
 from histowarp.values.arrays import Points
@@ -15,9 +16,10 @@ from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid
 from histowarp.values.length import parse_length
 from histowarp.values.source import check_size
-from histowarp.values.verdict import Judgement, Verdict
+from histowarp.values.verdict import Verdict
 from histowarp.volumes.linking import Linker
 from histowarp.volumes.links import Link
+from histowarp.volumes.mending import Model, models
 from histowarp.volumes.placing import Neighbour, Placement
 from histowarp.volumes.planes import Planes
 from histowarp.volumes.poses import Poses, solve_poses
@@ -86,7 +88,7 @@ def plan_without_photographs(
     finest = min(min(records[row].grid.spacing) for row in tied)
     spacing = max(finest, np.ptp(tissue, axis=0).max() / _LONGEST_SIDE)
     frame = _frame(records[tied[0]].grid, tissue, spacing, pixel_size)
-    placements = {}
+    placements, broken = {}, models(poses, frame)
     for row, record in records.items():
         neighbours = [
             Neighbour(
@@ -94,13 +96,20 @@ def plan_without_photographs(
             )
             for link in poses.trusted[row]
             for other in [link.other(row)]
-            if link.folder
+            if link.folder and not link.in_pieces
         ]
         judgement = _tie(
             row, poses, "it", "it may be torn or foreign, and they are aligned across it"
         )
         placements[row] = _placement(
-            linker, row, record, frame, poses, judgement, neighbours=neighbours
+            linker,
+            row,
+            record,
+            frame,
+            poses,
+            judgement,
+            neighbours=neighbours,
+            model=broken.get(row),
         )
     errors = {
         row: Outcome(name=linker.rows[row].name, reasons=(failure.cause,))
@@ -169,6 +178,7 @@ def _placement(
     *,
     onto_photograph: Path | None = None,
     neighbours: Sequence[Neighbour] = (),
+    model: Model | None = None,
 ) -> Placement:
     return Placement(
         row=linker.rows[row],
@@ -182,4 +192,5 @@ def _placement(
         overwrite=linker.overwrite,
         onto_photograph=onto_photograph,
         neighbours=neighbours,
+        model=model,
     )

@@ -72,7 +72,7 @@ class Volume:
             if file := self.planes.rows[row].annotations:
                 result = self._result(row)
                 drawn = read_annotations(file, result.moving.viewer_origin, self.registry)
-                regions = carry_annotations(result, drawn, "fixed").regions()
+                regions = carry_annotations(result, drawn, "fixed")[0].regions()
                 for name, region in sorted(regions.items(), key=lambda item: -item[1].area):
                     plane[rasterize(region, pixels)] = labels.setdefault(name, len(labels) + 1)
                     sizes[name] = (

@@ -2,16 +2,35 @@
 
 from collections.abc import Iterator
 
-from histowarp.plugin import FlowReturn, Judge, Judgement, State, Verdict, component, option
+from histowarp.plugin import (
+    FlowReturn,
+    Judge,
+    Judgement,
+    PartOfWhole,
+    State,
+    Verdict,
+    component,
+    option,
+)
+from histowarp_plugins._geometry import same_units
 
+# These were chosen on the data of docs/performance.md.
 _FEWEST_PATCHES = 24
-_LEAST_OVERLAP = 0.5
+_LEAST_OVERLAP, _HARDLY_OVERLAPS = 0.5, (0.35, 0.1)
 _MOST_FOLDED = 0.002
 _MOST_STRAIN = 0.4
 _MOST_ELONGATION = 1.6
-_LEAST_POSE_LEAD = 1.15
+_LEAST_LEAD = 1.15
 _CLEAR_LEAD, _CLEAR_RETURN = 1.6, 0.36
 """Unrelated tissue reaches neither this lead of a pose nor this share of returning flow."""
+_SHAPE_LEAD = 4.0
+"""From this lead the shapes alone are proof, for images that share no fine detail."""
+_TRADE = 0.15
+"""Fine patches in place make up for coarse ones, by at most this share."""
+_FILLS_ITS_GAP = 0.9
+_MORE_OF_A_PIECE = 0.1
+"""A piece had more places to choose from than a whole section, so it must show more."""
+_MOST_SCALE = 1.25
 
 
 @component("judge")
@@ -36,37 +55,50 @@ class PatchJudge(Judge):
     )
 
     def assess(self, state: State) -> Judgement:
-        from histowarp_plugins.judges._inspection import inspect, pose_lead
+        from histowarp_plugins.judges._inspection import Inspection
+        from histowarp_plugins.judges._uncertainty import uncertainty
 
-        figures = inspect(state)
-        lead, returned = pose_lead(state), state.finding(FlowReturn)
-        clear = lead >= _CLEAR_LEAD or (returned is not None and returned.share >= _CLEAR_RETURN)
-        verdict, reason = self._agreement(figures, clear)
+        inspection = Inspection(state)
+        figures, returned = inspection.figures, state.finding(FlowReturn)
+        clear = figures["lead"] >= _CLEAR_LEAD or (
+            returned is not None and returned.share >= _CLEAR_RETURN
+        )
+        fills = figures["overlap"] > _FILLS_ITS_GAP and figures["lead"] >= _LEAST_LEAD
+        is_piece = state.finding(PartOfWhole) is not None
+        verdict, reason = self._agreement(figures, clear or (fills and is_piece), is_piece)
         if verdict == Verdict.FAILED:
-            return Judgement(verdict, (f"{reason}: {_advice(state)}",), figures)
+            reason = f"{reason}: {_advice(state, figures)}"
+            return Judgement(verdict, (reason,), figures, matched=inspection.matched)
         doubts = list(_doubts(figures))
-        if lead < _LEAST_POSE_LEAD:
-            doubts.append(
-                "another rotation or mirroring fits almost as well; guide points would settle it"
-            )
         if not clear:
             doubts.append("neither the pose nor the flow stood out from chance")
-        return Judgement(verdict, (reason,), figures).doubted(doubts)
+        if inspection.is_microarray:
+            doubts.append(
+                "a microarray was placed as one sheet, which any array of its layout would fit"
+            )
+        strays = tuple(inspection.strays())
+        return Judgement(
+            verdict, (reason,), figures, strays, inspection.matched, uncertainty(inspection)
+        ).doubted(doubts)
 
-    def _agreement(self, figures: dict[str, float], clear: bool) -> tuple[Verdict, str]:
+    def _agreement(
+        self, figures: dict[str, float], clear: bool, is_piece: bool
+    ) -> tuple[Verdict, str]:
         coarse, fine = figures["coarse"], figures["fine"]
-        if figures["overlap"] < (0.1 if clear else 0.35):
+        if figures["overlap"] < _HARDLY_OVERLAPS[clear]:
             return Verdict.FAILED, "the two images' tissue hardly overlaps"
         if figures["patches"] < _FEWEST_PATCHES:
             return Verdict.DOUBTFUL, "there is too little texture to check the alignment"
         if coarse < self.failed / (2 if clear else 1):
             return Verdict.FAILED, f"only {coarse:.0%} of the tissue matches"
         found = f"{coarse:.0%} of the tissue matches where it was placed"
-        if coarse < self.good:
+        if coarse + min(max(fine - self.detail, 0), _TRADE) < self.good:
             return Verdict.DOUBTFUL, f"only {found}"
-        if fine < self.detail:
-            return Verdict.DOUBTFUL, f"{found}, but only {fine:.0%} in fine detail"
-        return Verdict.GOOD, f"{found}, and {fine:.0%} in fine detail"
+        if fine >= self.detail + _MORE_OF_A_PIECE * is_piece:
+            return Verdict.GOOD, f"{found}, and {fine:.0%} in fine detail"
+        if figures["lead"] >= _SHAPE_LEAD:
+            return Verdict.GOOD, f"{found}, in shape alone: the images share little fine detail"
+        return Verdict.DOUBTFUL, f"{found}, but only {fine:.0%} in fine detail"
 
 
 def _doubts(figures: dict[str, float]) -> Iterator[str]:
@@ -76,17 +108,27 @@ def _doubts(figures: dict[str, float]) -> Iterator[str]:
         yield "the tissue is stretched more than sections are"
     if figures["overlap"] < _LEAST_OVERLAP:
         yield f"only {figures['overlap']:.0%} of the smaller piece of tissue lies on the other"
+    if figures["lead"] < _LEAST_LEAD:
+        yield "another rotation or mirroring fits almost as well; guide points would settle it"
 
 
-def _advice(state: State) -> str:
-    """Name what the user gave that could be wrong."""
-    sides = (state.fixed, state.moving)
-    guided = state.fixed.guides is not None
-    suspects = {
-        "the guide points may be in another order": guided,
-        "a pixel size may be wrong": all(side.grid.calibrated for side in sides),
-        "a mask may be inverted": any(side.mask or side.exclude for side in sides),
-        "the pose may be wrong and need guide points": not guided,
+def _advice(state: State, figures: dict[str, float]) -> str:
+    """Name the causes that there is a sign of."""
+    fixed, moving = state.fixed, state.moving
+    sizes = (moving.tissue_area / fixed.tissue_area) ** 0.5
+    unequal = same_units(state) and not 1 / _MOST_SCALE < sizes < _MOST_SCALE
+    masks = (side.mask for side in (fixed, moving) if side.mask)
+    on_rim = any(mask.on(mask.grid.with_shape((8, 8)))[::7, ::7].min() > 0.9 for mask in masks)
+    guided = fixed.guides is not None
+    seen = {
+        f"the moving tissue is {sizes:.2g} times as wide, so check the pixel sizes": unequal
+        and not state.finding(PartOfWhole),
+        "a mask covers the frame's corners, so it may be inverted": on_rim,
+        "check that the guide points are in one order": guided,
+        "no pose stands out, so give guide points if this is the same tissue": not guided
+        and figures["lead"] < _CLEAR_LEAD,
     }
-    causes = [cause for cause, possible in suspects.items() if possible]
-    return ", or ".join(["the images may show different tissue", *causes])
+    causes = [cause for cause, is_seen in seen.items() if is_seen]
+    return (
+        "; ".join(causes) or "the pose is clear, so the sections may lie too far apart in the block"
+    )

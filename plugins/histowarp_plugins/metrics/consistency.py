@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from histowarp import numerics
 from histowarp.plugin import Landmarks, Metric, State, component
 
 
@@ -14,8 +15,8 @@ class Consistency(Metric):
 
     def measure(self, state: State, landmarks: Landmarks | None) -> dict[str, float]:
         points = state.grid.with_shape((47, 47)).points()
-        returned = state.transform.inverse()(state.transform(points))
-        misses = np.hypot(*((returned - points) / state.fixed.grid.spacing).T)
+        gaps = numerics.return_misses(state.transform, points)
+        misses = np.hypot(*(gaps / state.fixed.grid.spacing).T)
         return {
             "mean_px": float(misses.mean()),
             "max_px": float(misses.max()),

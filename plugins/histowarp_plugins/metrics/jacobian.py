@@ -4,22 +4,27 @@ import numpy as np
 
 from histowarp import numerics
 from histowarp.plugin import Landmarks, Metric, State, component
+from histowarp_plugins._geometry import same_units
 
 
 @component("jacobian")
 class Jacobian(Metric):
-    """The Jacobian over its median, so that mirroring and overall scale do not count.
+    """The local change of area over the tissue: 1 is none, and mirroring does not count.
 
-    `folded` is the share of the working grid where it is not positive.
+    Without both pixel sizes, it is over its median. `folded` is the share where it is not positive.
     """
 
     best_when_high = ("min",)
 
     def measure(self, state: State, landmarks: Landmarks | None) -> dict[str, float]:
-        ratios = numerics.area_ratios(state.transform, state.grid.fitted(192))
+        grid = state.grid.fitted(192)
+        everywhere = numerics.area_ratios(state.transform, grid, true_size=same_units(state))
+        tissue = state.fixed.tissue_on(grid)
+        ratios = everywhere[tissue] if tissue.any() else everywhere
         return {
             "min": float(ratios.min()),
+            "median": float(np.median(ratios)),
             "max": float(ratios.max()),
             "log_std": float(np.log(np.maximum(ratios, 0.01)).std()),
-            "folded": float((ratios <= 0).mean()),
+            "folded": float((everywhere <= 0).mean()),
         }

@@ -25,8 +25,8 @@ class Energy(Objective):
             if isinstance(held, DenseSolver) and isinstance(tried, DenseSolver):
                 state = trial.run(trial.held[done:index], state)
                 done = index
-                images = state.images()
-                energies.append(tried.energy(*images, held.flow(*images)))
+                pairs = (piece.images() for piece in state.pieces or [state])
+                energies.append(sum(tried.energy(*images, held.flow(*images)) for images in pairs))
         if not energies:
             raise InputError("the objective `energy` needs a dense solver among the tuned stages")
         return sum(energies)

@@ -4,7 +4,17 @@ import attrs
 import numpy as np
 
 from histowarp import numerics
-from histowarp.plugin import ArraySource, Grid, Objective, Side, Transform, Trial, component, option
+from histowarp.plugin import (
+    ArraySource,
+    Grid,
+    Objective,
+    Side,
+    State,
+    Transform,
+    Trial,
+    component,
+    option,
+)
 from histowarp_plugins._geometry import is_excluded, linear_part
 
 
@@ -22,7 +32,11 @@ class KnownWarp(Objective):
     seed: int = option(0, "The same seed gives the same field.", minimum=0)
 
     def score(self, trial: Trial) -> float:
-        start = trial.start
+        starts = trial.start.pieces or [trial.start]
+        areas = [start.moving.tissue_area for start in starts]
+        return float(np.average([self._miss(trial, start) for start in starts], weights=areas))
+
+    def _miss(self, trial: Trial, start: State) -> float:
         plain = trial.run(trial.stages, start)
         tissue = start.moving.tissue_points
         length = float(np.ptp(tissue, axis=0).max() + start.moving.grid.pixel)
@@ -65,5 +79,7 @@ def _bent(side: Side, grid: Grid, bend: Transform) -> Side:
         mask=moved(side.mask),
         exclude=moved(side.exclude),
         tissue=moved(side.tissue),
+        clutter=moved(side.clutter),
+        territory=moved(side.territory),
         guides=None if side.guides is None else bend.inverse()(side.guides),
     )

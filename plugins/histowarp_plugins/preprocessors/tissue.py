@@ -14,10 +14,12 @@ _TEXTURE_AS_TONE = 2.0
 """Texture makes up for a tone like the background's, as in fat, at this rate."""
 _TONE_AS_TEXTURE = 0.03
 """A tone unlike the background's makes up for a lack of texture at this rate."""
+_NO_GLASS = 0.3
+"""If the weaker class has this share of the stronger one's signal, both are tissue."""
 _BRIDGED = 2
 """Gaps up to twice this wide are closed."""
 _LEAST_PIXELS = 16
-_LEAST_SHARE = 0.05
+_LEAST_SHARE = 0.015
 """A piece below this share of the largest one's area is dust."""
 _MARGIN, _IN_MARGIN = 0.1, 0.9
 """A glass edge has the second share of its area within the first share of the frame's sides."""
@@ -62,7 +64,11 @@ def _threshold(signal: Array) -> float:
     counts, edges = np.histogram(np.sqrt(signal), 64)
     below, moment = np.cumsum(counts), np.cumsum(counts * edges[:-1])
     spread = (moment[-1] * below - moment * below[-1]) ** 2 / (below * (below[-1] - below) + 1)
-    return float(edges[np.argmax(spread) + 1] ** 2)
+    otsu = float(edges[np.argmax(spread) + 1] ** 2)
+    low, high = signal[signal <= otsu], signal[signal > otsu]
+    if len(high) and np.median(low) > _NO_GLASS * np.median(high):
+        return _NO_GLASS / 2 * float(np.median(high))
+    return otsu
 
 
 def _main_pieces(mask: Array, scale: int) -> Array:
@@ -84,7 +90,12 @@ def _main_pieces(mask: Array, scale: int) -> Array:
 
 
 def _is_glass_edge(piece: Array, window: tuple[slice, slice], shape: tuple[int, ...]) -> bool:
-    """Say whether a piece keeps to the frame's margin, as slide edges and labels do."""
+    """Say whether a piece keeps to the frame's margin, as slide edges and labels do.
+
+    A microarray's outer cores do too, but they are neither long nor cut by the frame.
+    """
     rows, columns = np.nonzero(piece)
     y, x = (rows + window[0].start + 0.5) / shape[0], (columns + window[1].start + 0.5) / shape[1]
-    return bool((np.maximum(np.abs(x - 0.5), np.abs(y - 0.5)) > 0.5 - _MARGIN).mean() > _IN_MARGIN)
+    inwards = 0.5 - np.maximum(np.abs(x - 0.5), np.abs(y - 0.5))
+    long_or_cut = max(np.ptp(x), np.ptp(y)) > 2 * _MARGIN or inwards.min() < 2 / min(shape)
+    return bool(long_or_cut and (inwards < _MARGIN).mean() > _IN_MARGIN)

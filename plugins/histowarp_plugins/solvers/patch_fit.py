@@ -2,8 +2,13 @@
 
 from functools import partial
 
+import numpy as np
+
 from histowarp import numerics
 from histowarp.plugin import Solver, State, TransformModel, component, option
+
+_LEAST_SUPPORT = 0.25
+"""A fit that meets a smaller share of the patches has followed chance, and is dropped."""
 
 
 @component("patch-fit")
@@ -24,5 +29,7 @@ class PatchFit(Solver):
             if len(source) >= 6:
                 fit = partial(self.transform.checked_fit, domain=grid)
                 correction = numerics.fit_robustly(fit, source, target, weights, 2 * grid.pixel)
-                state = state.refined(correction)
+                met = np.hypot(*(correction(source) - target).T) < 2 * grid.pixel
+                if met @ weights > _LEAST_SUPPORT * weights.sum():
+                    state = state.refined(correction)
         return state

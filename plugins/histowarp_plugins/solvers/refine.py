@@ -9,6 +9,7 @@ from histowarp import numerics
 from histowarp.plugin import (
     Array,
     DenseSolver,
+    Depth,
     Grid,
     InputError,
     Length,
@@ -31,7 +32,7 @@ _MAX_PIXELS = 2**31
 class Refine(Solver):
     """Halves the pixel size again and again, and solves for what is left, tile by tile.
 
-    It never goes finer than the coarser image, and solves at least once.
+    It never goes finer than the coarser image, and stops at a level whose detail is not shared.
     """
 
     solver: DenseSolver = option("two-way", "The solver for each tile.")
@@ -40,6 +41,8 @@ class Refine(Solver):
     tile: int = option(768, "Side of a tile, in pixels.", minimum=128, maximum=2048)
 
     def apply(self, state: State) -> State:
+        from histowarp_plugins._probes import probe
+
         coarsest, finest = state.grid.pixel, state.grid.pixel / 2**self.levels
         if self.pixel_size is not None:
             finest = in_fixed_units(state, parse_length(self.pixel_size))
@@ -51,9 +54,10 @@ class Refine(Solver):
             )
         count = max(math.ceil(math.log2(coarsest / finest) - 0.1), 1)
         for spacing in np.geomspace(coarsest, finest, count + 1)[1:]:
-            state = state.refined(
-                self._residual(state, state.grid.with_spacing((spacing, spacing)))
-            )
+            if not probe(state, spacing).shared:
+                break
+            residual = self._residual(state, state.grid.with_spacing((spacing, spacing)))
+            state = state.refined(residual).reporting(Depth(spacing, "that is where `refine` ends"))
         return state
 
     def _residual(self, state: State, grid: Grid) -> "numerics.Field":

@@ -14,12 +14,12 @@ import histowarp
 def test_the_demo_lowers_the_error_and_points_to_its_report(cli, tmp_path):
     printed = cli("demo", tmp_path / "demo").out
     assert printed.strip().endswith("report.html") and "mean (mm)" in printed
-    steps = histowarp.load(tmp_path / "demo" / "run").steps
+    run = histowarp.load(tmp_path / "demo" / "run")
     assert (
-        steps[0].metrics["tre"]["fixed_median_mm"]
+        run.steps[0].metrics["tre"]["fixed_median_mm"]
         > 5
         > 0.1
-        > steps[-1].metrics["tre"]["fixed_median_mm"]
+        > run.metrics["tre"]["fixed_median_mm"]
     )
     assert Image.open(tmp_path / "demo" / "before-and-after.png").width > 1000
     assert "--overwrite" in cli("demo", tmp_path / "demo", status=2).err
@@ -66,7 +66,7 @@ def test_a_failed_verdict_is_stored_and_exits_with_3(cli, rows, tmp_path):
     printed = cli(
         "register", rows[0]["fixed"], rows[1]["moving"], "-o", tmp_path / "run", status=3
     ).out
-    assert "different tissue" in printed and histowarp.load(tmp_path / "run").verdict == "failed"
+    assert "no pose stands out" in printed and histowarp.load(tmp_path / "run").verdict == "failed"
 
 
 def truncated(path, good):

@@ -120,7 +120,8 @@ def test_the_energy_sees_every_tuned_flow(rows, tmp_path):
         evaluations=24,
         report=False,
     )
-    assert tuning.values == pytest.approx(dict.fromkeys(ranges, 0.9 * 100**-0.1), rel=0.05)
+    lowered = {"coarse.solver.alpha": 0.9 * 100**-0.1, "flow.solver.alpha": 1.2 * 100**-0.1}
+    assert tuning.values == pytest.approx(lowered, rel=0.05)
 
 
 def test_early_stages_run_once_the_cap_holds_and_a_failure_is_penalised(rows, tmp_path):

@@ -63,7 +63,7 @@ def test_every_control_changes_its_picture(page, report):
     shown = opened(page, report)
     for side, labels in (
         ("right", ["start", "pose", "flow", "swipe", "checkerboard", "moving"]),
-        ("left", ["grid", "stretch", "confidence", "landmarks"]),
+        ("left", ["grid", "stretch", "not matched", "landmarks"]),
     ):
         seen = {shown(side)}
         for label in labels:

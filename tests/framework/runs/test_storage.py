@@ -50,7 +50,7 @@ def test_a_run_finds_images_that_moved_with_it_and_refuses_changed_ones(cohort, 
 
 
 def test_a_newer_format_asks_for_an_upgrade(folder):
-    (folder / "result.json").write_text('{"format_version": 2}')
+    (folder / "result.json").write_text('{"format_version": 3}')
     with pytest.raises(InputError, match="upgrade"):
         histowarp.load(folder)
 

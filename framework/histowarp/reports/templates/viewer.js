@@ -10,8 +10,9 @@ const CAPTIONS = {
   checkerboard: "Fixed and moving in alternate squares.",
   moving: "The moving image, in the fixed image's frame.",
   grid: "Lines were straight on the section.",
-  stretch: "Red: the section was larger here. Blue: smaller. Black: folded.",
-  confidence: "Amber: filled in from the surroundings, not matched.",
+  pieces: "Each piece has its number. Green: good. Amber: doubtful. Red: no counterpart.",
+  stretch: `Red: the section was larger here${data.trueSize ? "" : " than elsewhere"}. Blue: smaller. Black: folded.`,
+  confidence: "Amber: the tissue was not found where it was placed.",
   landmarks: "Rings: fixed landmarks. Dots: where their partners land.",
 };
 
@@ -81,6 +82,24 @@ function begin(pane) {
   };
 }
 
+function drawPiece({ number, verdict, rings }, context, place) {
+  context.strokeStyle = context.fillStyle = { good: "#00b050", doubtful: "#ffa000", failed: "#ff2d55" }[verdict];
+  for (const ring of rings) {
+    context.beginPath();
+    for (let i = 0; i < ring.length; i += 2) context.lineTo(...place(ring[i], ring[i + 1]));
+    context.closePath();
+    context.stroke();
+  }
+  const longest = rings.reduce((a, b) => (b.length > a.length ? b : a));
+  const mean = (axis) => longest.reduce((sum, value, i) => sum + (i % 2 === axis ? value : 0), 0) / (longest.length / 2);
+  const [x, y] = place(mean(0), mean(1));
+  context.font = "bold 12px system-ui, sans-serif";
+  const wide = context.measureText(number).width;
+  context.fillRect(x - wide / 2 - 3, y - 8, wide + 6, 16);
+  context.fillStyle = "#000";
+  context.fillText(number, x - wide / 2, y + 4);
+}
+
 function drawLayers(stage, layers) {
   const { context, show, place } = begin(panes[0]);
   show(fixed);
@@ -93,6 +112,7 @@ function drawLayers(stage, layers) {
     context.stroke();
   }
   context.lineWidth = 1.5;
+  for (const piece of layers.includes("pieces") ? data.pieces : []) drawPiece(piece, context, place);
   context.strokeStyle = context.fillStyle = "#ff2d55";
   for (const [x, y, toX, toY] of layers.includes("landmarks") ? stage.landmarks : []) {
     context.beginPath();

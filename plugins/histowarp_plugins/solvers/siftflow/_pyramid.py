@@ -6,6 +6,7 @@ import numpy as np
 
 from histowarp import numerics
 from histowarp.plugin import Array, FeatureExtractor, Image
+from histowarp_plugins._simd import mean_of_four
 from histowarp_plugins.solvers.siftflow._beliefs import Weights, best_labels
 from histowarp_plugins.solvers.siftflow._costs import Level, match_costs, subpixel_offsets
 
@@ -83,13 +84,11 @@ def _pyramid(image: Image, features: FeatureExtractor, depth: int) -> list[Level
 @numerics.kernel
 def _halve(descriptors: Array, halved: Array) -> None:
     rows, columns, length = descriptors.shape
-    sums = np.empty(columns * length, np.uint16)
     for y in range(len(halved)):
         upper, lower = descriptors[2 * y].ravel(), descriptors[min(2 * y + 1, rows - 1)].ravel()
-        for i in range(len(sums)):
-            sums[i] = upper[i] + lower[i]
-        line, index = halved[y].ravel(), np.uint64
+        line = halved[y].ravel()
         for x in range(halved.shape[1]):
-            left, right = index(2 * x * length), index(min(2 * x + 1, columns - 1) * length)
-            for i in range(index(length)):
-                line[index(x * length) + i] = np.uint16(sums[left + i] + sums[right + i] + 2) >> 2
+            right = min(2 * x + 1, columns - 1)
+            for start in range(0, length, 16):
+                left, other = 2 * x * length + start, right * length + start
+                mean_of_four(line, x * length + start, upper, lower, left, other)

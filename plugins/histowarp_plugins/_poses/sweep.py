@@ -10,7 +10,6 @@ from histowarp import numerics
 from histowarp.plugin import Affine, Array, Grid, Points, Side, box_of, rotation
 from histowarp_plugins._gradients import orientations
 
-_MAX_SCENE_SIDE = 288
 _REACH_PERCENTILE = 99
 """The template holds this much of the tissue, so that a stray speck does not shrink it."""
 _ALIKE_IN_SIZE = 0.3
@@ -50,12 +49,14 @@ class Template:
         offsets = np.arange(-radius, radius + 1)
         self._disc = (np.hypot(offsets, offsets[:, None]) <= radius).astype(np.float32)
 
-    def sweep(self, scene: Side, box: Points, scales: list[float], per_scale: int) -> list[Guess]:
+    def sweep(
+        self, scene: Side, box: Points, scales: list[float], per_scale: int, longest: int
+    ) -> list[Guess]:
         """Look for the template's centre within `box`, at each ratio of scene to template units."""
         grids = [
             scene.grid.around(box, self.pixel * scale, 2 * self.pixel * scale) for scale in scales
         ]
-        grids = [grid for grid in grids if max(grid.shape) <= _MAX_SCENE_SIDE]
+        grids = [grid for grid in grids if max(grid.shape) <= longest]
         guesses: list[Guess] = []
         while grids:
             # Scenes of about one size share the template's spectra.

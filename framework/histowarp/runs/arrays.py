@@ -1,0 +1,109 @@
+"""A run's transforms and maps as entries of its record, with their arrays in files beside it."""
+
+from functools import reduce
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import attrs
+import numpy as np
+
+from histowarp import numerics
+from histowarp.values.arrays import Array
+from histowarp.values.grid import Grid
+from histowarp.values.transform import Affine, Transform
+
+Entry: TypeAlias = dict[str, Any]
+
+_MAPPED_FROM_BYTES = 16 * 2**20
+
+
+@attrs.define
+class PartWriter:
+    """Writes each part once, however many steps share it. A part follows those that it uses."""
+
+    folder: Path
+    entries: list[Entry] = attrs.Factory(list)
+    _numbers: dict[Transform, int] = attrs.Factory(dict)
+    _territories: dict["numerics.Territories", Entry] = attrs.Factory(dict)
+
+    def numbers(self, transform: Transform) -> list[int]:
+        for part in transform.parts:
+            if part not in self._numbers:
+                self.entries.append(self._entry(part))
+                self._numbers[part] = len(self.entries) - 1
+        return [self._numbers[part] for part in transform.parts]
+
+    def _entry(self, part: Transform) -> Entry:
+        if isinstance(part, Affine):
+            return {"matrix": part.matrix}
+        if isinstance(part, numerics.Field):
+            np.save(self.folder / (name := f"field-{len(self.entries)}.npy"), part.tiles)
+            return {"field": name, "grid": attrs.asdict(part.grid)}
+        assert isinstance(part, numerics.Piecewise)
+        routes = [
+            {"source": r.source, "target": r.target, "transform": self.numbers(r.transform)}
+            for r in part.routes
+        ]
+        source, target = self._labels(part.source), self._labels(part.target)
+        return {"routes": routes, "source": source, "target": target, "guessing": part.guessing}
+
+    def _labels(self, territories: "numerics.Territories") -> Entry:
+        if territories not in self._territories:
+            name, labels = f"territories-{len(self._territories)}.npy", territories.labels
+            np.save(self.folder / name, labels.astype(np.min_scalar_type(labels.max())))
+            self._territories[territories] = {"file": name, "grid": attrs.asdict(territories.grid)}
+        return self._territories[territories]
+
+
+def read_parts(entries: list[Entry], folder: Path) -> list[Transform]:
+    parts: list[Transform] = []
+    known: dict[str, numerics.Territories] = {}
+
+    def territories(entry: Entry) -> "numerics.Territories":
+        if (name := entry["file"]) not in known:
+            known[name] = numerics.Territories(Grid(**entry["grid"]), _array(folder, name))
+        return known[name]
+
+    for entry in entries:
+        if "matrix" in entry:
+            parts.append(Affine(entry["matrix"]))
+        elif "field" in entry:
+            parts.append(numerics.Field(Grid(**entry["grid"]), _array(folder, entry["field"])))
+        else:
+            routes = tuple(
+                numerics.Route(r["source"], r["target"], chained(r["transform"], parts))
+                for r in entry["routes"]
+            )
+            sides = territories(entry["source"]), territories(entry["target"])
+            parts.append(numerics.Piecewise(*sides, routes, entry["guessing"]))
+    return parts
+
+
+def chained(numbers: list[int], parts: list[Transform]) -> Transform:
+    return reduce(Transform.then, [parts[number] for number in numbers])
+
+
+def write_map(scan: "numerics.Scan | None", folder: Path, name: str, dtype: str) -> Entry | None:
+    if scan is None:
+        return None
+    np.save(folder / name, scan.on(scan.grid)[..., 0].astype(dtype))
+    return {"file": name, "grid": attrs.asdict(scan.grid)}
+
+
+def read_map(entry: Entry | None, folder: Path) -> "numerics.Scan | None":
+    if entry is None:
+        return None
+    pixels, grid = _array(folder, entry["file"]).astype("f4"), Grid(**entry["grid"])
+    if pixels.shape != grid.shape:
+        raise ValueError(f"{entry['file']} does not fit its grid")
+    return numerics.Scan.of(pixels, grid)
+
+
+def _array(folder: Path, name: str) -> Array:
+    path = folder / Path(name).name
+    if path.stat().st_size > _MAPPED_FROM_BYTES:
+        return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
+    array = np.ascontiguousarray(np.load(path, allow_pickle=False))
+    if not np.isfinite(array).all():
+        raise ValueError(f"{path.name} holds NaN or infinity")
+    return array

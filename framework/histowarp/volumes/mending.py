@@ -1,0 +1,96 @@
+"""Puts the sections that are in pieces together, after neighbours that are whole or mended."""
+
+from collections import deque
+from collections.abc import Mapping
+from pathlib import Path
+
+import attrs
+import numpy as np
+
+from histowarp import numerics
+from histowarp.numerics.piecewise import around_pieces
+from histowarp.runs.record import Run
+from histowarp.runs.storage import read_run
+from histowarp.values.grid import Grid
+from histowarp.values.transform import Affine, Transform
+from histowarp.volumes.links import Link
+from histowarp.volumes.poses import Poses
+
+_TERRITORY_SIDE, _FIELD_SIDE = 768, 128
+
+
+@attrs.frozen(eq=False)
+class Model:
+    """A link's run, the map from the volume to the neighbour, and which side of the run that is."""
+
+    folder: Path
+    to_neighbour: Transform
+    is_fixed: bool
+
+
+def models(poses: Poses, frame: Grid) -> dict[int, Model]:
+    """Return a model for each section whose every trusted link is in pieces.
+
+    If that is every section, as with needle cores, the first one sets the arrangement.
+    """
+    tied = sorted(row for row, links in poses.trusted.items() if links)
+    whole = [row for row in tied if not all(link.in_pieces for link in poses.trusted[row])]
+    placed: dict[int, Transform] = {
+        row: poses.to_volume[row].inverse() for row in whole or tied[:1]
+    }
+    found, waiting = {}, deque(placed)
+    while waiting:
+        row = waiting.popleft()
+        for link in sorted(poses.trusted[row], key=lambda link: link.second - link.first):
+            if (other := link.other(row)) not in placed and link.folder:
+                nearest = _nearest_placed(other, poses, placed)
+                source = nearest.other(other)
+                assert nearest.folder
+                found[other] = Model(nearest.folder, placed[source], source < other)
+                placed[other] = _rigid(mended(found[other], read_run(nearest.folder), frame))
+                waiting.append(other)
+    return found
+
+
+def _nearest_placed(row: int, poses: Poses, placed: Mapping[int, Transform]) -> Link:
+    links = (link for link in poses.trusted[row] if link.other(row) in placed and link.folder)
+    return max(links, key=lambda link: link.weight)
+
+
+def mended(model: Model, run: Run, frame: Grid) -> "numerics.Piecewise":
+    """Return the map from the volume to the section, with a route for each of the run's pieces."""
+    found = around_pieces(run.transform if model.is_fixed else run.transform.inverse())
+    assert found is not None
+    pieces, grid = found[1], frame.fitted(_TERRITORY_SIDE)
+    points = grid.points()
+    labels = pieces.source(model.to_neighbour(points))
+    sheets = list(numerics.branches(model.to_neighbour, points))
+    for label in pieces.source.windows.keys() - set(np.unique(labels).tolist()):
+        labels[label] = label  # A piece that lies outside the volume keeps a pixel in its corner.
+
+    def route(own: "numerics.Route") -> "numerics.Route":
+        inside = np.isin(labels, own.source)
+        smooth = max(sheets, key=lambda sheet: inside[sheet.rows].sum()).transform.then(
+            own.transform
+        )
+        nodes = frame.around(points[inside], frame.fitted(_FIELD_SIDE).pixel, frame.pixel)
+        linear = numerics.nearest_affine(smooth, nodes)
+        bend = numerics.Field.sample(smooth.then(linear.inverse()), nodes)
+        return attrs.evolve(own, transform=bend.then(linear))
+
+    source = numerics.Territories(grid, labels.reshape(grid.shape))
+    return numerics.Piecewise(source, pieces.target, tuple(map(route, pieces.routes)))
+
+
+def _rigid(pieces: "numerics.Piecewise") -> "numerics.Piecewise":
+    """Keep only each piece's pose, so that no distortion is handed down the stack."""
+
+    def posed(route: "numerics.Route") -> "numerics.Route":
+        linear, centre = route.transform.parts[-1], pieces.source.mask(route.source)[1].centre
+        assert isinstance(linear, Affine)
+        left, _, right = np.linalg.svd(linear.linear)
+        return attrs.evolve(
+            route, transform=Affine.about(left @ right, centre, linear([centre])[0])
+        )
+
+    return attrs.evolve(pieces, routes=tuple(map(posed, pieces.routes)), guessing=True)

@@ -1,0 +1,55 @@
+"""Fits a field to weighted vectors, so that it bends only as far as their weights pay for."""
+
+import numpy as np
+
+from histowarp import numerics
+from histowarp.numerics import vector_at
+from histowarp.plugin import Array
+
+_LEAST_PRIOR = 1e-3
+_SMALLEST_SIDE = 4
+
+
+def membrane(vectors: Array, weights: Array, stiffness: float) -> Array:
+    """Smooth (rows, columns, 2) vectors, whose `weights` are about 1 where they are sure.
+
+    Each scale, from the coarsest, adds the weighted mean of what is still unexplained, shrunk
+    towards zero. As in a membrane, a bend of twice the length costs a quarter as much.
+    """
+    levels = [np.dstack([vectors * weights[..., None], weights]).astype(np.float32)]
+    while max(levels[-1].shape[:2]) > _SMALLEST_SIDE:
+        levels.append(numerics.block_mean(levels[-1], 2))
+    estimate = np.zeros((1, 1, 2), np.float32)
+    least = _LEAST_PRIOR * float(weights.max()) + 1e-12
+    for depth, sums in reversed(list(enumerate(levels))):
+        coarser, estimate = estimate, np.empty((*sums.shape[:2], 2), np.float32)
+        _subtract_coarser(coarser, sums, estimate)
+        left = numerics.gaussian(sums, 1.0)
+        estimate += left[..., :2] / (left[..., 2:] + np.float32(stiffness / 4**depth + least))
+    return estimate
+
+
+@numerics.kernel
+def _subtract_coarser(coarser: Array, sums: Array, estimate: Array) -> None:
+    for y in range(sums.shape[0]):
+        for x in range(sums.shape[1]):
+            vector = vector_at(coarser, 0.5 * x - 0.25, 0.5 * y - 0.25)
+            estimate[y, x, 0], estimate[y, x, 1] = vector.real, vector.imag
+            sums[y, x, 0] -= sums[y, x, 2] * vector.real
+            sums[y, x, 1] -= sums[y, x, 2] * vector.imag
+
+
+def stretches(vectors: Array, linear: Array) -> Array:
+    """Return each node's largest stretch or squeeze, as a factor from 1.
+
+    `vectors` are in node steps, and the 2 x 2 `linear` map follows them.
+    """
+    if min(vectors.shape[:2]) < 2:
+        return np.ones(vectors.shape[:2])
+    down, across = np.gradient(vectors, axis=(0, 1))
+    (a, c), (b, d) = (
+        ((slope + unit) @ linear.T).transpose(2, 0, 1)
+        for slope, unit in ((across, (1, 0)), (down, (0, 1)))
+    )
+    even, odd = np.hypot(a + d, c - b) / 2, np.hypot(a - d, c + b) / 2
+    return np.asarray(np.maximum(even + odd, 1 / np.maximum(np.abs(even - odd), 1e-3)))

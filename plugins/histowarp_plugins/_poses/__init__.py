@@ -1,0 +1,1 @@
+"""Finds and checks poses, for `pose-search`, `pieces` and the judge."""

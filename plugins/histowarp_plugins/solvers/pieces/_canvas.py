@@ -1,0 +1,190 @@
+"""One image's tissue on a grid whose pixels are as large as the other image's."""
+
+from functools import cached_property
+
+import attrs
+import numpy as np
+from scipy import ndimage
+
+from histowarp import numerics
+from histowarp.plugin import Array, Grid, Image, Points, Side, Window
+from histowarp_plugins._bodies import solid
+from histowarp_plugins._gradients import orientations
+
+SLACK = 2
+"""Tissue that lands within this many pixels of tissue has landed on it."""
+_MARGIN = 10
+_COARSE_SIGMA = 1.4
+_NECK, _NECK_COST, _GLASS_COST = 3, 3.0, 16.0
+"""A path counts so many times its length within `_NECK` pixels of glass, and over glass."""
+_LONGEST_SIDE = 1400
+_REACH_IN_TISSUE, _REACH_IN_GLASS = 7.0, 0.6
+"""Pixels over which evidence spreads. A tear stops it, so that each piece keeps its own."""
+_LEAST_ENERGY = 0.02
+_LEAST_BODY = 0.005
+
+
+@attrs.frozen(eq=False, slots=False)
+class Canvas:
+    side: Side
+    grid: Grid
+
+    @classmethod
+    def of(cls, side: Side, pixel: float) -> "Canvas":
+        grid = side.grid.around(side.tissue_points, pixel, _MARGIN * pixel)
+        return cls(side, grid.fitted(_LONGEST_SIDE))
+
+    @cached_property
+    def image(self) -> Image:
+        return self.side.image(self.grid)
+
+    @cached_property
+    def solid(self) -> Array:
+        """Where there is anything but glass, with every tear and hole left open."""
+        return solid(self.side, self.image, self._masked)
+
+    @cached_property
+    def tissue(self) -> Array:
+        """The mask without its margin of glass. Small holes are filled."""
+        closed = self._masked & numerics.erode(numerics.dilate(self.solid, 1), 1)
+        return np.asarray(closed if closed.any() else self._masked)
+
+    @cached_property
+    def bodies(self) -> Array:
+        """Numbers from 1 for the tissue's parts that hang together by more than a thread."""
+        cores = ndimage.label(numerics.erode(self.tissue, 1))[0]
+        areas = np.bincount(cores.ravel())
+        if not (large := areas[1:] > _LEAST_BODY * self.area).any():
+            return self.tissue.astype(np.int32)
+        numbers = np.append(0, np.cumsum(large) * large)
+        return np.asarray((self.nearest(numbers[cores] - 1)[0] + 1) * self.tissue)
+
+    @cached_property
+    def islands(self) -> Array:
+        """Numbers from 1 for the tissue's parts with clear glass between them."""
+        return np.asarray(ndimage.label(self._masked)[0] * self.tissue)
+
+    def shares(self, parts: Array, inside: Array) -> Array:
+        """Return the share of each of the `bodies` or `islands` that is inside a mask."""
+        areas = np.bincount(parts[self.tissue])
+        return np.asarray(
+            np.bincount(parts[inside & self.tissue], minlength=len(areas)) / np.maximum(areas, 1)
+        )
+
+    @cached_property
+    def area(self) -> int:
+        return int(self.tissue.sum())
+
+    @cached_property
+    def _masked(self) -> Array:
+        masked = self.side.tissue_on(self.grid)
+        return masked if masked.any() else np.ones_like(masked)
+
+    @cached_property
+    def _costs(self) -> Array:
+        in_tissue = np.where(numerics.erode(self.tissue, _NECK), 1, _NECK_COST)
+        return np.where(self.solid, in_tissue, _GLASS_COST).astype(np.float32)
+
+    @cached_property
+    def _decays(self) -> Array:
+        reaches = np.where(self.solid, _REACH_IN_TISSUE, _REACH_IN_GLASS)
+        return np.asarray(np.exp(-1 / reaches), np.float32)
+
+    @cached_property
+    def near_tissue(self) -> Array:
+        return numerics.dilate(self.tissue, SLACK)
+
+    @cached_property
+    def _energy(self) -> Array:
+        everything = slice(None), slice(None)
+        return self.spread(products(self.image, self.image), everything) + _LEAST_ENERGY
+
+    def spread(self, values: Array, window: Window) -> Array:
+        """Smooth a window's values along the tissue, and hardly across glass."""
+        smooth = np.array(values, np.float32)
+        _smooth(smooth, np.ascontiguousarray(self._decays[window]))
+        return smooth
+
+    def correlation(self, alike: Array, window: Window) -> Array:
+        """Turn two images' `products` into a local correlation."""
+        return np.asarray(self.spread(alike, window) / self._energy[window])
+
+    def nearest(self, seeds: Array) -> tuple[Array, Array]:
+        """Return each pixel's nearest seed from 0 up, and its distance, by way of the tissue."""
+        labels = np.array(seeds, np.int32)
+        distances = np.where(labels < 0, np.float32(1e9), np.float32(0))
+        for _ in range(2):
+            _sweep_distances(labels, distances, self._costs)
+        return labels, distances
+
+    def points(self, inside: Array) -> Points:
+        """Return the world points of the pixels that are true."""
+        return self.grid.to_world(np.argwhere(inside)[:, ::-1])
+
+    def places(self, points: Points) -> Array:
+        """Return the flat index of the pixel at each world point, or -1 outside the grid."""
+        x, y = np.rint(self.grid.to_pixels(points)).astype(int).T
+        rows, columns = self.grid.shape
+        return np.where((x >= 0) & (x < columns) & (y >= 0) & (y < rows), y * columns + x, -1)
+
+    def share_on(self, inside: Array, points: Points) -> float:
+        """Return the share of some world points that lie on true pixels."""
+        places = self.places(points)
+        return float((inside.ravel()[places] & (places >= 0)).mean())
+
+    def part(self, inside: Array, margin: int) -> Side:
+        """Return the side with all but a region and its margin hidden."""
+        window = self.grid.window(self.points(inside), margin + 1)
+        grid = self.grid.crop(window)
+        shown = numerics.Scan.of(numerics.dilate(inside[window], margin), grid)
+        return attrs.evolve(
+            self.side, territory=shown, tissue=numerics.Scan.of(inside[window], grid)
+        )
+
+
+def products(first: Image, second: Image) -> Array:
+    """Return how alike the directions of two images' edges are, fine and coarse ones together."""
+    total = np.zeros(first.grid.shape, np.float32)
+    for directions in (orientations, _coarse_orientations):
+        own, other = first.derive(directions), second.derive(directions)
+        total += own[0] * other[0] + own[1] * other[1]
+    return total / 2
+
+
+def _coarse_orientations(image: Image) -> Array:
+    valid = numerics.erode(image.valid, 2)
+    return orientations(Image(numerics.gaussian(image.pixels, _COARSE_SIGMA), valid, image.grid))
+
+
+@numerics.kernel
+def _smooth(values: Array, decays: Array) -> None:
+    """A recursive filter, there and back along both axes, whose memory fades by `decays`."""
+    rows, columns = values.shape
+    for y in range(rows):
+        line, fading = values[y], decays[y]
+        for x in range(1, columns):
+            line[x] += min(fading[x], fading[x - 1]) * (line[x - 1] - line[x])
+        for x in range(columns - 2, -1, -1):
+            line[x] += min(fading[x], fading[x + 1]) * (line[x + 1] - line[x])
+    for count in range(2 * rows - 2):
+        y = count + 1 if count < rows - 1 else 2 * rows - 3 - count
+        last = y - 1 if count < rows - 1 else y + 1
+        for x in range(columns):
+            values[y, x] += min(decays[y, x], decays[last, x]) * (values[last, x] - values[y, x])
+
+
+@numerics.kernel
+def _sweep_distances(labels: Array, distances: Array, costs: Array) -> None:
+    """A chamfer transform, down the image and up again. A label travels with its distance."""
+    rows, columns = labels.shape
+    for way in (1, -1):
+        for i in range(rows):
+            y = i if way == 1 else rows - 1 - i
+            for j in range(columns):
+                x = j if way == 1 else columns - 1 - j
+                for dy, dx in ((0, -way), (-way, -1), (-way, 0), (-way, 1)):
+                    if 0 <= y + dy < rows and 0 <= x + dx < columns:
+                        step = (1.4142 if dy and dx else 1.0) * costs[y, x]
+                        if distances[y + dy, x + dx] + step < distances[y, x]:
+                            distances[y, x] = distances[y + dy, x + dx] + step
+                            labels[y, x] = labels[y + dy, x + dx]
