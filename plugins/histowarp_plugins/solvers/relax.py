@@ -24,7 +24,7 @@ _CONFIRMED = 0.35
 """From this significance, finer detail confirms a place's bend in full."""
 _STRONGEST, _LEAST_CORRELATION = 4.0, 0.03
 """An edge counts for at most so many usual ones, and for a little where its polarity differs."""
-_RETURNS = 0.12, 0.26
+_RETURNS = 0.18, 0.36
 """Between these shares of a returning flow, it goes from mere chance to being believed."""
 _AFFINE_SHARE = 0.5
 """The overall shape may use this share of `most_stretch`."""
@@ -38,7 +38,7 @@ class Relax(Solver):
     to its start and, if the images have finer detail than it saw, where that detail matches too.
     """
 
-    stiffness: float = option(0.16, "More keeps less of the bends.", minimum=0, maximum=10_000)
+    stiffness: float = option(0.21, "More keeps less of the bends.", minimum=0, maximum=10_000)
     unconfirmed: float = option(
         400.0, "How many times stiffer it is where finer detail does not match.", minimum=1
     )

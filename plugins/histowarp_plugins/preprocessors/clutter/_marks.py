@@ -13,13 +13,15 @@ _MARGIN = 2
 _BLACK = 0.05
 _STRAIGHT = 0.5
 """Padding's edges run along two axes: the mean of four times their angle is at least this long."""
-_LIT, _FLAT = 0.5, 0.012
+_LIT, _FLAT = 0.4, 0.012
 """As shares of white: what borders padding is brighter than the first, and glass varies by less."""
 _COLOURED = 0.04
 _INK_LIGHT, _INK_EVENNESS = 0.62, 0.035
 """Ink lets less than this share of the light through, and varies by less than the second."""
-_STROKE_LENGTH, _STROKE_HALF_WIDTH = 0.08, 0.035
+_STROKE_LENGTH, _STROKE_HALF_WIDTH = 0.08, 0.045
 """As shares of the image's longer side."""
+_STROKE_ASPECT, _INK_CONTRAST = 4.5, 0.3
+"""Unlike a clump of nuclei, a stroke is so many widths long, and so far from the colour around."""
 _ON_GLASS, _EVEN_CORE = 0.8, 0.75
 """Ink of a stain's hue must be bordered by glass, and even inside, to these shares."""
 _FEWEST_DOTS, _DOT_LIGHT, _DOT_AREAS = 60, 0.88, (4, 400)
@@ -94,16 +96,23 @@ def _ink(pixels: Array, light: Array, known: Array) -> Array:
                 window = tuple(slice(max(side.start - 5, 0), side.stop + 5) for side in box)
                 own = strokes[window] == number
                 around = numerics.dilate(own, 4) & ~numerics.dilate(own, 2)
-                narrow = not numerics.erode(own, round(_STROKE_HALF_WIDTH * max(light.shape))).any()
-                alone = around.any() and (light[window][around] > 0.93).mean() > _ON_GLASS
+                if not (around.any() and _is_stroke(own, max(light.shape))):
+                    continue
+                inside, outside = (np.median(pixels[window][at], axis=0) for at in (own, around))
                 if (
-                    narrow
+                    np.linalg.norm(inside - outside) > _INK_CONTRAST
                     and even[window][own & cores[window]].mean() > _EVEN_CORE
-                    and (alone or not any_hue)
+                    and (not any_hue or (light[window][around] > 0.93).mean() > _ON_GLASS)
                 ):
                     ink[window] |= own
     rest = known & ~numerics.dilate(ink, 3) & (light < 0.93)
     return ink if rest.sum() > ink.sum() / 3 else np.zeros_like(ink)
+
+
+def _is_stroke(inside: Array, side: int) -> bool:
+    half_width = ndimage.distance_transform_edt(inside).max()
+    narrow = half_width <= _STROKE_HALF_WIDTH * side
+    return bool(narrow and inside.sum() > _STROKE_ASPECT * (2 * half_width) ** 2)
 
 
 def _dots(side: Side, glass: float) -> "numerics.Scan | None":
