@@ -31,7 +31,7 @@ def measure(row, pipeline, without_sizes):
         "fixed mean (px)": tre.get("fixed_mean_px", np.nan),
         "fixed mean (mm)": tre.get("fixed_mean_mm", np.nan),
         "jacobian": histowarp.numerics.area_ratios(result.transform, result.grid).min(),
-        "return": np.hypot(*(back - points).T).max(),
+        "return": (np.hypot(*(back - points).T) < 0.001).mean(),
         "seconds": seconds,
     }
 
@@ -57,7 +57,7 @@ def main():
             print(*(f"  {key} {column[key].mean():.3f}" for key in column if "mean" in key))
         print(
             f"  least Jacobian {column['jacobian'].min():.3f}, "
-            f"there and back {column['return'].max():.4f} px"
+            f"{column['return'].mean():.2%} of the points return to within 0.001 px"
         )
         print(f"  median time {np.median(column['seconds']):.2f} s", flush=True)
 

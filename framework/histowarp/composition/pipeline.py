@@ -15,8 +15,6 @@ from histowarp.interfaces.assessment import Judge, Metric
 from histowarp.interfaces.component import Component
 from histowarp.interfaces.stages import Stage
 
-PipelineSource: TypeAlias = "SpecSource | Sequence[Any] | Pipeline"
-
 _KEYS = ("stages", "metrics", "judge", "extends")
 _DEFAULTS: Spec = at_home({"metrics": ["tre"], "judge": "judge"}, "histowarp")
 
@@ -49,6 +47,9 @@ class Pipeline:
     def to_toml(self) -> str:
         """Return `spec` as the text of a file that `--pipeline` takes."""
         return tomli_w.dumps(self.spec)
+
+
+PipelineSource: TypeAlias = SpecSource | Sequence[Any] | Pipeline
 
 
 def compose(
