@@ -198,3 +198,13 @@ def test_an_exported_affine_serves_as_a_start(tmp_path):
     assert result.verdict == "good" and pair.error(result.to_fixed) < 0.4
     with pytest.raises(histowarp.InputError, match="transposed"):
         register(pair.section, start=matrix.T)
+
+
+def test_clumps_of_blue_nuclei_are_not_ink():
+    def clumps(pen):
+        for x, y in np.random.default_rng(0).uniform(30, 370, (14, 2)):
+            for step in (0, 16):
+                pen.ellipse([x + step, y, x + step + 20, y + 20], fill=(70, 80, 150))
+
+    cells = drawn(np.uint8((150, 160, 200) + 50 * texture((400, 400), 1, 3)[..., None]), clumps)
+    assert "ink" not in " ".join(histowarp.register(cells, cells, pipeline="fast").reasons)
