@@ -1,9 +1,9 @@
 """Tells tissue from glass pixel by pixel, and recognises the cores of a microarray."""
 
+import attrs
 import numpy as np
 from scipy import ndimage
 
-from histowarp import numerics
 from histowarp.plugin import Array, Grid, Image, Side, Transform
 
 _GLASS = 0.22
@@ -47,8 +47,6 @@ def out_of_view(other: Side, grid: Grid, away: Transform, tissue: Array) -> Arra
     shown = other.tissue_on(other.grid.with_shape((48, 48)))
     if np.concatenate([shown[0], shown[-1], shown[:, 0], shown[:, -1]]).mean() < _CROPPED:
         return np.zeros_like(tissue)
-    frame = numerics.Scan.of(np.ones((1, 1), bool), other.grid.with_shape((1, 1))).covers(
-        grid, away
-    )
+    frame = attrs.evolve(other, tissue=None).tissue_on(grid, away)
     labels = ndimage.label(tissue)[0]
     return np.asarray(tissue & ~frame & np.isin(labels, labels[tissue & frame]))

@@ -119,13 +119,8 @@ def _summed_up(state: State, placed: list[tuple[State, Judgement]]) -> Judgement
     unsure = [n for n, (_, judgement) in enumerate(placed) if judgement.verdict != Verdict.GOOD]
     names = set.intersection(*(set(judgement.figures) for _, judgement in placed))
     figures = {name: float(shares @ [j.figures[name] for _, j in placed]) for name in sorted(names)}
-    count = (
-        f"{len(placed) - len(unsure)} of {len(placed)}"
-        if unsure
-        else "both"
-        if len(placed) == 2
-        else f"all {len(placed)}"
-    )
+    everyone = "both" if len(placed) == 2 else f"all {len(placed)}"
+    count = f"{len(placed) - len(unsure)} of {len(placed)}" if unsure else everyone
     whole = Judgement(Verdict.GOOD, (f"{count} pieces match where they were placed",), figures)
     reasons = [
         f"piece {n + 1}, {shares[n]:.0%} of the tissue, at the "

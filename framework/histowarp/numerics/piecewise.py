@@ -100,7 +100,7 @@ def around_pieces(transform: Transform) -> tuple[Transform, Piecewise, Transform
     parts = transform.parts
     for at, part in enumerate(parts):
         if isinstance(part, Piecewise):
-            return _chained(parts[:at]), part, _chained(parts[at + 1 :])
+            return chain_of(parts[:at]), part, chain_of(parts[at + 1 :])
     return None
 
 
@@ -130,7 +130,7 @@ def best_guess(transform: Transform) -> Transform:
     """Return a transform that gives every point a place."""
     if around_pieces(transform) is None:
         return transform
-    return _chained(
+    return chain_of(
         tuple(
             attrs.evolve(p, guessing=True) if isinstance(p, Piecewise) else p
             for p in transform.parts
@@ -146,6 +146,6 @@ def main_branch(transform: Transform) -> Transform:
     return transform
 
 
-def _chained(parts: tuple[Transform, ...]) -> Transform:
+def chain_of(parts: tuple[Transform, ...]) -> Transform:
     first: Transform = IDENTITY
     return reduce(Transform.then, parts, first)

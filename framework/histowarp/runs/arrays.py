@@ -1,6 +1,5 @@
 """A run's transforms and maps as entries of its record, with their arrays in files beside it."""
 
-from functools import reduce
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -8,6 +7,7 @@ import attrs
 import numpy as np
 
 from histowarp import numerics
+from histowarp.numerics.piecewise import chain_of
 from histowarp.values.arrays import Array
 from histowarp.values.grid import Grid
 from histowarp.values.transform import Affine, Transform
@@ -80,7 +80,7 @@ def read_parts(entries: list[Entry], folder: Path) -> list[Transform]:
 
 
 def chained(numbers: list[int], parts: list[Transform]) -> Transform:
-    return reduce(Transform.then, [parts[number] for number in numbers])
+    return chain_of(tuple(parts[number] for number in numbers))
 
 
 def write_map(scan: "numerics.Scan | None", folder: Path, name: str, dtype: str) -> Entry | None:

@@ -40,12 +40,13 @@ def uncertainty(inspection: Inspection) -> "numerics.Scan":
         * nodes.pixel
     )
     radii = np.maximum(radii, lost)
+    own = numerics.Scan.of(np.asarray(radii, np.float32), nodes)
     depth = inspection.state.finding(Depth)
     if depth is None or depth.uncertainty is None:
-        return numerics.Scan.of(np.asarray(radii, np.float32), nodes)
+        return own
     finer = depth.uncertainty
-    own = numerics.Scan.of(np.asarray(radii, np.float32), nodes).on(finer.grid, fill=np.max(radii))
-    return numerics.Scan.of(np.minimum(own, finer.on(finer.grid))[..., 0], finer.grid)
+    coarse = own.on(finer.grid, fill=np.max(radii))
+    return numerics.Scan.of(np.minimum(coarse, finer.on(finer.grid))[..., 0], finer.grid)
 
 
 def signs(inspection: Inspection) -> tuple[Grid, float, dict[str, Array]]:

@@ -25,7 +25,7 @@ class Detail(Solver):
     def apply(self, state: State) -> State:
         reached = state.finding(Depth)
         start = reached.pixel if reached else max(state.grid.pixel, coarser_pixel(state))
-        depth = Depth(start, "", reached.uncertainty if reached else None)
+        depth, uncertainty = start, reached.uncertainty if reached else None
         finest, why = self._finest(state)
         count = (
             math.ceil(math.log(start / finest, _LONGEST_STEP))
@@ -43,11 +43,11 @@ class Detail(Solver):
             if grid.size > self.megapixels * 1e6:
                 why = "a finer level is past the limit that `detail.megapixels` sets"
                 break
-            correction, uncertainty = solved(state, grid, depth.uncertainty)
-            depth = Depth(pixel, "", uncertainty)
+            correction, uncertainty = solved(state, grid, uncertainty)
+            depth = pixel
             if correction is not None:
                 state = state.refined(correction)
-        return state.reporting(Depth(depth.pixel, why, depth.uncertainty))
+        return state.reporting(Depth(depth, why, uncertainty))
 
     def _finest(self, state: State) -> tuple[float, str]:
         finest = coarser_pixel(state)
