@@ -11,6 +11,7 @@ from pathlib import Path
 import attrs
 import numpy as np
 import pytest
+import tifffile
 
 import histowarp
 from histowarp import numerics
@@ -69,14 +70,11 @@ def wavy(fixed, moving, angle=0.5, mirrored=False):
     return bend.then(Affine.about(linear, fixed.centre, moving.centre))
 
 
-def result_with(transform, fixed, moving, moving_file=None, **moving_record):
+def result_with(transform, fixed, moving, moving_file=None, fixed_file=None, **moving_record):
     """A result whose transform is known exactly."""
-    record = ImageRecord(grid=moving, **moving_record)
-    if moving_file:
-        record = attrs.evolve(record, path=moving_file, digest=content_digest(moving_file))
     run = Run(
-        fixed=ImageRecord(grid=fixed),
-        moving=record,
+        fixed=_record(fixed, fixed_file),
+        moving=attrs.evolve(_record(moving, moving_file), **moving_record),
         steps=(Step("start", 0.0, transform),),
         grid=fixed.fitted(128),
         verdict=Verdict.GOOD,
@@ -87,6 +85,25 @@ def result_with(transform, fixed, moving, moving_file=None, **moving_record):
         versions={},
     )
     return histowarp.Result.of(run, histowarp.Registry.installed())
+
+
+def _record(grid, file):
+    if file is None:
+        return ImageRecord(grid=grid)
+    info = histowarp.open_image(file, plane=1).info
+    return ImageRecord.of(info, grid, path=file, digest=content_digest(file))
+
+
+def write_channels(path, pixels, names=None, size=1.0, **options):
+    """Write (rows, columns, channels) as OME-TIFF: RGB, or else channels with these names."""
+    metadata = {"PhysicalSizeX": size, "PhysicalSizeY": size}
+    if names:
+        pixels = np.moveaxis(pixels, -1, -3)
+        metadata |= {"axes": "ZCYX"[-pixels.ndim :], "Channel": {"Name": names}}
+    metadata |= options.pop("metadata", {})
+    photometric = "minisblack" if names else "rgb"
+    tifffile.imwrite(path, pixels, ome=True, photometric=photometric, metadata=metadata, **options)
+    return path
 
 
 def read_csv(path):

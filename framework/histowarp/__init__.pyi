@@ -12,6 +12,8 @@ from .composition.steps import Step as Step
 from .inputs.images import open_image as open_image
 from .inputs.record import ImageRecord as ImageRecord
 from .outputs.export import export as export
+from .outputs.lazy import LazyImage as LazyImage
+from .outputs.merge import merge as merge
 from .outputs.points import carry_points as carry_points
 from .outputs.warp import warp as warp
 from .pairs.register import register as register

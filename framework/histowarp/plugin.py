@@ -1,7 +1,9 @@
 """All that a plugin imports, beside `histowarp.numerics`. Importing it loads nothing heavy."""
 
-from histowarp.files.tables import Line, Table
-from histowarp.files.text import read_text
+from histowarp.files.tables.finding import find_table
+from histowarp.files.tables.table import Rows, Table, column_name
+from histowarp.files.tables.writing import TABLE_ENDINGS, new_table
+from histowarp.files.text import new_text, open_text, read_text, unpacked_head
 from histowarp.interfaces.assessment import Judge, Metric, Objective, Trial
 from histowarp.interfaces.backends import (
     FeatureExtractor,
@@ -33,12 +35,21 @@ from histowarp.interfaces.state import State
 from histowarp.values.arrays import Array, Points, box_of
 from histowarp.values.errors import InputError
 from histowarp.values.frames import Frame
-from histowarp.values.grid import Grid, Window
+from histowarp.values.grid import Grid, Window, level_grids
 from histowarp.values.image import Colours, Image
 from histowarp.values.landmarks import Landmarks
 from histowarp.values.length import MICROMETRES_PER, Length, parse_length
-from histowarp.values.marks import Annotations, PointFile
-from histowarp.values.source import RGB, ArraySource, Channel, ImageInfo, ImageSource, usable_type
+from histowarp.values.marks import Annotations, Counting, PointFile
+from histowarp.values.place import Place
+from histowarp.values.source import (
+    RGB,
+    ArraySource,
+    Channel,
+    ImageInfo,
+    ImageSource,
+    rgb_if_so_named,
+    usable_type,
+)
 from histowarp.values.transform import IDENTITY, Affine, Transform, rotation
 from histowarp.values.verdict import Verdict
 
@@ -47,6 +58,7 @@ __all__ = [
     "IDENTITY",
     "MICROMETRES_PER",
     "RGB",
+    "TABLE_ENDINGS",
     "Affine",
     "AnnotationFormat",
     "Annotations",
@@ -56,6 +68,7 @@ __all__ = [
     "Channel",
     "Colours",
     "Component",
+    "Counting",
     "DenseSolver",
     "Depth",
     "Doubt",
@@ -75,7 +88,6 @@ __all__ = [
     "Landmarks",
     "Layout",
     "Length",
-    "Line",
     "MarkFormat",
     "Metric",
     "Note",
@@ -83,6 +95,7 @@ __all__ = [
     "Optimizer",
     "ParametricModel",
     "PartOfWhole",
+    "Place",
     "PointFile",
     "PointFormat",
     "Points",
@@ -91,6 +104,7 @@ __all__ = [
     "Preprocessor",
     "Reader",
     "Relaxed",
+    "Rows",
     "Selection",
     "Side",
     "Solver",
@@ -107,12 +121,20 @@ __all__ = [
     "Window",
     "Writer",
     "box_of",
+    "column_name",
     "component",
+    "find_table",
     "hookimpl",
+    "level_grids",
     "load_once",
+    "new_table",
+    "new_text",
+    "open_text",
     "option",
     "parse_length",
     "read_text",
+    "rgb_if_so_named",
     "rotation",
+    "unpacked_head",
     "usable_type",
 ]

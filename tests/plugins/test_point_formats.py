@@ -67,8 +67,10 @@ def test_bigwarp_gives_each_side_its_columns_and_skips_unset_rows(tmp_path):
 def test_rendered_points_are_read_back(tmp_path_factory, points, separator):
     folder = tmp_path_factory.mktemp("points")
     text = "\n".join(["name,X,Y", *["p,1.5,2"] * len(points)]).replace(",", separator)
-    moved = attrs.evolve(read(folder, text), points=points)
-    create(PointFormat, "table").write(folder / "out.csv", moved, {})
+    (folder / "in.csv").write_text(text)
+    table = create(PointFormat, "table")
+    with table.create(folder / "out.csv") as add:
+        add(attrs.evolve(next(table.read(folder / "in.csv", "moving")), points=points))
     again = read_points(folder / "out.csv", "moving", REGISTRY)
     assert np.allclose(again.points, points, atol=1e-3)
 
@@ -86,7 +88,7 @@ def test_any_text_gives_finite_points_or_a_clear_error(tmp_path_factory, text):
 def test_deeply_nested_geojson_is_refused(tmp_path):
     (tmp_path / "a.geojson").write_text("[" * 100_000 + "]" * 100_000)
     with pytest.raises(InputError, match="nests deeper"):
-        read_annotations(tmp_path / "a.geojson", (0, 0), REGISTRY)
+        read_annotations(tmp_path / "a.geojson", None, REGISTRY)
 
 
 @needs_data

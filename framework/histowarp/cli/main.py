@@ -11,7 +11,7 @@ from typing import Any
 
 from cyclopts import App, CycloptsError, Parameter
 
-from histowarp.cli import cohorts, discovery, pairs
+from histowarp.cli import cohorts, discovery, outputs, pairs
 from histowarp.cli.terminal import complain, showing_notes
 from histowarp.values.errors import HistowarpError
 from histowarp.values.process import claim_process
@@ -25,7 +25,12 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
-_COMMANDS: tuple[Any, ...] = (*pairs.COMMANDS, *cohorts.COMMANDS, *discovery.COMMANDS)
+_COMMANDS: tuple[Any, ...] = (
+    *pairs.COMMANDS,
+    *outputs.COMMANDS,
+    *cohorts.COMMANDS,
+    *discovery.COMMANDS,
+)
 for order, command in enumerate(_COMMANDS):
     app.command(command, sort_key=order)
 

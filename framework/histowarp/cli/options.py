@@ -11,7 +11,10 @@ Overwrite = Annotated[
     bool, Parameter(help="Replace the output. In a folder, only files that histowarp wrote.")
 ]
 NoReport = Annotated[bool, Parameter(help="Skip the reports; `histowarp report` writes one later.")]
-PointUnits = Annotated[str, Parameter(help="The unit of point tables: px, um or mm.")]
+PointUnits = Annotated[
+    str | None,
+    Parameter(help="The unit of point files: px, um or mm. By default, their program's, or px."),
+]
 WriterName = Annotated[
     str | None, Parameter(help="The component that writes it, if more than one knows its ending.")
 ]
@@ -77,7 +80,7 @@ class PairOptions:
     moving_channel: str | None = None
     moving_scene: int | None = None
     moving_plane: int | None = None
-    point_units: PointUnits = "px"
+    point_units: PointUnits = None
     start: Path | None = None
 
 

@@ -16,7 +16,7 @@ from histowarp.composition.registry import Registry
 from histowarp.files.identity import content_digest
 from histowarp.files.ledger import read_ledger, written_in
 from histowarp.files.output import new_folder
-from histowarp.files.tables import write_table
+from histowarp.files.tables.writing import write_table
 from histowarp.reports.index_page import write_index
 from histowarp.runs.storage import RECORD, read_run
 from histowarp.runs.summaries import Outcome, tally

@@ -17,7 +17,7 @@ from histowarp.cohorts.workers import Workers, start_workers
 from histowarp.composition.composer import create
 from histowarp.composition.pipeline import Pipeline, PipelineSource, compose
 from histowarp.composition.registry import Registry, unknown
-from histowarp.files.tables import write_table
+from histowarp.files.tables.writing import write_table
 from histowarp.interfaces.assessment import Metric
 from histowarp.reports.index_page import Section, write_index
 from histowarp.runs.summaries import Outcome, describe, tally

@@ -3,14 +3,15 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import attrs
 
 from histowarp.composition.registry import unknown
-from histowarp.files.tables import Table
+from histowarp.files.tables.finding import find_table
+from histowarp.files.tables.table import Table, column_name
 from histowarp.inputs.pair import PAIR_OPTIONS, Pair
 from histowarp.values.errors import InputError
 from histowarp.values.length import parse_length, parse_pixel_size
@@ -18,7 +19,7 @@ from histowarp.values.paths import FilePath
 
 COLUMNS = ("name", "fixed", "moving", "specimen", "z", "annotations", *PAIR_OPTIONS)
 
-_MAX_BYTES = 256 * 2**20
+_MAX_ROWS = 200_000
 _FILE_COLUMNS = (
     "fixed",
     "moving",
@@ -62,20 +63,22 @@ def read_manifest(manifest: FilePath, *, needs_fixed: bool = True) -> list[Row]:
     """Check all that is written in the manifest. The files that it names are read later."""
     path = Path(manifest)
     required = ("fixed", "moving") if needs_fixed else ("moving",)
-    table = Table.read(path, _MAX_BYTES, required)
+    table = find_table(path, lambda cells: set(required) <= set(map(column_name, cells)))
+    if table is None:
+        wanted = " and ".join(map(repr, required))
+        raise InputError(f"{path} has no header with the column{'s' * needs_fixed} {wanted}")
     faults, rows = _column_faults(table), []
     lines: dict[str, int] = {}
-    for line in (line for line in table.rows if any(line.cells)):
-        cells = {name: cell.strip() for name, cell in zip(table.names, line.cells, strict=True)}
+    for line, cells in _lines(table):
         try:
             rows.append(_row({k: v for k, v in cells.items() if k and v}, path.parent, required))
         except InputError as error:
-            faults.append(f"line {line.number}: {error}")
+            faults.append(f"line {line}: {error}")
             continue
         key = unicodedata.normalize("NFC", rows[-1].name).casefold()
-        if lines.setdefault(key, line.number) != line.number:
+        if lines.setdefault(key, line) != line:
             faults.append(
-                f"line {line.number}: the name {rows[-1].name!r} is used on line {lines[key]} too, "
+                f"line {line}: the name {rows[-1].name!r} is used on line {lines[key]} too, "
                 "letter case aside"
             )
     if faults:
@@ -84,6 +87,16 @@ def read_manifest(manifest: FilePath, *, needs_fixed: bool = True) -> list[Row]:
     if not rows:
         raise InputError(f"{path} has a header but no rows")
     return rows
+
+
+def _lines(table: Table) -> Iterator[tuple[int, dict[str, str]]]:
+    for block in table.blocks():
+        if block.lines[-1] > _MAX_ROWS:
+            raise InputError(f"{table.path} is past the limit of {_MAX_ROWS:,} rows for a manifest")
+        columns = map(block.text, range(len(table.header)))
+        for line, *cells in zip(block.lines.tolist(), *columns, strict=True):
+            if any(cells):
+                yield line, dict(zip(table.names, cells, strict=True))
 
 
 def _column_faults(table: Table) -> list[str]:

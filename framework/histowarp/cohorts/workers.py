@@ -14,7 +14,7 @@ from typing import Any, Protocol, TypeVar
 import attrs
 
 from histowarp import numerics
-from histowarp.values.errors import HistowarpError, InputError
+from histowarp.values.errors import HistowarpError, InputError, missing_extra
 from histowarp.values.process import claim_process
 from histowarp.values.progress import Progress, log
 
@@ -156,7 +156,7 @@ def _connect(scheduler: str) -> Any:
     try:
         from distributed import Client
     except ImportError as error:
-        raise InputError("--scheduler needs Dask: install histowarp's extra `cluster`") from error
+        raise missing_extra("--scheduler", "cluster") from error
     try:
         return Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

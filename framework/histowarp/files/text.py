@@ -1,22 +1,83 @@
-"""Reads users' text files."""
+"""Reads and writes users' text files, compressed or not."""
 
+import gzip
+import io
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any, TextIO
 
 from histowarp.values.errors import InputError
+
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+"""Those that Excel and Notepad save in."""
+_SAMPLE = 2 * 2**20
 
 
 def read_text(path: Path, max_bytes: int) -> str:
     """Return a file's text, or raise an `InputError` that says why it has none."""
-    try:
-        if path.stat().st_size > max_bytes:
-            raise InputError(f"{path} is past the limit of {max_bytes >> 20} MB for such a file")
-        text = path.read_text("utf-8-sig")
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
-    except UnicodeError as error:
-        raise InputError(f"{path} is not UTF-8 text: save it as UTF-8 or CSV UTF-8") from error
-    if "\0" in text:
-        raise InputError(f"{path} is not UTF-8 text: save it as UTF-8 or CSV UTF-8")
+    with open_text(path) as file:
+        text = file.read(max_bytes + 1)
+    if len(text) > max_bytes:
+        raise InputError(f"{path} is past the limit of {max_bytes >> 20} MB for such a file")
     if not text.strip():
         raise InputError(f"{path} is empty")
     return text
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    """Open UTF-8, UTF-16 or Windows-1252 text, which may be gzipped or alone in a zip file."""
+    from charset_normalizer import from_bytes
+
+    with _unpacked(path) as file:
+        sample = file.read(_SAMPLE) + file.readline(_SAMPLE)
+        sample += file.read(1).strip(bytes(range(1, 256)))  # The other half of UTF-16's line end.
+        found = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100, steps=1).best()
+        if found is None or "\0" in str(found):
+            raise InputError(f"{path} is not text: save it as UTF-8 or CSV UTF-8")
+        file.seek(0)
+        yield io.TextIOWrapper(file, found.encoding.replace("utf_8", "utf_8_sig"))
+
+
+@contextmanager
+def new_text(path: Path) -> Iterator[TextIO]:
+    """Write UTF-8, compressed if the name ends in .gz or .zip."""
+    with ExitStack() as opened:
+        file: Any
+        if path.suffix.lower() == ".zip":
+            archive = opened.enter_context(zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED))
+            name = path.stem if "." in path.stem else f"{path.stem}.geojson"
+            file = archive.open(name, "w", force_zip64=True)
+        else:
+            file = gzip.open(path, "wb", 2) if path.suffix.lower() == ".gz" else path.open("wb")  # noqa: SIM115
+        yield opened.enter_context(io.TextIOWrapper(file, "utf-8", newline=""))
+
+
+def unpacked_head(path: Path) -> bytes:
+    """Return the first 512 bytes of a file, or of the one that it holds compressed."""
+    with _unpacked(path) as file:
+        return bytes(file.read(512))
+
+
+@contextmanager
+def _unpacked(path: Path) -> Iterator[Any]:
+    try:
+        with ExitStack() as opened:
+            file: Any = opened.enter_context(path.open("rb"))
+            if file.peek(2).startswith(b"\x1f\x8b"):
+                file = gzip.GzipFile(fileobj=file)
+            elif file.peek(4).startswith(b"PK\3\4"):
+                archive = zipfile.ZipFile(file)
+                names = [name for name in archive.namelist() if not name.startswith("__MACOSX")]
+                file.seek(0)
+                file = archive.open(names[0]) if len(names) == 1 else file
+            yield file
+    except UnicodeError as error:
+        raise InputError(f"{path} changes its encoding: save it as UTF-8 or CSV UTF-8") from error
+    except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} is damaged or truncated: {error}") from error
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error

@@ -11,6 +11,7 @@ import numpy as np
 from histowarp import numerics
 from histowarp.composition.choosing import reader_for
 from histowarp.composition.registry import Registry
+from histowarp.inputs.labelled import LabelledSource, is_labelled
 from histowarp.inputs.patching import Patched
 from histowarp.interfaces.formats import Reader, Selection, head_of
 from histowarp.values.arrays import Array
@@ -33,9 +34,14 @@ def open_image(
     plane: int | None = None,
     registry: Registry | None = None,
 ) -> ImageSource:
-    """Open a file lazily, by its content, or wrap an array. Scenes and planes count from 1."""
+    """Open a file lazily, by its content, or wrap an array or an xarray image.
+
+    Scenes and planes count from 1.
+    """
     if isinstance(image, ImageSource):
         return image
+    if is_labelled(image):
+        return LabelledSource(image, Selection(scene, plane))
     if not isinstance(image, str | PathLike):
         return ArraySource(np.asarray(image))
     path = Path(image)
@@ -72,14 +78,14 @@ class _NamedSource(ImageSource):
 
     def __init__(self, reader: Reader, path: Path, selection: Selection) -> None:
         self._reader = reader
-        self._path = path
+        self._path, self._absolute = path, path.absolute()
         self._selection = selection
         self._source = reader.open(path, selection)
         self.info = self._source.info
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process opens the file again."""
-        return type(self), (self._reader, self._path, self._selection)
+        return type(self), (self._reader, self._absolute, self._selection)
 
     def read(self, level: int, window: Window) -> Array:
         with _naming(self._path, self._reader):
@@ -107,11 +113,19 @@ def with_channel(scan: "numerics.Scan", channel: str | None) -> "numerics.Scan":
     return scan.mixed(np.eye(len(info.channels))[info.channel_index(str(channel))].tolist())
 
 
-def same_extent(source: ImageSource, grid: Grid, name: str) -> Grid:
-    """Return the grid of an image that shows what `grid` shows, at any size."""
-    (rows, columns), (height, width) = source.info.shape, grid.shape
+def grid_within(source: ImageSource, grid: Grid, name: str) -> Grid:
+    """Place an image that shows what `grid` shows at any size, or that was warped onto it."""
+    (rows, columns), (height, width), place = source.info.shape, grid.shape, source.info.place
+    if place and place.within == grid.shape:
+        spacing = np.multiply(place.grid.spacing, grid.spacing)
+        return Grid((rows, columns), spacing, grid.to_world([place.grid.origin])[0], grid.unit)
     if (rows, columns) == (height, width):
         return grid
+    if place and not np.allclose(place.grid.extent, place.within[::-1], 0, 2 * place.grid.pixel):
+        raise InputError(
+            f"{name} is a crop of an image of {place.within[1]} x {place.within[0]} pixels, "
+            f"not of this one of {width} x {height}"
+        )
     slack = 0.005 + 1.5 / min(rows, columns, height, width)
     if grid.calibrated and (size := source.info.pixel_size):
         extent = np.multiply(size, (columns, rows))

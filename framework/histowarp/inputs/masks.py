@@ -7,7 +7,7 @@ import numpy as np
 
 from histowarp import numerics
 from histowarp.composition.registry import Registry
-from histowarp.inputs.images import ImageLike, open_image, same_extent
+from histowarp.inputs.images import ImageLike, grid_within, open_image
 from histowarp.inputs.marks import holds_annotations, read_annotations
 from histowarp.inputs.points import check_inside
 from histowarp.inputs.record import ImageRecord
@@ -35,7 +35,7 @@ def load_mask(
     if holds_annotations(given, registry):
         from histowarp.numerics.shapes import rasterize
 
-        annotations = read_annotations(Path(str(given)), record.viewer_origin, registry)
+        annotations = read_annotations(Path(str(given)), record, registry)
         check_inside(annotations.points, record.grid, name)
         in_pixels = Grid(record.grid.shape).reduced(grid.spacing[0] / record.grid.spacing[0])
         inside = np.zeros(grid.shape, bool)
@@ -43,7 +43,7 @@ def load_mask(
             inside |= rasterize(region, in_pixels)
     else:
         source = open_image(given, registry=registry)
-        inside = _marked(source, same_extent(source, record.grid, name), grid)
+        inside = _marked(source, grid_within(source, record.grid, name), grid)
     if not (inside.any() or may_be_empty):
         raise InputError(f"{name} marks no tissue")
     if inside.all() and may_be_empty:

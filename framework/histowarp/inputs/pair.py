@@ -67,7 +67,7 @@ PAIR_OPTIONS = (
 class Pair:
     fixed: ImageOptions
     moving: ImageOptions
-    point_units: str = "px"
+    point_units: str | None = None
     start: FilePath | ArrayLike | None = None
 
     @classmethod
@@ -79,9 +79,7 @@ class Pair:
             ImageOptions(image, **{name: options.get(f"{frame}_{name}") for name in IMAGE_OPTIONS})
             for frame, image in zip(FRAMES, (fixed, moving), strict=True)
         )
-        return cls(
-            next(sides), next(sides), options.get("point_units") or "px", options.get("start")
-        )
+        return cls(next(sides), next(sides), options.get("point_units"), options.get("start"))
 
     @property
     def files(self) -> list[Path]:
@@ -139,8 +137,9 @@ def open_side(
         raise InputError(
             f"cannot register {given.path or f'the {frame} image'}: {error}"
         ) from error
-    record = ImageRecord(
-        grid=grid,
+    record = ImageRecord.of(
+        source.info,
+        grid,
         path=given.path and given.path.resolve(),
         digest=content_digest(given.path) if given.path else "",
         marks=tuple(str(file.resolve()) for file in given.files if file != given.path),
@@ -148,7 +147,6 @@ def open_side(
         channel=given.channel,
         scene=given.scene,
         plane=given.plane,
-        viewer_origin=source.info.viewer_origin,
     )
     mask = load_mask(given.mask, record, registry, f"--{frame}-mask", may_be_empty=False)
     exclude = load_mask(given.exclude, record, registry, f"--{frame}-exclude", may_be_empty=True)

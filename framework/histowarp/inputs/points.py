@@ -8,30 +8,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from histowarp.composition.registry import Registry
-from histowarp.inputs.marks import holds_annotations, read_annotations, read_points
+from histowarp.inputs.counting import to_pixels
+from histowarp.inputs.marks import read_points
 from histowarp.inputs.record import ImageRecord
-from histowarp.values.arrays import Points, as_points, placed
+from histowarp.values.arrays import Points, placed
 from histowarp.values.errors import InputError
 from histowarp.values.frames import Frame
 from histowarp.values.grid import Grid
 from histowarp.values.landmarks import Landmarks
-from histowarp.values.length import MICROMETRES_PER
+from histowarp.values.marks import PointFile
 from histowarp.values.paths import FilePath
-from histowarp.values.transform import IDENTITY, Affine
 
 PointsLike: TypeAlias = FilePath | ArrayLike
 
 _HINT = "they may belong to another image, pyramid level or unit (see --point-units)"
-
-
-def units_to_pixels(units: str, grid: Grid, frame: Frame) -> Affine:
-    if units.lower() == "px":
-        return IDENTITY
-    if units.lower() not in MICROMETRES_PER:
-        raise InputError(f"--point-units must be px, um or mm, not {units!r}")
-    if not grid.calibrated:
-        raise InputError(f"points in {units} need the {frame} image's pixel size, which is unknown")
-    return Affine(np.diag([*(MICROMETRES_PER[units.lower()] / np.array(grid.spacing)), 1]))
 
 
 def check_inside(pixels: Points, grid: Grid, name: str) -> None:
@@ -47,24 +37,22 @@ def check_inside(pixels: Points, grid: Grid, name: str) -> None:
 
 
 def load_points(
-    given: PointsLike, record: ImageRecord, frame: Frame, units: str, what: str, registry: Registry
+    given: PointsLike,
+    record: ImageRecord,
+    frame: Frame,
+    units: str | None,
+    what: str,
+    registry: Registry,
 ) -> tuple[Points, tuple[str, ...]]:
     """Return world points and their groups. A file's row without a place is NaN."""
-    name = f"the {frame} {what}"
-    to_pixels = units_to_pixels(units, record.grid, frame)
-    if not isinstance(given, str | PathLike):
-        pixels = to_pixels(as_points(given))
-        groups = ("",) * len(pixels)
-        check_inside(pixels, record.grid, name)
-    elif holds_annotations(given, registry):
-        name = str(given)
-        pixels = read_annotations(Path(given), record.viewer_origin, registry).points
-        groups = ("",) * len(pixels)
+    if isinstance(given, str | PathLike):
+        name, file = str(given), read_points(Path(given), frame, registry)
     else:
-        name = str(given)
-        file = read_points(Path(given), frame, registry)
-        pixels = to_pixels(file.points[file.paired])
-        groups = tuple(np.array(file.groups)[file.paired].tolist())
+        name, file = f"the {frame} {what}", PointFile(given)
+    pixels = to_pixels(file.counting, record, frame, units)(file.points[file.paired])
+    groups = tuple(np.array(file.groups or [""] * len(file.paired))[file.paired].tolist())
+    if not isinstance(given, str | PathLike):
+        check_inside(pixels, record.grid, name)
     if len(known := pixels[placed(pixels)]) == 0:
         raise InputError(f"{name} holds no points")
     check_inside(known, record.grid, name)
@@ -77,7 +65,7 @@ def load_point_pairs(
     what: str,
     given: tuple[PointsLike | None, PointsLike | None],
     records: tuple[ImageRecord, ImageRecord],
-    units: str,
+    units: str | None,
     registry: Registry,
 ) -> Landmarks | None:
     if given[0] is None and given[1] is None:

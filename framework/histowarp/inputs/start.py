@@ -3,17 +3,14 @@
 from os import PathLike
 from pathlib import Path
 
-import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
-from histowarp.files.tables import Table
+from histowarp.files.tables.finding import find_table
 from histowarp.values.arrays import Array
 from histowarp.values.errors import InputError
 from histowarp.values.paths import FilePath
 from histowarp.values.transform import Affine
-
-_MAX_BYTES = 2**20
 
 
 def load_start(given: FilePath | ArrayLike) -> Affine:
@@ -31,10 +28,12 @@ def load_start(given: FilePath | ArrayLike) -> Affine:
 
 def _read(path: Path) -> Array:
     """Rows that do not begin with a number are a title or a header."""
-    table = Table.read_without_header(path, _MAX_BYTES, [3])
-    rows = [row for row in table.rows if row.cells[0].strip()[:1] in tuple("+-−.0123456789")]
-    if any(len(row.cells) != 3 for row in rows):
+
+    def begins(cells: list[str]) -> bool:
+        return len(cells) == 3 and cells[0].strip()[:1] in tuple("+-−.0123456789")
+
+    if (table := find_table(path, begins, has_header=False)) is None:
         raise InputError(
             f"--start {path} must hold rows of three numbers, with commas between them"
         )
-    return attrs.evolve(table, rows=rows).numbers(range(3))
+    return next(table.blocks()).numbers(range(3))

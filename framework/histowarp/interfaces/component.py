@@ -8,8 +8,8 @@ import traceback
 import types
 import typing
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, ClassVar, Literal, TypeVar, dataclass_transform
 
@@ -64,7 +64,27 @@ def blaming(component: Component, passing: tuple[type[Exception], ...] = ()) -> 
         raise PluginError(f"{culprit.kind} {name!r} failed with {cause}") from error
 
 
+T = TypeVar("T")
 C = TypeVar("C", bound=Component)
+
+
+@contextmanager
+def blamed_sink(
+    writer: Component, create: Callable[[], AbstractContextManager[Callable[[T], None]]]
+) -> Iterator[Callable[[T], None]]:
+    """Open a writer, and name it in its own errors but not in those of the caller's block."""
+    blamed = partial(blaming, writer, passing=(OSError,))
+
+    def add(item: T) -> None:
+        with blamed():
+            sink(item)
+
+    with ExitStack() as opened:
+        with blamed():
+            sink = opened.enter_context(create())
+        yield add
+        with blamed():
+            opened.close()
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True)

@@ -14,6 +14,7 @@ from histowarp.interfaces.component import Component
 from histowarp.values.arrays import Array
 from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid
+from histowarp.values.place import Place
 from histowarp.values.source import RGB, Channel, ImageSource
 
 
@@ -64,7 +65,8 @@ class Reader(Component, ABC):
 class Layout:
     """An image to be written. A volume has several `planes`, `plane_spacing` µm apart.
 
-    `lossy` allows JPEG. The reduced levels of `labels` are picked, not averaged.
+    `lossy` allows JPEG. The reduced levels of `labels` are picked, not averaged. The grid's
+    origin counts from the target image's first pixel. A writer stores `place` for `--onto`.
     """
 
     grid: Grid
@@ -75,6 +77,7 @@ class Layout:
     planes: int = 1
     plane_spacing: float | None = None
     tile: int = 512
+    place: Place | None = None
 
     @property
     def rgb(self) -> bool:

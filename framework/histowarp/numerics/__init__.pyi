@@ -23,6 +23,7 @@ from .piecewise import branches as branches
 from .piecewise import main_branch as main_branch
 from .resampler import Resampler as Resampler
 from .scan import Scan as Scan
+from .stains import stain_densities as stain_densities
 from .territories import Territories as Territories
 from .threads import parallel_map as parallel_map
 from .threads import parallel_ranges as parallel_ranges

@@ -12,10 +12,11 @@ from histowarp.numerics.territories import Territories
 from histowarp.values.arrays import Array, Points
 from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid
-from histowarp.values.marks import Annotations, mended
+from histowarp.values.marks import DECIMALS, Annotations, mended
 from histowarp.values.transform import Transform
 
-MAX_VERTICES = 200_000_000
+MAX_VERTICES = 20_000_000
+"""For one block of a file."""
 
 
 def carried(annotations: Annotations, transform: Transform) -> tuple[Annotations, Annotations]:
@@ -25,13 +26,13 @@ def carried(annotations: Annotations, transform: Transform) -> tuple[Annotations
     in place of the other's shapes, and both have a shape that is only partly without a place.
     """
     shapes, lost = _carried(annotations.shapes, transform)
-    moved = attrs.evolve(annotations, shapes=shapes).moved(lambda points: points)
+    moved = attrs.evolve(annotations, shapes=mended(shapes))
     return moved, attrs.evolve(annotations, shapes=np.where(lost, annotations.shapes, None))  # type: ignore[call-overload]
 
 
 def _carried(shapes: Array, transform: Transform) -> tuple[Array, Array]:
     if (found := around_pieces(transform)) is None:
-        return _smoothly(shapes, transform), np.zeros(len(shapes), bool)
+        return _smoothly(shapes, transform, DECIMALS), np.zeros(len(shapes), bool)
     before, pieces, after = found
     inner = _smoothly(shapes, before)
     result, lost = np.full(len(shapes), None), np.zeros(len(shapes), bool)
@@ -49,13 +50,13 @@ def _carried(shapes: Array, transform: Transform) -> tuple[Array, Array]:
     return result, lost
 
 
-def _smoothly(shapes: Array, transform: Transform) -> Array:
+def _smoothly(shapes: Array, transform: Transform, decimals: int = 9) -> Array:
     lengths, longest = np.nan_to_num(shapely.length(shapes)), transform.detail
     if lengths.sum() / longest > MAX_VERTICES:
         raise InputError(f"the outlines need more than the limit of {MAX_VERTICES:,} vertices")
     dense = shapes.copy()
     dense[lengths > longest] = shapely.segmentize(shapes[lengths > longest], longest)
-    return np.asarray(shapely.transform(dense, transform))
+    return np.asarray(shapely.transform(dense, lambda at: transform(at).round(decimals)))
 
 
 def _by_route(shapes: Array, pieces: Piecewise) -> Iterator[tuple[int, Array, Array]]:

@@ -1,1 +1,1 @@
-"""What is made from a run: `warp`, `points` and `export`."""
+"""What is made from a run: `warp`, `merge`, `points` and `export`."""

@@ -12,6 +12,7 @@ from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid
 from histowarp.values.paths import FilePath
 from histowarp.values.progress import log
+from histowarp.values.transform import Affine
 
 _MOST_NODES = 4096**2
 _TOLERANCE = 0.08
@@ -20,17 +21,18 @@ _TOLERANCE = 0.08
 def export(run: RunLike, output: FilePath, *, overwrite: bool = False) -> Grid:
     """Write moving = p + u(p) as MetaImage, in mm or, for an image without a size, in pixels.
 
-    A name that ends in .csv gets the best affine instead: 3 x 3, from moving to fixed pixels, for
-    the largest piece. Returns the grid that the field lies on, or that the affine was fitted on.
+    A name that ends in .csv gets the largest piece's best affine instead: 3 x 3, from moving to
+    fixed pixels. One in .tfm gets it as an ITK transform, in the field's units and direction.
+    Returns the grid that the field lies on, or that the affine was fitted on.
     """
     run = open_run(run)
     target = Path(output)
-    if target.suffix.lower() == ".csv":
+    if target.suffix.lower() in (".csv", ".tfm"):
         with new_file(target, overwrite=overwrite, inputs=run.own_files) as path:
             return _write_affine(run, path)
     if target.suffix.lower() != ".mha":
         raise InputError(
-            f"cannot write {target}: its name must end in .mha, or .csv for the affine"
+            f"cannot write {target}: its name must end in .mha, or .csv or .tfm for the affine"
         )
     grid = _nodes(run)
     fixed, moving = (1e-3 if s.grid.calibrated else 1.0 for s in (run.fixed, run.moving))
@@ -73,7 +75,10 @@ def _write_affine(run: OpenRun, path: Path) -> Grid:
     )
     moving = numerics.main_branch(run.pixel_transform)(fixed)
     affine = numerics.fit_affine(moving, fixed)
-    np.savetxt(path, affine.matrix, "%.12g", ",")
+    if path.suffix.lower() == ".csv":
+        np.savetxt(path, affine.matrix, "%.12g", ",")
+    else:
+        path.write_text(_itk_affine(run, affine.inverse()), "ascii")
     misses = np.hypot(*(affine(moving) - fixed).T)
     others = f", and the other {len(run.pieces) - 1} pieces" * (len(run.pieces) > 1)
     log.info(
@@ -81,6 +86,19 @@ def _write_affine(run: OpenRun, path: Path) -> Grid:
         f"{misses.max():.2g} fixed pixels{others}."
     )
     return grid
+
+
+def _itk_affine(run: OpenRun, to_moving: Affine) -> str:
+    fixed, moving = (
+        Affine(np.diag([*np.multiply(grid.spacing, 1e-3 if grid.calibrated else 1), 1]))
+        for grid in (run.fixed.grid, run.moving.grid)
+    )
+    affine = fixed.inverse().then(to_moving).then(moving)
+    numbers = " ".join(map(repr, [*affine.linear.ravel().tolist(), *affine.matrix[:2, 2].tolist()]))
+    return (
+        "#Insight Transform File V1.0\n#Transform 0\nTransform: AffineTransform_double_2_2\n"
+        f"Parameters: {numbers}\nFixedParameters: 0 0\n"
+    )
 
 
 def _shown(run: OpenRun, points: Points) -> Points:

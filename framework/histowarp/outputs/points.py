@@ -1,25 +1,29 @@
-"""Carries files of points and annotations into the other image's frame."""
+"""Carries files of points and annotations into the other image's frame, a block at a time."""
 
 import warnings
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import attrs
 import numpy as np
 
-from histowarp import numerics
 from histowarp.composition.choosing import writer_for
+from histowarp.composition.composer import create
 from histowarp.files.output import new_file
-from histowarp.inputs.marks import format_of, read_annotations, read_points
-from histowarp.inputs.points import check_inside, units_to_pixels
-from histowarp.interfaces.component import blaming
-from histowarp.interfaces.mark_formats import AnnotationFormat, PointFormat
+from histowarp.inputs.images import ImageLike
+from histowarp.inputs.marks import annotation_blocks, format_of, point_blocks
+from histowarp.interfaces.component import blamed_sink, options_of
+from histowarp.interfaces.mark_formats import AnnotationFormat, MarkFormat, PointFormat
+from histowarp.outputs.canvas import files_among
+from histowarp.outputs.crossing import Crossing
 from histowarp.runs.opened import NoPlaceWarning, OpenRun, RunLike, open_run
 from histowarp.values.arrays import placed
 from histowarp.values.errors import InputError
-from histowarp.values.frames import Frame, other_frame
-from histowarp.values.marks import Annotations
+from histowarp.values.frames import Frame
+from histowarp.values.marks import Annotations, Counting
 from histowarp.values.paths import FilePath
 
 
@@ -29,102 +33,120 @@ def carry_points(
     output: FilePath,
     *,
     to: Frame = "fixed",
-    point_units: str = "px",
+    onto: ImageLike | None = None,
+    columns: str | Sequence[str] | None = None,
+    point_units: str | None = None,
     uncertainty: bool = False,
     writer: Any = None,
     overwrite: bool = False,
 ) -> int:
     """Write a copy of a file of points or annotations, with its coordinates in the frame `to`.
 
-    Returns the number of points or shapes. Every other column and property is kept. A point file
-    keeps its format. Annotations take that of the output's ending, or of `writer`.
-    `uncertainty` adds a column of radii, in `point_units`.
+    Returns the number of points or shapes. Every other column and property is kept. The output's
+    name gives its format, or `writer` does. `onto` is the target image at another size, or a file
+    that `warp` or `merge` wrote. `columns` names a table's x and y. `uncertainty` adds a column of
+    radii, in the table's unit.
 
     A row without a place keeps empty coordinates. Shapes without one go, unchanged, to a second
     file whose name ends in `-unplaced`.
     """
     run = open_run(run)
     given, target = Path(points), Path(output)
+    reader = _reader(given, columns, run)
+    chosen = _writer(reader, given, target, writer, run)
+    if point_units not in (None, "px") and isinstance(reader, AnnotationFormat):
+        raise InputError("annotations are always in pixels: drop --point-units")
+    if uncertainty and isinstance(chosen, AnnotationFormat):
+        raise InputError("--uncertainty adds a column to a table of points, not to annotations")
+    crossing = Crossing.of(run, to, onto, point_units, given)
+    inputs = [given, *files_among(onto), *run.own_files]
+    with ExitStack() as outputs:
+
+        def sink(kind: Any, name: Path) -> Callable[[Any], None]:
+            path = outputs.enter_context(new_file(name, overwrite=overwrite, inputs=inputs))
+            return outputs.enter_context(blamed_sink(kind, partial(kind.create, path)))
+
+        add = sink(chosen, target)
+        if isinstance(chosen, PointFormat):
+            count = 0
+            for block in point_blocks(chosen, given, crossing.origin):
+                add(moved := crossing.rows(block, uncertainty=uncertainty))
+                count += int(placed(moved.points).sum())
+        else:
+            count = _carry_shapes(crossing, reader, chosen, add, sink, target)
+        crossing.finish()
+    return count
+
+
+def _carry_shapes(
+    crossing: Crossing,
+    reader: MarkFormat,
+    chosen: Any,
+    add: Callable[[Annotations], None],
+    sink: Callable[[Any, Path], Callable[[Any], None]],
+    target: Path,
+) -> int:
+    second, count, lost = _unplaced_name(target, chosen), 0, 0
+    add_unplaced = cache(partial(sink, chosen, second))
+    for block, counting in _as_shapes(reader, crossing):
+        block = block if chosen is reader else attrs.evolve(block, original=None)
+        moved, left = crossing.shapes(block, counting, chosen.counting)
+        add(moved)
+        count, lost = count + _count(moved), lost + _count(left)
+        if _count(left):
+            add_unplaced()(left)
+    if lost:
+        message = f"{lost} shapes lie on tissue that has no place in the other image"
+        warnings.warn(f"{message}; they are, unchanged, in {second}", NoPlaceWarning, 3)
+    return count
+
+
+def _reader(given: Path, columns: str | Sequence[str] | None, run: OpenRun) -> MarkFormat:
     reader = format_of(given, run.registry)
-    new = partial(new_file, overwrite=overwrite, inputs=[given, *run.own_files])
-    with new(target) as path:
-        if isinstance(reader, PointFormat):
-            _check_kept_format(run, given, target, writer)
-            return _carry_table(run, reader, given, path, to, point_units, uncertainty)
-        if point_units.lower() != "px":
-            raise InputError("annotations are always in pixels: drop --point-units")
-        if uncertainty:
-            raise InputError("--uncertainty adds a column to a table of points, not to annotations")
-        chosen = writer_for(AnnotationFormat, target, run.registry, writer)
-        record = getattr(run, other_frame(to))
-        moved, left = _carry_shapes(run, given, to, keep_original=type(chosen) is type(reader))
-        with blaming(chosen, passing=(OSError,)):
-            chosen.write(path, moved, getattr(run, to).viewer_origin)
-            if lost := _count(left):
-                with new(second := _unplaced_name(target, chosen)) as other:
-                    chosen.write(other, left, record.viewer_origin)
-                message = f"{lost} shapes lie on tissue that has no place in the other image"
-                warnings.warn(f"{message}; they are, unchanged, in {second}", NoPlaceWarning, 2)
-        return _count(moved)
+    if columns is None:
+        return reader
+    names = [name.strip() for name in (columns.split(",") if isinstance(columns, str) else columns)]
+    if len(set(names)) != 2 or not all(names):
+        raise InputError(f"--columns names the x column and the y column, as in X,Y, not {columns}")
+    if "columns" not in {option.name for option in options_of(type(reader))}:
+        raise InputError(f"--columns is for tables with a header, and {given} is {reader.name}")
+    return create(MarkFormat, reader, run.registry, columns=names)
 
 
-def carry_annotations(
-    run: OpenRun, annotations: Annotations, to: Frame
-) -> tuple[Annotations, Annotations]:
-    """Return the shapes in the frame `to`, and those without a place as they were."""
-    from histowarp.numerics.shapes import carried
+def _writer(reader: MarkFormat, given: Path, target: Path, writer: Any, run: OpenRun) -> MarkFormat:
+    """The input's own format comes first, and then any format of annotations."""
+    name = target.name.lower()
+    if writer is None and (name.endswith(reader.endings) or _ending(target) == _ending(given)):
+        return reader
+    others = tuple(end for cls in run.registry.all_of(AnnotationFormat) for end in cls.endings)
+    if writer is None and not name.endswith(others):
+        endings = ", ".join(dict.fromkeys([*reader.endings, *sorted(others)]))
+        raise InputError(f"cannot write {target} from {given}: its name must end in {endings}")
+    chosen = writer_for(AnnotationFormat, target, run.registry, writer)
+    return reader if chosen == reader else chosen
 
-    forward = run.pixel_transform
-    return carried(annotations, forward.inverse() if to == "fixed" else forward)
+
+def _ending(path: Path) -> str:
+    packed = path.suffix.lower() == ".gz"
+    return "".join(path.suffixes[-1 - packed :]).lower()
+
+
+def _as_shapes(reader: MarkFormat, crossing: Crossing) -> Iterator[tuple[Annotations, Counting]]:
+    import shapely
+
+    if isinstance(reader, AnnotationFormat):
+        yield from ((block, reader.counting) for block in annotation_blocks(reader, crossing.file))
+    elif isinstance(reader, PointFormat):
+        for rows in point_blocks(reader, crossing.file, crossing.origin):
+            shapes = np.where(placed(rows.points), shapely.points(rows.points), None)
+            yield Annotations(shapes, rows.groups or ("",) * len(shapes)), rows.counting
 
 
 def _count(annotations: Annotations) -> int:
     return sum(shape is not None for shape in annotations.shapes)
 
 
-def _unplaced_name(target: Path, writer: AnnotationFormat) -> Path:
-    length = max(len(ending) for ending in writer.endings if target.name.lower().endswith(ending))
-    return target.with_name(f"{target.name[:-length]}-unplaced{target.name[-length:]}")
-
-
-def _check_kept_format(run: OpenRun, given: Path, target: Path, writer: Any) -> None:
-    endings = tuple(end for cls in run.registry.all_of(AnnotationFormat) for end in cls.endings)
-    if writer or (target.name.lower().endswith(endings) and target.suffix != given.suffix):
-        raise InputError(f"{target} keeps the format of {given}: give it the same ending")
-
-
-def _carry_table(
-    run: OpenRun,
-    reader: PointFormat,
-    given: Path,
-    path: Path,
-    to: Frame,
-    units: str,
-    uncertainty: bool,
-) -> int:
-    origin = other_frame(to)
-    file = read_points(given, origin, run.registry)
-    grid = getattr(run, origin).grid
-    pixels = units_to_pixels(units, grid, origin)(file.points)
-    known = placed(pixels)
-    check_inside(pixels[known], grid, str(given))
-    radii = run.uncertainty(pixels, to) if uncertainty else None
-    pixels[known] = (run.to_fixed if to == "fixed" else run.to_moving)(pixels[known])
-    in_units = units_to_pixels(units, getattr(run, to).grid, to).inverse()
-    more = {} if radii is None else {"uncertainty": np.round(radii * in_units.scale, 6)}
-    with blaming(reader, passing=(OSError,)):
-        reader.write(path, attrs.evolve(file, points=in_units(pixels)), more)
-    return int(placed(pixels).sum())
-
-
-def _carry_shapes(
-    run: OpenRun, given: Path, to: Frame, *, keep_original: bool
-) -> tuple[Annotations, Annotations]:
-    record = getattr(run, other_frame(to))
-    annotations = read_annotations(given, record.viewer_origin, run.registry)
-    check_inside(annotations.points, record.grid, str(given))
-    if to == "fixed" and numerics.area_ratios(run.transform, run.grid.fitted(512)).min() <= 0:
-        run.to_fixed(annotations.points)  # For its warning of the vertices that lie in a fold.
-    if not keep_original:
-        annotations = attrs.evolve(annotations, original=None)
-    return carry_annotations(run, annotations, to)
+def _unplaced_name(target: Path, writer: MarkFormat) -> Path:
+    endings = [end for end in writer.endings if target.name.lower().endswith(end)]
+    cut = len(target.name) - max(map(len, endings), default=len(_ending(target)))
+    return target.with_name(f"{target.name[:cut]}-unplaced{target.name[cut:]}")

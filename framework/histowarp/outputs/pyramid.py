@@ -1,8 +1,7 @@
 """Streams an image of any size to a writer plugin, building its pyramid on the way."""
 
 import itertools
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TypeAlias
@@ -11,7 +10,7 @@ import attrs
 import numpy as np
 
 from histowarp import numerics
-from histowarp.interfaces.component import blaming
+from histowarp.interfaces.component import blamed_sink
 from histowarp.interfaces.formats import Layout, Tile, TileSink, Writer
 from histowarp.values.arrays import Array
 from histowarp.values.grid import Window
@@ -33,7 +32,7 @@ def write_planes(
     """`painter_of(plane)` gives the function that paints that plane's windows."""
     total = layout.planes * sum(1 for _ in layout.grid.tiles(layout.tile))
     done = itertools.count(1)
-    with _blamed_sink(writer, path, layout) as sink:
+    with blamed_sink(writer, partial(writer.create, path, layout)) as sink:
 
         def counted(tile: Tile) -> None:
             sink(tile)
@@ -42,23 +41,6 @@ def write_planes(
 
         for plane in range(layout.planes):
             _Pyramid(layout, plane, painter_of(plane), counted).tile(len(layout.levels) - 1, 0, 0)
-
-
-@contextmanager
-def _blamed_sink(writer: Writer, path: Path, layout: Layout) -> Iterator[TileSink]:
-    """Name the writer in its own errors, and not in those of the painter inside the block."""
-    blamed = partial(blaming, writer, passing=(OSError,))
-
-    def add(tile: Tile) -> None:
-        with blamed():
-            sink(tile)
-
-    with ExitStack() as opened:
-        with blamed():
-            sink = opened.enter_context(writer.create(path, layout))
-        yield add
-        with blamed():
-            opened.close()
 
 
 @attrs.frozen

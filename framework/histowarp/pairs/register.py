@@ -56,7 +56,7 @@ def register(
     moving_scene: int | None = None,
     fixed_plane: int | None = None,
     moving_plane: int | None = None,
-    point_units: str = "px",
+    point_units: str | None = None,
     start: FilePath | ArrayLike | None = None,
     **unknown: Never,
 ) -> Result:
@@ -66,7 +66,8 @@ def register(
 
     - `pixel_size` is text with a unit, as in "25um" or "193x186um". By default, the file's own.
     - `landmarks` only measure the error, and `guides` steer. Each is a file or (n, 2) points,
-      paired by row with the other image's, in `point_units`: "px", "um" or "mm".
+      paired by row with the other image's, in `point_units`: "px", "um" or "mm". By default,
+      in pixels, or as the file's program writes them.
     - `mask` says where the tissue is, and `exclude` what to ignore. Each is a file of annotations,
       or an image of the same extent that is not zero in the region.
     - `channel` is the one to register on, by name or by number. It, `scene` and `plane` count

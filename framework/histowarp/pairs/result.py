@@ -1,14 +1,20 @@
 """A registration's result, as users hold it."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 import attrs
 
 from histowarp.composition.registry import Registry
+from histowarp.inputs.images import ImageLike
+from histowarp.outputs.lazy import LazyImage
+from histowarp.outputs.warp import source_to_warp, warped, with_channels
 from histowarp.reports.pictures import Pictures
 from histowarp.reports.run_folder import store
 from histowarp.reports.run_page import notebook_view
 from histowarp.runs.opened import OpenRun
+from histowarp.values.frames import Frame
 from histowarp.values.paths import FilePath
 
 
@@ -19,6 +25,24 @@ class Result(OpenRun):
     def save(self, folder: FilePath, *, overwrite: bool = False, report: bool = True) -> None:
         """Store the run, whole or not at all."""
         store(self, Path(folder), overwrite=overwrite, report=report, inputs=self.input_files)
+
+    def warped(
+        self,
+        image: ImageLike | None = None,
+        to: Frame = "fixed",
+        *,
+        onto: ImageLike | None = None,
+        pixel_size: str | None = None,
+        crop: Literal["tissue"] | None = None,
+        labels: bool = False,
+        channels: str | Sequence[str | int] | None = None,
+        scene: int | None = None,
+        plane: int | None = None,
+    ) -> LazyImage:
+        """Return the pixels that `warp` would write, as a lazy (rows, columns, channels) array."""
+        source = source_to_warp(self, image, to, scene, plane)
+        found = warped(self, source, image, to, labels, onto=onto, pixel_size=pixel_size, crop=crop)
+        return LazyImage(with_channels(found, channels), found.canvas.grid)
 
     def _repr_html_(self) -> str:
         return notebook_view(self, Pictures.of(self))

@@ -13,7 +13,7 @@ from histowarp import numerics
 from histowarp.composition.registry import Registry
 from histowarp.files.identity import content_digest
 from histowarp.files.ledger import written_in
-from histowarp.inputs.images import open_image, with_channel
+from histowarp.inputs.images import ImageLike, open_image, with_channel
 from histowarp.inputs.record import ImageRecord
 from histowarp.runs.pieces import radii_at
 from histowarp.runs.record import Run
@@ -37,21 +37,49 @@ class NoPlaceWarning(UserWarning):
     """Points lie on tissue that has no counterpart in the other image, and became NaN."""
 
 
-def _warn_of_lost(given: Points, carried: Points) -> None:
-    if lost := int((placed(given) & ~placed(carried)).sum()):
-        message = (
-            f"{lost} of {len(given)} points lie on tissue that has no place in the other image"
-        )
-        warnings.warn(message, NoPlaceWarning, stacklevel=3)
+@attrs.define
+class Mishaps:
+    """Carries points, and counts those that lie in a fold or have no place."""
+
+    total: int = 0
+    folded: int = 0
+    lost: int = 0
+
+    @classmethod
+    def of(cls, run: "OpenRun", points: Points, to: Frame) -> "Mishaps":
+        (mishaps := cls()).carry(run, points, to)
+        return mishaps
+
+    def carry(self, run: "OpenRun", points: Points, to: Frame) -> Points:
+        if to == "moving":
+            carried = run.pixel_transform(points)
+        else:
+            carried = np.full_like(points, np.nan)
+            for rows, smooth, _ in numerics.branches(run.pixel_transform.inverse(), points):
+                carried[rows] = found = smooth(own := points[rows])
+                misses = smooth.inverse()(found) - own
+                self.folded += int((np.abs(misses) > _RETURN_TOLERANCE).any(axis=1).sum())
+        self.total += len(points)
+        self.lost += int((placed(points) & ~placed(carried)).sum())
+        return carried
+
+    def warn(self, stacklevel: int) -> None:
+        for count, fate, kind in (
+            (self.folded, "in a fold, and are placed only roughly", FoldWarning),
+            (self.lost, "on tissue that has no place in the other image", NoPlaceWarning),
+        ):
+            if count:
+                warnings.warn(f"{count} of {self.total} points lie {fate}", kind, stacklevel)
 
 
 @attrs.frozen(kw_only=True, eq=False, repr=False)
 class OpenRun(Run):
-    """A run, and the way to its images."""
+    """A run, and the way to its images. `folder` is where it was loaded from."""
 
     registry: Registry
     _sources: Mapping[Frame, ImageSource] = attrs.Factory(dict)
     _stored: Collection[Path] = ()
+    folder: Path | None = None
     _views: Mapping[Frame, "numerics.Scan"] = attrs.Factory(dict)
 
     @classmethod
@@ -74,29 +102,23 @@ class OpenRun(Run):
     def load(cls, folder: FilePath, registry: Registry | None = None) -> Self:
         """Open a stored run. It needs neither the images nor the plugins that made it."""
         stored = [Path(folder).absolute() / name for name in (RECORD, *written_in(Path(folder)))]
-        return cls.of(read_run(Path(folder)), registry or Registry.installed(), stored=stored)
+        run = cls.of(read_run(Path(folder)), registry or Registry.installed(), stored=stored)
+        return attrs.evolve(run, folder=Path(folder))
 
     def to_moving(self, points: ArrayLike) -> Points:
         """Carry (n, 2) points from the fixed image to the moving one, in full-resolution pixels.
 
         A point on a piece without a counterpart becomes NaN, with a `NoPlaceWarning`.
         """
-        given = as_points(points)
-        carried = self.pixel_transform(given)
-        _warn_of_lost(given, carried)
-        return carried
+        return self._carried(points, "moving")
 
     def to_fixed(self, points: ArrayLike) -> Points:
         """Carry (n, 2) points from the moving image to the fixed one, likewise."""
-        given = as_points(points)
-        carried, folded = np.full_like(given, np.nan), 0
-        for rows, smooth, _ in numerics.branches(self.pixel_transform.inverse(), given):
-            carried[rows] = found = smooth(own := given[rows])
-            folded += int((np.hypot(*(smooth.inverse()(found) - own).T) > _RETURN_TOLERANCE).sum())
-        if folded:
-            message = f"{folded} of {len(given)} points lie in a fold, and are placed only roughly"
-            warnings.warn(message, FoldWarning, stacklevel=2)
-        _warn_of_lost(given, carried)
+        return self._carried(points, "fixed")
+
+    def _carried(self, points: ArrayLike, to: Frame) -> Points:
+        carried = (mishaps := Mishaps()).carry(self, as_points(points), to)
+        mishaps.warn(stacklevel=4)
         return carried
 
     def uncertainty(self, points: ArrayLike, to: Frame = "fixed") -> Array:
@@ -139,15 +161,24 @@ class OpenRun(Run):
         """Those, and the files that it was loaded from: nothing made from it may replace them."""
         return self.input_files + list(self._stored)
 
-    def source(self, frame: Frame) -> ImageSource:
-        """Open one of the two images, provided that it is still the one that was registered."""
-        if frame in self._sources:
-            return self._sources[frame]
+    def open_other(
+        self, frame: Frame, image: ImageLike, *, scene: int | None, plane: int | None
+    ) -> ImageSource:
+        """Open an image that shows what one of the two shows, as that one was opened."""
+        return open_image(image, scene=scene, plane=plane, registry=self.registry)
+
+    def source(self, frame: Frame, *, plane: int | None = None) -> ImageSource:
+        """Open one of the two images, provided that it is still the one that was registered.
+
+        `plane` chooses another of its file's planes.
+        """
         record: ImageRecord = getattr(self, frame)
+        if frame in self._sources and plane in (None, record.plane or 1):
+            return self._sources[frame]
         if record.path is None:
             raise InputError(f"the run names no file for its {frame} image: give the image itself")
-        source = open_image(
-            record.path, scene=record.scene, plane=record.plane, registry=self.registry
+        source = self.open_other(
+            frame, record.path, scene=record.scene, plane=plane or record.plane
         )
         if content_digest(record.path) != record.digest:
             raise InputError(f"{record.path} has changed since it was registered")

@@ -146,8 +146,14 @@ def _input(record: dict[str, Any], folder: Path) -> ImageRecord:
     path = record["path"] and Path(record["path"])
     if path and (beside := (folder.resolve() / record["relative_path"]).resolve()).exists():
         path = beside
+    grid = Grid(**record["grid"])
+    # Format 1 kept only the size that was used.
+    used = grid.spacing if record["pixel_size_source"] not in ("", "given") else None
+    own, fiji = (record.get(key, used) for key in ("file_pixel_size", "fiji_pixel_size"))
     return ImageRecord(
-        grid=Grid(**record["grid"]),
+        grid=grid,
+        file_pixel_size=own and (float(own[0]), float(own[1])),
+        fiji_pixel_size=fiji and (float(fiji[0]), float(fiji[1])),
         path=path,
         marks=tuple(record["marks"]),
         viewer_origin=(record["viewer_origin"][0], record["viewer_origin"][1]),

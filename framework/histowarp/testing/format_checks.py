@@ -1,15 +1,17 @@
 """The conformance checks of readers, writers, and point and annotation formats."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import attrs
 import numpy as np
 
 from histowarp import numerics
 from histowarp.composition.registry import Registry
+from histowarp.files.text import unpacked_head
 from histowarp.interfaces.formats import Layout, Reader, Selection, Tile, Writer, head_of
 from histowarp.interfaces.mark_formats import AnnotationFormat, MarkFormat, PointFormat
 from histowarp.numerics.scan import whole
@@ -79,23 +81,33 @@ def check_marks(format: MarkFormat, expect: Expect, sample: Path | None) -> None
     """Move the sample's points, write them, and read them again."""
     expect(sample, "can be checked only with a sample file")
     assert sample is not None
-    expect(format.accepts(sample, head_of(sample)), "refuses its sample")
+    expect(format.accepts(sample, unpacked_head(sample)), "refuses its sample")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / sample.name
         if isinstance(format, PointFormat):
-            file = format.read(sample, "moving")
-            wanted = file.points + _MOVE
-            format.write(path, attrs.evolve(file, points=wanted), {})
-            found = format.read(path, "moving").points
+            rows = [attrs.evolve(b, points=b.points + _MOVE) for b in format.read(sample, "moving")]
+            _write_marks(format, path, rows)
+            wanted, found = _points_of(rows), _points_of(format.read(path, "moving"))
         else:
             assert isinstance(format, AnnotationFormat)
-            moved = format.read(sample, (0, 0)).moved(lambda points: points + _MOVE)
-            format.write(path.with_stem("foreign"), attrs.evolve(moved, original=None), (0, 0))
-            format.write(path, moved, (0, 0))
-            wanted, found = moved.points, format.read(path, (0, 0)).points
+            shapes = [block.moved(lambda points: points + _MOVE) for block in format.read(sample)]
+            foreign = [attrs.evolve(block, original=None) for block in shapes]
+            _write_marks(format, path.with_stem("foreign"), foreign)
+            _write_marks(format, path, shapes)
+            wanted, found = _points_of(shapes), _points_of(format.read(path))
     expect(len(wanted), "finds no point in its sample")
     same = found.shape == wanted.shape and np.allclose(found, wanted, 0, 0.01, equal_nan=True)
     expect(same, "does not read back the points that it wrote")
+
+
+def _write_marks(format: Any, path: Path, blocks: Iterable[Any]) -> None:
+    with format.create(path) as add:
+        for block in blocks:
+            add(block)
+
+
+def _points_of(blocks: Iterable[Any]) -> Array:
+    return np.vstack([np.empty((0, 2)), *(block.points for block in blocks)])
 
 
 def _write(writer: Writer, path: Path, planes: Array) -> None:

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from histowarp.files.output import new_folder
-from histowarp.files.tables import write_table
+from histowarp.files.tables.writing import write_table
 from histowarp.testing import Phantom, phantom
 from histowarp.values.arrays import Points
 from histowarp.values.errors import InputError

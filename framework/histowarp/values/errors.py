@@ -20,3 +20,10 @@ class SpecError(InputError):
 
 class PluginError(HistowarpError):
     """A component broke its contract."""
+
+
+def missing_extra(what: str, extra: str) -> InputError:
+    return InputError(
+        f"{what} needs histowarp's extra `{extra}`: in histowarp's folder, run "
+        f'pip install ".[{extra}]"'
+    )

@@ -1,14 +1,14 @@
 """A raster's shape and its place in the world. An integer index is a pixel's centre."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Literal, TypeAlias
 
 import attrs
 import numpy as np
 
-from histowarp.values.arrays import Points, box_of, frozen
+from histowarp.values.arrays import Array, Points, box_of, frozen
 from histowarp.values.errors import InputError
 from histowarp.values.transform import Affine
 
@@ -164,3 +164,23 @@ class Grid:
         )
         origin = (edge + pixel / 2 for edge, pixel in zip(corner, spacing, strict=True))
         return Grid((rows, columns), spacing, origin, self.unit)
+
+
+def level_grids(
+    shapes: Sequence[tuple[int, int]], stated: Sequence[Array] = ()
+) -> tuple[Grid, ...]:
+    """Place levels by the (y, x) factors that the file states, or else by their shapes.
+
+    A shape that was rounded from a whole factor gets that factor.
+    """
+    full, grids = np.array(shapes[0]), []
+    for level, shape in enumerate(shapes):
+        ratios = full / shape
+        longest = ratios[np.argmax(shape)]
+        guesses = [np.full(2, f) for f in (2 ** round(np.log2(longest)), round(longest)) if f >= 1]
+        fitting = (
+            f for f in (*stated[level : level + 1], *guesses) if (abs(full / f - shape) < 1).all()
+        )
+        spacing = next(fitting, ratios)[::-1]
+        grids.append(Grid(shape, spacing, (spacing - 1) / 2))
+    return tuple(grids)

@@ -1,7 +1,7 @@
 """What users mark on an image: rows of points, and shapes."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
 
 import attrs
 import numpy as np
@@ -9,27 +9,44 @@ from numpy.typing import ArrayLike
 
 from histowarp.values.arrays import Array, Points, as_points
 
-_DECIMALS = 3
+DECIMALS = 3
 _SLIVER = 0.05
 """Half the width, in pixels, that is left of a polygon which a fold has flattened."""
 
 
+@attrs.frozen(kw_only=True)
+class Counting:
+    """How a file counts its coordinates. By default they are pixels, with centres at whole numbers.
+
+    The `unit` "fiji" is the one that Fiji shows the image in. "itk" is mm if the image's file is
+    calibrated, and else pixels. `--point-units` replaces a unit that is not `stated` in the file.
+    `corner` puts (0, 0) at the first pixel's top left corner. `bounds` counts from where a slide's
+    scanned area begins, as QuPath does.
+    """
+
+    unit: Literal["px", "um", "fiji", "itk"] = "px"
+    stated: bool = False
+    corner: bool = False
+    bounds: bool = False
+
+
 @attrs.frozen(eq=False)
 class PointFile:
-    """`points` are (n, 2) as the file has them, and NaN for a row without a place.
+    """Some rows of a file. `points` are (n, 2) as it has them, and NaN for a row without a place.
 
-    `groups` names each row's group, such as "fiducial". `paired` (n,) marks the rows that count as
-    landmarks. `original` is whatever the format needs to write the rest of the file again.
+    `groups` names each row's group, such as "fiducial", if there are any. `paired` (n,) marks the
+    rows that count as landmarks. `original` is whatever the format needs to write the rest of the
+    rows again. They are written in the counting `rewritten`, by default the one that was read.
+    `added` are more numbers (n,) to write, by their column's name.
     """
 
     points: Points = attrs.field(converter=as_points)
-    groups: tuple[str, ...] = attrs.field()
+    groups: tuple[str, ...] = ()
     paired: Array = attrs.field()
     original: Any = None
-
-    @groups.default
-    def _no_groups(self) -> tuple[str, ...]:
-        return ("",) * len(self.points)
+    counting: Counting = attrs.Factory(Counting)
+    rewritten: Counting | None = None
+    added: Mapping[str, Array] = attrs.Factory(dict)
 
     @paired.default
     def _all_paired(self) -> Array:
@@ -42,16 +59,19 @@ def _objects(shapes: ArrayLike) -> Array:
 
 @attrs.frozen(eq=False)
 class Annotations:
-    """`shapes` is an array of shapely geometries, in pixels whose centres are at whole numbers.
+    """Some of a file's annotations. `shapes` is an array of shapely geometries.
 
     A shape that is None is left out of a file. `classes` has each shape's class, or None for one
     that is part of another, as a cell's nucleus is. `original` is whatever the format needs to
-    write the rest of the file again, and is None when another format read it.
+    write the rest of the file again, and is None when another format read it. `names` and `colours`
+    (red, green, blue) are for other formats, and may be left empty.
     """
 
     shapes: Array = attrs.field(converter=_objects)
     classes: tuple[str | None, ...]
     original: Any = None
+    names: tuple[str, ...] = ()
+    colours: tuple[tuple[int, int, int] | None, ...] = ()
 
     @property
     def points(self) -> Points:
@@ -64,7 +84,7 @@ class Annotations:
         """Map every vertex, to a thousandth of a pixel. Polygons stay valid."""
         import shapely
 
-        shapes = shapely.transform(self.shapes, lambda at: np.round(function(at), _DECIMALS))
+        shapes = shapely.transform(self.shapes, lambda at: np.round(function(at), DECIMALS))
         return attrs.evolve(self, shapes=mended(shapes))
 
     def regions(self) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Lazy images: levels, channels and a read of one region."""
 
 from abc import ABC, abstractmethod
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -9,6 +10,7 @@ import numpy as np
 from histowarp.values.arrays import Array
 from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid, Window
+from histowarp.values.place import Place
 
 MAX_SIDE = 2_000_000
 MAX_PIXELS = 200 * 10**9
@@ -49,6 +51,10 @@ class ImageInfo:
     `levels` run from the full resolution down, each a grid in full-resolution pixels.
     `pixel_size` is (x, y) in µm, and None unless the file holds a real calibration.
     `viewer_origin` is the pixel (x, y) that QuPath shows at its top left corner.
+    `fiji_pixel_size` is (x, y) in the unit that Fiji shows, where that is not `pixel_size`'s.
+    `place` is what `warp` or `merge` stored. The file has so many `planes`, `plane_spacing` µm
+    apart. `orientation` is the EXIF number by which pictures for people are turned. `other_files`
+    hold some of its pixels too.
     """
 
     levels: tuple[Grid, ...]
@@ -58,6 +64,12 @@ class ImageInfo:
     pixel_size: tuple[float, float] | None = None
     pixel_size_source: str = ""
     viewer_origin: tuple[float, float] = (0.0, 0.0)
+    fiji_pixel_size: tuple[float, float] | None = None
+    place: Place | None = None
+    planes: int = 1
+    plane_spacing: float | None = None
+    orientation: int = 1
+    other_files: tuple[Path, ...] = ()
 
     def __attrs_post_init__(self) -> None:
         check_size(self.shape)
@@ -87,6 +99,12 @@ class ImageInfo:
             return int(choice) - 1
         listed = ", ".join(f"{n} {c.name}".strip() for n, c in enumerate(self.channels, 1))
         raise InputError(f"no single channel is called {choice!r}; choose from: {listed}")
+
+
+def rgb_if_so_named(channels: tuple[Channel, ...]) -> tuple[Channel, ...]:
+    """Return `RGB` for channels that are called red, green and blue, or r, g and b."""
+    names = [channel.name.casefold() for channel in channels]
+    return RGB if names in (["red", "green", "blue"], ["r", "g", "b"]) else channels
 
 
 class ImageSource(ABC):

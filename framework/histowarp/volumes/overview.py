@@ -6,7 +6,7 @@ from pathlib import Path
 import attrs
 
 from histowarp.cohorts.batch import write_summary
-from histowarp.files.tables import write_table
+from histowarp.files.tables.writing import write_table
 from histowarp.reports.index_page import Section, write_index
 from histowarp.runs.summaries import Outcome, tally
 from histowarp.values.length import format_pixel_size

@@ -13,7 +13,7 @@ from histowarp.composition.choosing import writer_for
 from histowarp.composition.pipeline import PipelineSource, compose
 from histowarp.composition.registry import Registry
 from histowarp.files.ledger import discard
-from histowarp.files.tables import write_table
+from histowarp.files.tables.writing import write_table
 from histowarp.inputs.marks import read_annotations
 from histowarp.interfaces.formats import Writer
 from histowarp.runs.storage import RECORD, read_run
@@ -127,7 +127,7 @@ def _check(planes: Planes, reach: int, pixel_size: str | None, registry: Registr
         raise InputError(f"--pixel-size must be above zero, not {pixel_size}")
     for row in planes.rows:
         if row.annotations:
-            read_annotations(row.annotations, (0, 0), registry)
+            read_annotations(row.annotations, None, registry)
 
 
 def _drop_old_runs(folder: Path, plan: Plan, overwrite: bool) -> None:

@@ -10,9 +10,9 @@ from histowarp import numerics
 from histowarp.composition.registry import Registry
 from histowarp.inputs.marks import read_annotations
 from histowarp.interfaces.formats import Layout, Writer
-from histowarp.numerics.shapes import rasterize
-from histowarp.outputs.points import carry_annotations
+from histowarp.numerics.shapes import carried, rasterize
 from histowarp.outputs.pyramid import Painter, write_planes
+from histowarp.outputs.sources import fill_of
 from histowarp.pairs.result import Result, load
 from histowarp.reports.pictures import Display
 from histowarp.values.arrays import Array
@@ -41,7 +41,7 @@ class Volume:
         kinds = {(info.dtype, info.channels) for info in infos}
         dtype, channels = next(iter(kinds)) if len(kinds) == 1 else (np.dtype(np.uint8), RGB)
         first = _section(self._result(min(self.runs)))
-        background = first.background() if len(kinds) == 1 else Display(first).background
+        background = fill_of(first) if len(kinds) == 1 else Display(first).background
         del first
 
         def painter(row: int) -> Painter:
@@ -51,7 +51,7 @@ class Volume:
             if len(kinds) > 1:
                 display = Display(scan)
                 return lambda window: display.on(self.frame.crop(window), transform)
-            resampler = scan.resampler(self.frame, transform, fill=scan.background())
+            resampler = scan.resampler(self.frame, transform, fill=fill_of(scan))
             return lambda window: resampler(window)[0]
 
         self._write(
@@ -71,8 +71,8 @@ class Volume:
             plane = np.zeros((*pixels.shape, 1), np.uint16)
             if file := self.planes.rows[row].annotations:
                 result = self._result(row)
-                drawn = read_annotations(file, result.moving.viewer_origin, self.registry)
-                regions = carry_annotations(result, drawn, "fixed")[0].regions()
+                drawn = read_annotations(file, result.moving, self.registry)
+                regions = carried(drawn, result.pixel_transform.inverse())[0].regions()
                 for name, region in sorted(regions.items(), key=lambda item: -item[1].area):
                     plane[rasterize(region, pixels)] = labels.setdefault(name, len(labels) + 1)
                     sizes[name] = (
@@ -120,7 +120,10 @@ class Volume:
         def empty(window: Window) -> Array:
             return np.tile(background, (*self.frame.crop(window).shape, 1))
 
-        layout = attrs.evolve(layout, planes=self.planes.count, plane_spacing=self.planes.step)
+        grid = attrs.evolve(self.frame, origin=(0, 0))
+        layout = attrs.evolve(
+            layout, grid=grid, planes=self.planes.count, plane_spacing=self.planes.step
+        )
         write_planes(
             path,
             layout,

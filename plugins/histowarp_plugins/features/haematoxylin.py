@@ -2,12 +2,9 @@
 
 import numpy as np
 
+from histowarp import numerics
 from histowarp.plugin import Array, Colours, FeatureExtractor, Image, component, option
 
-_STAINS = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]])
-"""Haematoxylin, eosin and DAB in red, green and blue density (Ruifrok and Johnston, 2001)."""
-_TO_HAEMATOXYLIN = np.linalg.inv(_STAINS)[:, 0].astype(np.float32)
-_DARKEST = 1 / 255
 _BRIGHTEST_PERCENTILE = 99.5
 
 
@@ -43,5 +40,4 @@ def _nuclear_signal(colours: Colours) -> Array:
         return np.asarray((pixels - background).mean(axis=2))
     if not colours.info.rgb:
         return np.asarray((background - pixels).mean(axis=2))
-    density = -np.log(np.maximum(pixels / (background + 1e-6), _DARKEST))
-    return np.asarray((density * _TO_HAEMATOXYLIN).sum(axis=2))
+    return numerics.stain_densities(pixels, background)[..., 0]

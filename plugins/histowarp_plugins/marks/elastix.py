@@ -1,39 +1,62 @@
 """elastix's point sets, and what transformix makes of them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 
-from histowarp.plugin import Array, Frame, InputError, PointFile, PointFormat, component, read_text
+from histowarp.plugin import (
+    Counting,
+    Frame,
+    InputError,
+    PointFile,
+    PointFormat,
+    component,
+    new_text,
+    read_text,
+)
+from histowarp_plugins.marks._whole import gathering, refuse_added
 
-_MAX_BYTES = 2**30
+_MAX_BYTES = 64 * 2**20
+_POINT = Counting(unit="itk")
+_HEAD = re.compile(rb"\W*((point|index)[ \t]*[\r\n]|Point\t[^\n]*OutputPoint)", re.IGNORECASE)
 _TRANSFORMIX = re.compile(r"OutputPoint = \[ (\S+) (\S+) \]")
 
 
 @component("elastix")
 class ElastixPoints(PointFormat):
-    """elastix's `point` and `index` files, and transformix's output. It writes `point`."""
+    """elastix's `point` and `index` files, and transformix's output. It writes `point`.
+
+    An `index` counts pixels. A `point` is in mm if its image's file is calibrated, as ITK reads it.
+    """
+
+    endings = ".txt", ".pts"
 
     def accepts(self, path: Path, head: bytes) -> bool:
-        first = head.decode("utf-8-sig", "replace").lstrip().partition("\n")[0]
-        return first.strip().casefold() in ("point", "index") or bool(_TRANSFORMIX.search(first))
+        return bool(_HEAD.match(head.replace(b"\0", b"")))
 
-    def read(self, path: Path, frame: Frame) -> PointFile:
+    def read(self, path: Path, frame: Frame) -> Iterator[PointFile]:
         text = read_text(path, _MAX_BYTES)
         if pairs := _TRANSFORMIX.findall(text):
-            return PointFile([_floats(pair, path) for pair in pairs])
-        _, *lines = [line.split() for line in text.splitlines() if line.strip()]
+            yield PointFile([_floats(pair, path) for pair in pairs], counting=_POINT)
+            return
+        (kind,), *lines = [line.split() for line in text.splitlines() if line.strip()]
         if not lines or lines[0] != [str(len(lines) - 1)]:
             count = max(len(lines) - 1, 0)
             raise InputError(f"{path}: its second line must count its {count} points")
-        return PointFile([_floats(line, path) for line in lines[1:]])
-
-    def write(self, path: Path, file: PointFile, columns: Mapping[str, Array]) -> None:
-        if columns:
-            raise InputError(f"an elastix file has no room for {', '.join(columns)}: use a table")
+        counting = Counting(stated=True) if kind.casefold() == "index" else _POINT
+        points = [_floats(line, path) for line in lines[1:]]
         # Always `point`, because transformix rounds an `index`.
-        rows = "".join(f"{x:.10g} {y:.10g}\n" for x, y in file.points)
-        path.write_text(f"point\n{len(file.points)}\n{rows}", "utf-8")
+        yield PointFile(points, counting=counting, rewritten=_POINT)
+
+    def create(self, path: Path) -> AbstractContextManager[Callable[[PointFile], None]]:
+        def write(blocks: list[PointFile]) -> None:
+            refuse_added(blocks[0], "an elastix file")
+            rows = "".join(f"{x:.10g} {y:.10g}\n" for x, y in blocks[0].points)
+            with new_text(path) as file:
+                file.write(f"point\n{len(blocks[0].points)}\n{rows}")
+
+        return gathering(write)
 
 
 def _floats(words: list[str], path: Path) -> list[float]:

@@ -1,11 +1,9 @@
 """What the readers share: the geometry of levels, colour conversion and orientation."""
 
-from collections.abc import Sequence
-
 import attrs
 import numpy as np
 
-from histowarp.plugin import RGB, Array, Channel, Grid, ImageSource, Window
+from histowarp.plugin import Array, Grid, ImageSource, Window
 
 MAX_DECODED_BYTES = 4 * 2**30
 """The most that may have to be decoded in one piece."""
@@ -18,31 +16,6 @@ NOT_TISSUE = {
 
 def is_tiff(head: bytes) -> bool:
     return head[:4] in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-
-
-def level_grids(
-    shapes: Sequence[tuple[int, int]], stated: Sequence[Array] = ()
-) -> tuple[Grid, ...]:
-    """Place levels by the (y, x) factors that the file states, or else by their shapes.
-
-    A shape that was rounded from a whole factor gets that factor.
-    """
-    full, grids = np.array(shapes[0]), []
-    for level, shape in enumerate(shapes):
-        ratios = full / shape
-        longest = ratios[np.argmax(shape)]
-        guesses = [np.full(2, f) for f in (2 ** round(np.log2(longest)), round(longest)) if f >= 1]
-        fitting = (
-            f for f in (*stated[level : level + 1], *guesses) if (abs(full / f - shape) < 1).all()
-        )
-        spacing = next(fitting, ratios)[::-1]
-        grids.append(Grid(shape, spacing, (spacing - 1) / 2))
-    return tuple(grids)
-
-
-def rgb_if_so_named(channels: tuple[Channel, ...]) -> tuple[Channel, ...]:
-    names = [channel.name.casefold() for channel in channels]
-    return RGB if names in (["red", "green", "blue"], ["r", "g", "b"]) else channels
 
 
 def brightest(pixels: Array) -> float:

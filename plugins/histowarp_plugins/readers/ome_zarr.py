@@ -15,13 +15,17 @@ from histowarp.plugin import (
     ImageInfo,
     ImageSource,
     InputError,
+    Place,
     Reader,
     Selection,
     Window,
     component,
+    level_grids,
+    rgb_if_so_named,
     usable_type,
 )
-from histowarp_plugins.readers._common import NOT_TISSUE, level_grids, rgb_if_so_named
+from histowarp_plugins._places import PLACE_KEY
+from histowarp_plugins.readers._common import NOT_TISSUE
 
 
 @component("ome-zarr")
@@ -77,6 +81,9 @@ class _ZarrSource(ImageSource):
             channels=_channels(_ome(group), sizes[0].get("c", 1), dtype),
             pixel_size=_pixel_size(image, self._axes),
             pixel_size_source="OME-Zarr metadata",
+            place=Place.from_text(group.attrs.get(PLACE_KEY), (kept[0]["y"], kept[0]["x"])),
+            planes=math.prod(others.values()),
+            plane_spacing=_step(image, self._axes, "z") if others.get("t", 1) == 1 else None,
         )
 
     def read(self, level: int, window: Window) -> Array:
@@ -87,18 +94,25 @@ class _ZarrSource(ImageSource):
         return np.ascontiguousarray(np.atleast_3d(ordered), self.info.dtype)
 
 
-def _scale(image: Any, level: int, axes: list[str]) -> Array:
-    """Return a level's step along y and x, in the axes' units."""
+def _scale(image: Any, level: int, axes: list[str], along: str = "yx") -> Array:
+    """Return a level's steps along some axes, in their units."""
     holders = image["datasets"][level], image
     steps = [step for holder in holders for step in holder.get("coordinateTransformations", [])]
     scales = [step["scale"] for step in steps if step["type"] == "scale"] or [[1] * len(axes)]
-    return np.asarray(np.prod(scales, axis=0, dtype=float)[[axes.index("y"), axes.index("x")]])
+    return np.asarray(np.prod(scales, axis=0, dtype=float)[list(map(axes.index, along))])
+
+
+def _step(image: Any, axes: list[str], axis: str) -> float | None:
+    """Return the full resolution's step along an axis in µm, if it is known."""
+    unit = (
+        MICROMETRES_PER.get(image["axes"][axes.index(axis)].get("unit"), 0) if axis in axes else 0
+    )
+    return (unit and float(_scale(image, 0, axes, axis)[0]) * unit) or None
 
 
 def _pixel_size(image: Any, axes: list[str]) -> tuple[float, float] | None:
-    units = [MICROMETRES_PER.get(image["axes"][axes.index(a)].get("unit"), 0) for a in "yx"]
-    y, x = (_scale(image, 0, axes) * units).tolist()
-    return (x, y) if min(x, y) > 0 else None
+    x, y = (_step(image, axes, axis) for axis in "xy")
+    return (x, y) if x and y and min(x, y) > 0 else None
 
 
 def _channels(metadata: Any, count: int, dtype: "np.dtype[np.generic]") -> tuple[Channel, ...]:

@@ -15,11 +15,13 @@ from histowarp.plugin import (
     ImageInfo,
     ImageSource,
     InputError,
+    Place,
     Reader,
     Selection,
     Window,
     component,
 )
+from histowarp_plugins._places import PLACE_KEY
 from histowarp_plugins.readers._common import (
     MAX_DECODED_BYTES,
     oriented,
@@ -62,6 +64,7 @@ class _PlainSource(ImageSource):
             full = Grid((image.height, image.width))
             # The base class's method reads the header only; the PNG class's decodes the image.
             self.orientation = int(Image.Image.getexif(image).get(_ORIENTATION, 1))
+            place = Place.from_text(image.info.get(PLACE_KEY), full.shape)
             self._palette = image.mode == "P"
         self._deep = self._png and head[24] == 16
         grey = head[25] in (0, 4) if self._png else image.mode == "L"
@@ -75,6 +78,7 @@ class _PlainSource(ImageSource):
             dtype=np.dtype(np.uint16 if self._deep else np.uint8),
             channels=(Channel(),) if grey else RGB,
             lossy=not self._png,
+            place=place,
         )
 
     def read(self, level: int, window: Window) -> Array:

@@ -13,8 +13,9 @@ from histowarp.plugin import (
     Selection,
     Window,
     component,
+    level_grids,
 )
-from histowarp_plugins.readers._common import is_tiff, level_grids, over_white
+from histowarp_plugins.readers._common import is_tiff, over_white
 
 _ENDINGS = {".mrxs", ".vms", ".vmu", ".svslide", ".czi"}
 _STITCHED_TIFFS = {"philips", "ventana", "trestle"}

@@ -3,20 +3,40 @@
 import re
 from typing import Any
 
-from histowarp.plugin import Channel, Layout
+import numpy as np
+
+from histowarp.plugin import Array, Channel, InputError, Layout
+from histowarp_plugins._places import PLACE_TAG
 
 
 def fits_ome(layout: Layout) -> bool:
     return layout.dtype.kind == "f" or layout.dtype.itemsize <= 4
 
 
-def ome_metadata(layout: Layout) -> dict[str, Any]:
-    metadata: dict[str, Any] = {"axes": "ZYXS" if layout.rgb else "ZCYX"}
+def place_tags(layout: Layout) -> list[tuple[Any, ...]]:
+    return [(PLACE_TAG, "s", 0, layout.place.to_text(), True)] if layout.place else []
+
+
+def narrowed(pixels: Array, dtype: np.dtype[Any], holder: str) -> Array:
+    """Return whole numbers in a smaller type, provided that they fit it."""
+    if (fitted := pixels.astype(dtype, copy=False)) is not pixels and (fitted != pixels).any():
+        raise InputError(f"{holder} cannot hold values past {np.iinfo(dtype).max}: write .ome.zarr")
+    return fitted
+
+
+def ome_metadata(layout: Layout, *, by_channel: bool = False) -> dict[str, Any]:
+    """With `by_channel`, red, green and blue are channels too, and not samples of one."""
+    samples = layout.rgb and not by_channel
+    metadata: dict[str, Any] = {"axes": "ZYXS" if samples else "ZCYX"}
     x, y = layout.grid.spacing if layout.grid.calibrated else (None, None)
     for axis, size in (("X", x), ("Y", y), ("Z", layout.plane_spacing)):
         if size is not None:
             metadata |= {f"PhysicalSize{axis}": size, f"PhysicalSize{axis}Unit": "µm"}
-    if not layout.rgb:
+    if layout.grid.calibrated and any(layout.grid.origin):
+        left, top = layout.grid.origin
+        corner = {"PositionX": left, "PositionXUnit": "µm", "PositionY": top, "PositionYUnit": "µm"}
+        metadata["Plane"] = [corner] * layout.planes * (1 if samples else len(layout.channels))
+    if not samples:
         metadata["Channel"] = [_channel(channel) for channel in layout.channels]
     return metadata
 

@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+import attrs
 import numpy as np
 
-from histowarp.plugin import Array, InputError, Layout, Tile, TileSink, Writer, component, option
-from histowarp_plugins.writers._ome import fits_ome, ome_metadata
+from histowarp.plugin import Array, Layout, Tile, TileSink, Writer, component, option
+from histowarp_plugins.writers._ome import fits_ome, narrowed, ome_metadata, place_tags
 
 
 @component("ome-tiff")
@@ -26,7 +27,7 @@ class OmeTiffWriter(Writer):
     @contextmanager
     def create(self, path: Path, layout: Layout) -> Iterator[TileSink]:
         if not fits_ome(layout):
-            raise InputError(f"OME-TIFF cannot hold {layout.dtype}: use 32 bits, or .ome.zarr")
+            layout = attrs.evolve(layout, dtype=np.dtype(f"{layout.dtype.kind}4"))
         # A TIFF takes its levels one after another, so encoded tiles wait in a spool beside it.
         with tempfile.TemporaryFile(dir=path.parent) as file:
             spool = _Spool(file, layout, self)
@@ -46,8 +47,9 @@ class _Spool:
     def add(self, tile: Tile) -> None:
         rows, columns, channels = tile.pixels.shape
         spare = (0, self._layout.tile - rows), (0, self._layout.tile - columns), (0, 0)
+        pixels = narrowed(tile.pixels, self._layout.dtype, "OME-TIFF")
         # Repeating the edge keeps JPEG from ringing against black.
-        pixels = np.pad(tile.pixels, spare, "edge") if np.any(spare) else tile.pixels
+        pixels = np.pad(pixels, spare, "edge") if np.any(spare) else pixels
         pages = [pixels] if self._layout.rgb else [pixels[..., c] for c in range(channels)]
         for page, data in enumerate(map(self._encoded, pages)):
             with self._lock:
@@ -81,6 +83,7 @@ def _assemble(path: Path, layout: Layout, spool: _Spool) -> None:
             options: dict[str, Any] = {"subfiletype": 1, "metadata": None}
             if level == 0:
                 options = {"subifds": len(layout.levels) - 1, "metadata": ome_metadata(layout)}
+                options["extratags"] = place_tags(layout)
             if grid.calibrated:
                 per_centimetre = 1e4 / grid.spacing[0], 1e4 / grid.spacing[1]
                 options |= {"resolution": per_centimetre, "resolutionunit": "CENTIMETER"}

@@ -1,5 +1,6 @@
 """OME-Zarr 0.4, the version that the most viewers open."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from histowarp.plugin import Layout, Tile, TileSink, Writer, component, option
+from histowarp_plugins._places import PLACE_KEY
+from histowarp_plugins.writers._ome import fits_ome, ome_metadata
 
 
 @component("ome-zarr")
@@ -22,7 +25,7 @@ class ZarrWriter(Writer):
     def create(self, path: Path, layout: Layout) -> Iterator[TileSink]:
         import zarr
 
-        volume = layout.plane_spacing is not None
+        volume = _is_volume(layout)
         leading = (len(layout.channels), layout.planes)[: 1 + volume]
         group: Any = zarr.open_group(path, mode="w", zarr_format=2)
         arrays = [
@@ -50,19 +53,42 @@ class ZarrWriter(Writer):
         yield add
         display = _display(layout, np.transpose(extremes).tolist())
         group.attrs.update(multiscales=[_multiscale(layout)], omero=display)
+        if layout.place:
+            group.attrs[PLACE_KEY] = layout.place.to_text()
+        if layout.labels and layout.dtype.kind in "ui" and len(layout.channels) == 1:
+            group.attrs["image-label"] = {"version": "0.4"}
+        if fits_ome(layout):  # QuPath takes the pixel size and the channels from here alone.
+            group.create_group("OME")
+            (path / "OME" / "METADATA.ome.xml").write_text(_ome_xml(layout), "utf-8")
+
+
+def _is_volume(layout: Layout) -> bool:
+    return layout.planes > 1 or layout.plane_spacing is not None
+
+
+def _ome_xml(layout: Layout) -> str:
+    from tifffile import OmeXml
+
+    planes, channels, shape = layout.planes, len(layout.channels), layout.grid.shape
+    metadata = ome_metadata(layout, by_channel=True) | {"axes": "CZYX"}
+    document = OmeXml()
+    stored = planes * channels, 1, 1, *shape, 1
+    document.addimage(layout.dtype, (channels, planes, *shape), stored, **metadata)
+    return re.sub("<TiffData[^>]*/>", "<MetadataOnly/>", document.tostring(declaration=True))
 
 
 def _multiscale(layout: Layout) -> dict[str, Any]:
     unit = {"unit": "micrometer"} if layout.grid.calibrated else {}
     axes = [{"name": "c", "type": "channel"}, *({"name": a, "type": "space", **unit} for a in "yx")]
     leading = [1.0]
-    if layout.plane_spacing is not None:
-        axes.insert(1, {"name": "z", "type": "space", "unit": "micrometer"})
-        leading.append(layout.plane_spacing)
-    pixel = np.array(layout.grid.spacing[::-1] if layout.grid.calibrated else (1.0, 1.0))
+    if _is_volume(layout):
+        known = {"unit": "micrometer"} if layout.plane_spacing else {}
+        axes.insert(1, {"name": "z", "type": "space", **known})
+        leading.append(layout.plane_spacing or 1.0)
+    pixel, origin = np.array([layout.grid.spacing, layout.grid.origin])[:, ::-1]
 
     def dataset(level: int) -> dict[str, Any]:
-        shift = pixel * (0 if layout.labels else (2**level - 1) / 2)
+        shift = origin + pixel * (0 if layout.labels else (2**level - 1) / 2)
         steps = [
             {"type": "scale", "scale": [*leading, *(pixel * 2**level).tolist()]},
             {"type": "translation", "translation": [0.0] * len(leading) + shift.tolist()},

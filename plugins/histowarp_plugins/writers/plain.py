@@ -1,16 +1,20 @@
 """PNG and plain TIFF, which are written in one piece."""
 
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import attrs
 import numpy as np
 
 from histowarp.plugin import Array, Channel, InputError, Layout, Tile, TileSink, Writer, component
-from histowarp_plugins.writers._ome import fits_ome, ome_metadata
+from histowarp_plugins._places import PLACE_KEY
+from histowarp_plugins.writers._ome import fits_ome, narrowed, ome_metadata, place_tags
 
 _MAX_BYTES = 2**30
+_PNG_HEADER = 33
 
 
 @component("png")
@@ -23,13 +27,23 @@ class PngWriter(Writer):
     def create(self, path: Path, layout: Layout) -> Iterator[TileSink]:
         import imagecodecs
 
+        if layout.labels and layout.dtype.kind in "ui" and layout.dtype != np.uint8:
+            layout = attrs.evolve(layout, dtype=np.dtype(np.uint16))
         plain = layout.rgb or len(layout.channels) == 1
         if not plain or layout.dtype not in (np.uint8, np.uint16) or layout.planes > 1:
             kind = f"{len(layout.channels)} channels of {layout.dtype}"
             raise InputError(f"PNG cannot hold {kind} in {layout.planes} planes: write .ome.tif")
         pixels, sink = _canvas(layout)
         yield sink
-        path.write_bytes(imagecodecs.png_encode(pixels[0], level=3))
+        data = bytes(imagecodecs.png_encode(pixels[0], level=3))
+        path.write_bytes(data[:_PNG_HEADER] + _place_chunk(layout) + data[_PNG_HEADER:])
+
+
+def _place_chunk(layout: Layout) -> bytes:
+    if layout.place is None:
+        return b""
+    chunk = f"tEXt{PLACE_KEY}\0{layout.place.to_text()}".encode()
+    return (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4)
 
 
 @component("tiff")
@@ -57,6 +71,7 @@ class TiffWriter(Writer):
             pixels if layout.rgb else np.moveaxis(pixels, 3, 1),
             photometric="rgb" if layout.rgb else "minisblack",
             compression="zlib",
+            extratags=place_tags(layout),
             **options,
         )
 
@@ -86,6 +101,7 @@ def _canvas(layout: Layout) -> tuple[Array, TileSink]:
     def add(tile: Tile) -> None:
         if tile.level == 0:
             rows, columns, _ = tile.pixels.shape
-            pixels[tile.plane, tile.top :, tile.left :][:rows, :columns] = tile.pixels
+            fitted = narrowed(tile.pixels, layout.dtype, "PNG")
+            pixels[tile.plane, tile.top :, tile.left :][:rows, :columns] = fitted
 
     return pixels, add

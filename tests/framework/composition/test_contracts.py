@@ -261,12 +261,16 @@ class Wkt(plugin.AnnotationFormat):
     def accepts(self, path, head):
         return path.suffix == ".wkt"
 
-    def read(self, path, viewer_origin):
+    def read(self, path):
         shapes = shapely.from_wkt(path.read_text().splitlines())
-        return plugin.Annotations(shapes, ("Tumor",) * len(shapes))
+        yield plugin.Annotations(shapes, ("Tumor",) * len(shapes))
 
-    def write(self, path, annotations, viewer_origin):
-        path.write_text("\n".join(filter(None, shapely.to_wkt(annotations.shapes))))
+    @contextmanager
+    def create(self, path):
+        with path.open("w") as file:
+            yield lambda block: print(
+                *filter(None, shapely.to_wkt(block.shapes)), sep="\n", file=file
+            )
 
 
 def test_a_new_annotation_format_is_carried_converted_and_used_as_a_mask(tmp_path):

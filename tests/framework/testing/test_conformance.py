@@ -1,4 +1,4 @@
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import attrs
 import numpy as np
@@ -97,8 +97,8 @@ BROKEN = [
         plugin.PointFormat,
         {
             "accepts": lambda s, p, h: True,
-            "read": lambda s, p, f: plugin.PointFile([[1, 2]]),
-            "write": lambda s, p, f, c: None,
+            "read": lambda s, p, f: [plugin.PointFile([[1, 2]])],
+            "create": lambda s, p: nullcontext(lambda block: None),
         },
         "does not read back",
     ),

@@ -9,7 +9,7 @@ from histowarp.cohorts.manifest import Row
 from histowarp.cohorts.tuning.scoring import Scorer
 from histowarp.cohorts.tuning.search import Found
 from histowarp.cohorts.tuning.space import Candidate, Space
-from histowarp.files.tables import write_table
+from histowarp.files.tables.writing import write_table
 from histowarp.interfaces.assessment import Objective
 from histowarp.reports.index_page import Section
 

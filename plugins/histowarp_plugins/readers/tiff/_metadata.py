@@ -23,6 +23,38 @@ def pixel_size_of(file: Any, series: Any) -> tuple[tuple[float, float] | None, s
     return None, ""
 
 
+def fiji_pixel_size_of(file: Any, series: Any) -> tuple[float, float] | None:
+    """Return a pixel's size in the unit that ImageJ's own reader gives it, if that reads it."""
+    page = series.keyframe
+    slide = file.is_ome or file.is_svs or file.is_ndpi or file.is_qpi or file.is_scn
+    if slide or (steps := _steps(page)) is None:
+        return None
+    unit = file.imagej_metadata.get("unit") if file.is_imagej else None
+    unit = unit or {2: "inch", 3: "cm"}.get(page.resolutionunit)
+    if not unit or (unit == "inch" and steps[0] == 1 / 72):
+        return 1.0, 1.0
+    factor = 1e4 if unit == "cm" and steps[0] <= 1e-4 else 1  # It changes these to µm.
+    return steps[0] * factor, steps[1] * factor
+
+
+def plane_spacing_of(file: Any, series: Any) -> float | None:
+    if "Z" not in series.axes or "T" in series.axes:
+        return None
+    step, unit = 0, ""
+    if (pixels := _ome_pixels(file, series)) is not None:
+        step, unit = pixels.get("PhysicalSizeZ", 0), pixels.get("PhysicalSizeZUnit", "um")  # type: ignore[assignment]
+    elif file.is_imagej:
+        step, unit = (file.imagej_metadata.get(key, 0) for key in ("spacing", "unit"))
+    spacing = float(step) * MICROMETRES_PER.get(str(unit).replace("\\u00B5", "u"), 0)
+    return spacing if spacing > 0 else None
+
+
+def _steps(page: Any) -> list[float] | None:
+    tags = [page.tags.valueof(f"{axis}Resolution") for axis in "XY"]
+    known = all(isinstance(tag, tuple) and all(tag) for tag in tags)
+    return [tag[1] / tag[0] for tag in tags] if known else None
+
+
 def _is_default(size: list[float]) -> bool:
     return any(
         all(math.isclose(side * dpi, 25_400, rel_tol=1e-4) for side in size) for dpi in _DEFAULT_DPI
@@ -67,10 +99,8 @@ def _stated_size(file: Any, series: Any) -> tuple[list[float] | None, str]:
         ], "OME metadata"
     if file.is_svs and (stated := re.search(r"\|MPP *= *(\d*[.,]?\d+)", page.description)):
         return [float(stated[1].replace(",", "."))] * 2, "Aperio description"
-    tags = [page.tags.valueof(f"{axis}Resolution") for axis in "XY"]
-    if not all(isinstance(tag, tuple) and tag[0] for tag in tags):
+    if (steps := _steps(page)) is None:
         return None, ""
-    steps = [tag[1] / tag[0] for tag in tags]
     per_unit = _PER_RESOLUTION_UNIT.get(page.resolutionunit, 0)
     if file.is_imagej and (unit := file.imagej_metadata.get("unit")):
         units = [

@@ -15,19 +15,22 @@ from histowarp.plugin import (
     ImageInfo,
     ImageSource,
     InputError,
+    Place,
     Selection,
     Window,
+    level_grids,
+    rgb_if_so_named,
     usable_type,
 )
-from histowarp_plugins.readers._common import (
-    NOT_TISSUE,
-    level_grids,
-    oriented,
-    rgb_if_so_named,
-    zero_where_transparent,
-)
+from histowarp_plugins._places import PLACE_TAG
+from histowarp_plugins.readers._common import NOT_TISSUE, oriented, zero_where_transparent
 from histowarp_plugins.readers.tiff._colours import Coding, Samples
-from histowarp_plugins.readers.tiff._metadata import channels_of, pixel_size_of
+from histowarp_plugins.readers.tiff._metadata import (
+    channels_of,
+    fiji_pixel_size_of,
+    pixel_size_of,
+    plane_spacing_of,
+)
 from histowarp_plugins.readers.tiff._pages import PageReader
 
 _LOSSY = {"JPEG", "OJPEG", "ALT_JPEG", "JPEG_LOSSY", "APERIO_JP2000_YCBC", "APERIO_JP2000_RGB"}
@@ -62,8 +65,8 @@ def _scenes(file: Any) -> list[Any]:
     return [s for s in full if s.kind == "ome" or not is_preview(s.keyframe)]
 
 
-def _plane_pages(series: Any, selection: Selection) -> list[Any]:
-    """Return the chosen plane's pages, one for each channel that has a page to itself."""
+def _page_numbers(series: Any) -> Array:
+    """Return [plane, page]: each plane has one page, or one for each channel."""
     sizes, key = dict(zip(series.axes, series.shape, strict=True)), series.keyframe
     if {sizes.get("Y", 1), sizes.get("X", 1)} != {key.imagelength, key.imagewidth}:
         raise InputError(
@@ -74,7 +77,11 @@ def _plane_pages(series: Any, selection: Selection) -> list[Any]:
         leading.pop("C" if "C" in leading else next(reversed(leading)), None)
     numbers = np.arange(math.prod(leading.values())).reshape(tuple(leading.values()))
     by_plane = np.moveaxis(numbers, list(leading).index("C"), -1) if "C" in leading else numbers
-    by_plane = by_plane.reshape(-1, leading.get("C", 1))
+    return by_plane.reshape(-1, leading.get("C", 1))
+
+
+def _plane_pages(series: Any, selection: Selection) -> list[Any]:
+    by_plane, key = _page_numbers(series), series.keyframe
     chosen = by_plane[selection.index("plane", len(by_plane))]
     if series.is_truncated:  # Above 4 GB, ImageJ describes the first page only.
         return [_following(key, number) for number in chosen.tolist()]
@@ -121,6 +128,10 @@ class _TiffSource(ImageSource):
             lossy=getattr(first.compression, "name", "") in _LOSSY,
             pixel_size=size,
             pixel_size_source=size_source,
+            fiji_pixel_size=fiji_pixel_size_of(file, series),
+            place=Place.from_text(first.tags.valueof(PLACE_TAG), shapes[0]),
+            planes=len(_page_numbers(series)),
+            plane_spacing=plane_spacing_of(file, series),
         )
 
     def read(self, level: int, window: Window) -> Array:

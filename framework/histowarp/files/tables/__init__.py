@@ -1,0 +1,1 @@
+"""Tables as people and programs save them, streamed a block of rows at a time."""

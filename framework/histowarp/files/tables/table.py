@@ -1,0 +1,95 @@
+"""A table's header, and its rows in blocks."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+import numpy as np
+
+from histowarp.values.arrays import Array
+from histowarp.values.errors import InputError
+
+_DECIMALS = 6
+
+
+def column_name(cell: str) -> str:
+    """`Fixed Pixel-Size` is `fixed_pixel_size`."""
+    return re.sub(r"[\s_-]+", "_", cell.strip().casefold())
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Table:
+    """A text table, a workbook's sheet or a Parquet file. Get one from `find_table`.
+
+    `title` has the rows above the `header`, which is empty if the table has none. `separator` is
+    that of a text table, and `schema` the Arrow schema of a Parquet file.
+    """
+
+    path: Path
+    header: list[str]
+    title: list[list[str]] = attrs.Factory(list)
+    separator: str = ""
+    schema: Any = None
+    _read: Callable[[], Iterator[tuple[list[Any], Array]]]
+
+    @property
+    def names(self) -> list[str]:
+        """The header in lower case, with `_` for spaces and hyphens."""
+        return [column_name(cell) for cell in self.header]
+
+    def index(self, name: str) -> int:
+        """Return the number of the one column that is called this, in any spelling."""
+        if self.header.count(name) == 1 and name != column_name(name):
+            return self.header.index(name)
+        if self.names.count(column_name(name)) > 1:
+            raise InputError(f"{self.path} has more than one column called {name!r}")
+        return self.names.index(column_name(name))
+
+    def blocks(self) -> Iterator["Rows"]:
+        """Read the rows, a few megabytes at a time. Empty rows and remarks are left out."""
+        for columns, lines in self._read():
+            if len(lines):
+                yield Rows(self, self.header, columns, lines)
+
+
+@attrs.frozen(eq=False)
+class Rows:
+    """Some rows of a `table`: an Arrow array for each column, and each row's line in the file.
+
+    The cells of a text table are all text. `changed` numbers the columns that got new numbers.
+    """
+
+    table: Table
+    header: list[str]
+    columns: list[Any]
+    lines: Array
+    changed: tuple[int, ...] = ()
+
+    def text(self, column: int) -> list[str]:
+        """Return a column's cells, without the spaces around them."""
+        return [cell.strip() for cell in self.columns[column].cast("str").fill_null("").to_pylist()]
+
+    def numbers(self, columns: Sequence[int]) -> Array:
+        """Return (rows, columns) of floats, with NaN for a row that has no number in any."""
+        from histowarp.files.tables.numbers import numbers_in
+
+        return numbers_in(self, columns)
+
+    def with_numbers(
+        self, columns: Sequence[int], values: Array, more: Mapping[str, Array], missing: str = ""
+    ) -> "Rows":
+        """Return a copy with (rows, columns) `values` there, and `more` columns (rows,) by name.
+
+        What is not finite becomes empty or, in a text table, `missing`.
+        """
+        from histowarp.files.tables.numbers import as_cells, decimal_mark
+
+        names = self.table.names + [name for name in more if name not in self.table.names]
+        header = self.header + names[len(self.header) :]
+        cells = self.columns + [self.columns[columns[0]]] * (len(header) - len(self.header))
+        mark, places = decimal_mark(self, columns), [*columns, *map(names.index, more)]
+        for place, new in zip(places, [*values.T, *more.values()], strict=True):
+            cells[place] = as_cells(np.round(new, _DECIMALS), cells[place].type, mark, missing)
+        return attrs.evolve(self, header=header, columns=cells, changed=tuple(places))

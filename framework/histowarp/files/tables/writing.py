@@ -1,0 +1,155 @@
+"""Writes tables in the format that their name gives, so that no spreadsheet runs a cell."""
+
+import csv
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, TextIO
+
+from histowarp.files.tables.table import Rows, Table
+from histowarp.files.text import new_text
+from histowarp.values.errors import InputError
+
+TABLE_ENDINGS = (
+    *(text + packed for text in (".csv", ".tsv", ".txt") for packed in ("", ".gz")),
+    ".parquet",
+)
+"""The endings of the names that `new_table` writes."""
+
+_CALL, _LINK, _SUM = r'\w\(|\w\s+\(\s*"', r"!\S|\\\\|://", r"[-+*/^&]\s*\d"
+_FORMULA = rf"(?s)^\s*(?:=.|[-+@](?:.*(?:{_CALL}|{_LINK})|[\d.\s]+{_SUM}))"
+"""A spreadsheet shows `+/-` or `-ve` as text or as an error, but never runs them."""
+
+
+@contextmanager
+def new_table(path: Path) -> Iterator[Callable[[Rows], None]]:
+    """Yield a function that appends rows to a text table or a Parquet file."""
+    with ExitStack() as opened:
+        append: Callable[[Rows], None] | None = None
+
+        def add(rows: Rows) -> None:
+            nonlocal append
+            start = _start_parquet if path.suffix.lower() == ".parquet" else _start_text
+            append = append or start(path, rows, opened)
+            append(rows)
+
+        yield add
+
+
+def write_table(path: Path, records: Sequence[Mapping[str, object]]) -> None:
+    """Write one row a record, with every key as a column."""
+
+    def cell(value: object) -> str:
+        if isinstance(value, float):
+            return f"{value:.6g}" if math.isfinite(value) else ""
+        return "" if value is None else str(value)
+
+    columns = list(dict.fromkeys(key for record in records for key in record))
+    with new_text(path) as file:
+        _write_few(file, [columns, *([cell(row.get(k)) for k in columns] for row in records)], ",")
+
+
+def _write_few(file: TextIO, rows: Sequence[Sequence[str]], separator: str) -> None:
+    csv.writer(file, delimiter=separator, lineterminator="\n").writerows(
+        ["'" * bool(re.match(_FORMULA, cell)) + cell for cell in row] for row in rows if row
+    )
+
+
+def _start_text(path: Path, first: Rows, opened: ExitStack) -> Callable[[Rows], None]:
+    separator = _separator(path, first.table)
+    file = opened.enter_context(new_text(path))
+    _write_few(file, [*first.table.title, first.header], separator)
+    file.flush()
+    return partial(_append_text, file, separator)
+
+
+def _separator(path: Path, table: Table) -> str:
+    ending, before = (Path(p.name.lower().removesuffix(".gz")).suffix for p in (path, table.path))
+    if table.separator and (ending == before or (ending == ".csv" and table.separator == ";")):
+        return table.separator
+    if ending not in TABLE_ENDINGS:
+        raise InputError(f"cannot write {path.name}: name it .csv, .tsv or .parquet")
+    return "," if ending == ".csv" else "\t"
+
+
+def _append_text(file: TextIO, separator: str, rows: Rows) -> None:
+    from pyarrow import compute
+
+    join = compute.binary_join_element_wise
+    # BigWarp quotes every cell of its table, which has no header.
+    quoted = not rows.header and "true" in {cell.lower() for cell in rows.text(1)[:100]}
+    columns = (_text_cells(rows, n, separator, quoted) for n in range(len(rows.columns)))
+    lines, gaps = join(*columns, separator), separator * (len(rows.columns) - 1)
+    kept = compute.if_else(compute.equal(lines, gaps), '""'.join(["", *gaps, ""]), lines)
+    ended = join(kept, "", "\n")
+    file.buffer.write(ended.buffers()[2][: compute.sum(compute.binary_length(ended)).as_py()])
+
+
+def _text_cells(rows: Rows, column: int, separator: str, quoted: bool) -> Any:
+    import pyarrow as pa
+    from pyarrow import compute
+
+    from histowarp.files.tables.numbers import holds_any
+
+    join, match = compute.binary_join_element_wise, compute.match_substring_regex
+    try:
+        cells = rows.columns[column].cast(pa.string()).fill_null("")
+    except pa.ArrowException as error:
+        name = rows.header[column]
+        raise InputError(f"a text table cannot hold the column {name!r}: write .parquet") from error
+    if holds_any(cells, "=+-@") and compute.any(risky := match(cells, _FORMULA)).as_py():
+        cells = compute.if_else(risky, join("'", cells, ""), cells)
+    if not (quoted or holds_any(cells, f'{separator}"\n\r')):
+        return cells
+    in_quotes = join('"', compute.replace_substring(cells, '"', '""'), '"', "")
+    return compute.if_else(quoted or match(cells, f'[{separator}"\n\r]'), in_quotes, cells)
+
+
+def _start_parquet(path: Path, first: Rows, opened: ExitStack) -> Callable[[Rows], None]:
+    import pyarrow as pa
+    from pyarrow import compute, parquet
+
+    table = first.table
+    if not table.header:
+        raise InputError(f"{table.path} has no header, which Parquet needs: write .csv")
+    kinds = [column.type for column in first.columns]
+    if table.schema is None:
+        kinds = _kinds_of(first)
+    schema = pa.schema(
+        zip(first.header, kinds, strict=True), table.schema and table.schema.metadata
+    )
+    writer = opened.enter_context(parquet.ParquetWriter(path, schema))
+
+    def typed(cells: Any, kind: Any) -> Any:
+        if cells.type == kind:
+            return cells
+        numbers = compute.replace_substring(cells, ",", ".")
+        return compute.if_else(compute.equal(cells, ""), None, numbers).cast(kind)
+
+    return lambda rows: writer.write(pa.record_batch([*map(typed, rows.columns, kinds)], schema))
+
+
+def _kinds_of(first: Rows) -> list[Any]:
+    """A text column becomes numbers if all its cells are such, and none has a leading zero."""
+    import pyarrow as pa
+    from pyarrow import compute
+
+    whole = r"-?(0|[1-9]\d{0,17})"
+    mark = "[.,]" if first.table.separator == ";" else r"\."
+    patterns = {pa.int64(): whole, pa.float64(): rf"{whole}({mark}\d+)?([eE][-+]?\d+)?|NaN|nan"}
+    fits = [list(patterns) for _ in first.columns]
+    for rows in first.table.blocks():
+        for kinds, cells in zip(fits, rows.columns, strict=False):
+            kinds[:] = [
+                kind
+                for kind in kinds
+                if compute.all(
+                    compute.match_substring_regex(cells, f"^({patterns[kind]})?$")
+                ).as_py()
+            ]
+    for column in first.changed:
+        fits[column] = [pa.float64()]
+    return [kinds[0] if kinds else pa.string() for kinds in fits]

@@ -1,0 +1,36 @@
+"""Converts between a file's coordinates and its image's pixels."""
+
+import numpy as np
+
+from histowarp.inputs.record import ImageRecord
+from histowarp.values.errors import InputError
+from histowarp.values.frames import Frame
+from histowarp.values.length import MICROMETRES_PER
+from histowarp.values.marks import Counting
+from histowarp.values.transform import Affine
+
+
+def to_pixels(
+    counting: Counting, record: ImageRecord, frame: Frame, units: str | None = None
+) -> Affine:
+    """`units` are the user's --point-units."""
+    if units is not None and units.lower() not in ("px", *MICROMETRES_PER):
+        raise InputError(f"--point-units must be px, um or mm, not {units!r}")
+    unit = counting.unit if counting.stated or units is None else units.lower()
+    shift = np.multiply(record.viewer_origin, counting.bounds) - 0.5 * counting.corner
+    return Affine.about(np.diag(1 / np.array(_pixel_in(unit, record, frame))), (0, 0), shift)
+
+
+def _pixel_in(unit: str, record: ImageRecord, frame: Frame) -> tuple[float, float]:
+    if unit == "fiji":
+        return record.fiji_pixel_size or (1.0, 1.0)
+    if unit == "px" or (unit == "itk" and not record.file_pixel_size):
+        return 1.0, 1.0
+    size = record.grid.spacing if record.grid.calibrated and unit != "itk" else None
+    if (size := size or record.file_pixel_size) is None:
+        raise InputError(
+            f"points in {unit} need the {frame} image's pixel size, which is unknown: "
+            f"register with --{frame}-pixel-size"
+        )
+    per_unit = MICROMETRES_PER["mm" if unit == "itk" else unit]
+    return size[0] / per_unit, size[1] / per_unit

@@ -1,0 +1,82 @@
+"""Writes lazy images on a canvas, each with its mask of coverage, and says how they lie."""
+
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import attrs
+import numpy as np
+
+from histowarp.composition.choosing import writer_for
+from histowarp.composition.registry import Registry
+from histowarp.files.output import new_file
+from histowarp.interfaces.formats import Layout, Writer
+from histowarp.outputs.canvas import Canvas
+from histowarp.outputs.pyramid import write_planes
+from histowarp.values.errors import InputError
+from histowarp.values.length import format_pixel_size
+from histowarp.values.progress import Progress, log
+from histowarp.values.source import ImageSource
+
+
+@attrs.frozen
+class ImageFile:
+    """A file to be written: a source for each of its planes."""
+
+    path: Path
+    writer: Writer
+    layout: Layout
+    planes: Sequence[ImageSource]
+
+    @classmethod
+    def of(
+        cls,
+        path: Path,
+        planes: Sequence[ImageSource],
+        canvas: Canvas,
+        registry: Registry,
+        *,
+        writer: Any = None,
+        overrides: Mapping[str, Any] | None = None,
+        compression: str | None = None,
+        labels: bool = False,
+        plane_spacing: float | None = None,
+    ) -> "ImageFile":
+        chosen, info = writer_for(Writer, path, registry, writer, overrides), planes[0].info
+        if compression not in (None, "lossless", "jpeg"):
+            raise InputError(f"--compression must be lossless or jpeg, not {compression!r}")
+        if compression == "jpeg" and not chosen.has_jpeg:
+            raise InputError(f"{path} cannot hold JPEG: drop --compression, or write .ome.tif")
+        photograph = info.rgb and info.dtype == np.uint8 and not labels
+        if compression == "jpeg" and not photograph:
+            raise InputError("--compression jpeg is for 8-bit RGB images, and never for labels")
+        layout = Layout(
+            grid=canvas.stated,
+            dtype=info.dtype,
+            channels=info.channels,
+            lossy=compression == "jpeg" or (compression is None and photograph and info.lossy),
+            labels=labels,
+            planes=len(planes),
+            plane_spacing=plane_spacing,
+            place=canvas.place,
+        )
+        return cls(path, chosen, layout, planes)
+
+
+def write_images(
+    files: Sequence[ImageFile], inputs: Collection[Path], overwrite: bool, progress: Progress
+) -> None:
+    """None of the files appears before all are written."""
+    if len({file.path.resolve() for file in files}) < len(files):
+        raise InputError("--coverage needs another name than the output")
+    with ExitStack() as outputs:
+        new = partial(new_file, overwrite=overwrite, inputs=inputs)
+        paths = [outputs.enter_context(new(file.path)) for file in files]
+        for file, path in zip(files, paths, strict=True):
+            grid = file.layout.grid
+            size = f" of {format_pixel_size(grid.spacing)}" if grid.calibrated else ""
+            log.info(f"Writing {grid.shape[1]} x {grid.shape[0]} pixels{size} to {file.path}")
+            painters = [partial(plane.read, 0) for plane in file.planes]
+            write_planes(path, file.layout, painters.__getitem__, file.writer, progress)

@@ -1,0 +1,94 @@
+"""ASAP's XML."""
+
+import copy
+import re
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from functools import partial
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element, SubElement
+
+from histowarp.plugin import AnnotationFormat, Annotations, Counting, component
+from histowarp_plugins.marks import _outlines, _xml
+from histowarp_plugins.marks._outlines import Entry
+from histowarp_plugins.marks._whole import gathering
+
+_NO_GROUP = "None", "Unclassified", "", None
+_USUAL_COLOUR = 244, 250, 88
+
+
+@component("asap")
+class Asap(AnnotationFormat):
+    """ASAP's XML. Groups are classes. It has no holes, so an outline reaches each by a slit."""
+
+    endings = (".xml",)
+    counting = Counting(corner=True)
+
+    def accepts(self, path: Path, head: bytes) -> bool:
+        return b"<ASAP_Annotations" in head.replace(b"\0", b"")
+
+    def read(self, path: Path) -> Iterator[Annotations]:
+        with _xml.reading(path, "ASAP") as root:
+            entries = [_entry(element) for element in root.iterfind("Annotations/Annotation")]
+        _xml.emptied(root, "Annotations")
+        yield _outlines.as_block(entries, root)
+
+    def create(self, path: Path) -> AbstractContextManager[Callable[[Annotations], None]]:
+        return gathering(partial(_write, path))
+
+
+def _entry(element: Element) -> Entry:
+    import shapely
+
+    listed = element.iterfind("Coordinates/Coordinate")
+    vertices = _xml.coordinates(sorted(listed, key=lambda at: int(at.get("Order", 0))))
+    kind, group = element.get("Type"), element.get("PartOfGroup")
+    shape = _outlines.shape_of(vertices, closed=kind not in ("Measurement", "Dot"))
+    colour = re.fullmatch("#([0-9a-fA-F]{6})", element.get("Color", ""))
+    red, green, blue = bytes.fromhex(colour[1]) if colour else _USUAL_COLOUR
+    return Entry(
+        shapely.MultiPoint(vertices) if kind == "PointSet" else shape,
+        "Unclassified" if group in _NO_GROUP else group,
+        element.get("Name", ""),
+        (red, green, blue),
+        element,
+    )
+
+
+def _write(path: Path, blocks: list[Annotations]) -> None:
+    own = blocks and blocks[0].original
+    root = copy.deepcopy(own[0]) if own else Element("ASAP_Annotations")
+    annotations, groups = _xml.emptied(root, "Annotations"), {}
+    for entry in _outlines.entries_of(blocks):
+        colour = "#" + bytes(c % 256 for c in entry.colour or _USUAL_COLOUR).hex().upper()
+        group = "None" if entry.kind in _NO_GROUP else str(entry.kind)
+        groups[group] = colour
+        for part in _outlines.simple_parts(entry.shape):
+            name = entry.name or f"Annotation {len(annotations)}"
+            new = Element("Annotation", Name=name, Type="", PartOfGroup=group, Color=colour)
+            annotations.append(new if entry.original is None else copy.deepcopy(entry.original))
+            _draw(annotations[-1], part)
+    if not own:
+        listed = _xml.emptied(root, "AnnotationGroups")
+        for group in filter(lambda name: name != "None", groups):
+            new = SubElement(listed, "Group", Name=group, PartOfGroup="None", Color=groups[group])
+            SubElement(new, "Attributes")
+    _xml.write(path, root)
+
+
+def _draw(element: Element, part: Any) -> None:
+    vertices, kind = _outlines.vertices_of(part), "Polygon"
+    if part.geom_type == "Polygon":
+        vertices = _outlines.with_holes_slit(part) if part.interiors else vertices
+        kind = "Spline" if element.get("Type") == "Spline" else kind
+    elif part.geom_type != "LineString":
+        kind = "Dot" if part.geom_type == "Point" else "PointSet"
+    elif element.get("Type") == "Measurement" or len(vertices) == 2:
+        vertices, kind = vertices[[0, -1]], "Measurement"
+    else:  # ASAP has no open line, so it is drawn there and back.
+        vertices = vertices[[*range(len(vertices)), *range(len(vertices) - 2, 0, -1)]]
+    element.set("Type", kind)
+    coordinates = _xml.emptied(element, "Coordinates")
+    for order, point in enumerate(vertices.tolist()):
+        SubElement(coordinates, "Coordinate", {"Order": str(order), **_xml.attributes(point)})
