@@ -16,7 +16,6 @@ import tifffile
 import histowarp
 from histowarp import numerics
 from histowarp.composition.steps import Step
-from histowarp.files.identity import content_digest
 from histowarp.inputs.record import ImageRecord
 from histowarp.plugin import Affine, Grid, Image, Verdict, rotation
 from histowarp.runs.record import Run
@@ -91,7 +90,7 @@ def _record(grid, file):
     if file is None:
         return ImageRecord(grid=grid)
     info = histowarp.open_image(file, plane=1).info
-    return ImageRecord.of(info, grid, path=file, digest=content_digest(file))
+    return ImageRecord.of(info, grid, file)
 
 
 def write_channels(path, pixels, names=None, size=1.0, **options):

@@ -7,6 +7,7 @@ from PIL import Image, ImageOps
 from support import DATA, needs_data, small_phantom, whole
 
 from histowarp import InputError, numerics, open_image
+from histowarp.inputs.turned import turned
 from histowarp.plugin import Grid
 
 PIXELS = small_phantom().section[100:301, 80:333]
@@ -30,11 +31,13 @@ def test_images_read_as_pillow_shows_them(tmp_path, mode, ending):
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
-def test_exif_orientation_is_applied_on_every_level(tmp_path, orientation):
+def test_stored_pixels_count_and_only_format_1_turns_them(tmp_path, orientation):
     exif = Image.Exif()
     exif[274] = orientation
     Image.fromarray(PIXELS).save(tmp_path / "a.jpg", exif=exif, quality=95)
-    source = open_image(tmp_path / "a.jpg")
+    stored = open_image(tmp_path / "a.jpg")
+    assert np.array_equal(whole(stored), Image.open(tmp_path / "a.jpg"))
+    source = turned(stored)
     shown = np.array(ImageOps.exif_transpose(Image.open(tmp_path / "a.jpg")))
     assert np.array_equal(whole(source), shown)
     small = source.info.levels[2]

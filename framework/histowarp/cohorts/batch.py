@@ -13,7 +13,7 @@ from histowarp.cohorts.resuming import Job, pipeline_digest
 from histowarp.cohorts.workers import Failure, Workers, start_workers
 from histowarp.composition.pipeline import Pipeline, PipelineSource, compose
 from histowarp.composition.registry import Registry
-from histowarp.files.identity import content_digest
+from histowarp.files.identity import has_digest
 from histowarp.files.ledger import read_ledger, written_in
 from histowarp.files.output import new_folder
 from histowarp.files.tables.writing import write_table
@@ -103,7 +103,7 @@ def _holds_other_cohort(folder: Path, rows: Sequence[Row]) -> bool:
             image = images.get(record.parent.name)
             if image and image.resolve() == stored.path:
                 return False
-            if image and image.exists() and content_digest(image) == stored.digest:
+            if image and image.exists() and has_digest(stored.digest, image, [image]):
                 return False
     return found
 
@@ -122,10 +122,12 @@ def jobs_for(
 
 
 def run_jobs(task: str, jobs: Sequence[Any], workers: Workers) -> list[Outcome]:
-    """Each job has a `name`, and returns its outcome when it is called."""
+    """Each job has a `name` and `files`, and returns its outcome when it is called."""
     results: list[Outcome | Failure] = workers.map(task, operator.call, jobs)
     return [
-        Outcome(name=job.name, reasons=(result.cause,)) if isinstance(result, Failure) else result
+        Outcome.of_error(job.name, result.cause, job.files)
+        if isinstance(result, Failure)
+        else result
         for job, result in zip(jobs, results, strict=True)
     ]
 

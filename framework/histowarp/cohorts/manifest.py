@@ -1,6 +1,7 @@
 """A manifest: one row for each pair or section, with paths relative to the manifest itself."""
 
 import difflib
+import os
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping
@@ -35,6 +36,7 @@ _OUR_FILES = re.compile(
 )
 _NEED_A_SIDE = "pixel_size", "landmarks", "guides", "mask", "exclude"
 _FAULTS_SHOWN = 20
+_NOT_ON_WINDOWS = re.compile(r'[<>:"|?*]|^(con|prn|aux|nul|com\d|lpt\d)(\.|$)', re.IGNORECASE)
 
 
 @attrs.frozen(kw_only=True)
@@ -145,6 +147,8 @@ def _value(column: str, cell: str, folder: Path) -> Any:
 
 def _check_name(name: str) -> None:
     unfit = re.search(r"[/\\\x00-\x1f]|^\.|\.$", name) or len(name.encode()) > 200
+    if os.name == "nt" and _NOT_ON_WINDOWS.search(name):
+        raise InputError(f"Windows allows no folder to be called {name[:60]!r}")
     if unfit or _OUR_FILES.fullmatch(name.casefold()):
         raise InputError(
             f"the name {name[:60]!r} cannot be a run's folder: it must have at most 200 bytes, no "

@@ -11,16 +11,16 @@ import attrs
 from histowarp.composition.composer import files_of
 from histowarp.composition.pipeline import Pipeline
 from histowarp.composition.registry import Registry
-from histowarp.files.identity import change_stamp, whole_digest
+from histowarp.files.identity import content_digest
 from histowarp.files.output import check_folder
 from histowarp.inputs.pair import Pair
 from histowarp.pairs.register import register_pair, versions_of
 from histowarp.pairs.result import Result
 from histowarp.reports.run_folder import PREVIEW, REPORT, RUN_FILES, store, write_report
-from histowarp.runs.storage import read_run
 from histowarp.runs.summaries import Outcome
 from histowarp.values.digests import digest, package_digest
 from histowarp.values.errors import InputError
+from histowarp.values.frames import FRAMES
 
 
 @attrs.frozen(kw_only=True)
@@ -35,9 +35,16 @@ class Job:
     report: bool
     overwrite: bool
 
+    @property
+    def files(self) -> list[Path]:
+        return [*self.pair.files, self.folder]
+
     def __call__(self) -> Outcome:
         def stamp(value: object) -> str:
-            return change_stamp(value) if isinstance(value, Path) and value.exists() else str(value)
+            if value in (self.pair.fixed.path, self.pair.moving.path):
+                return Path(str(value)).name  # The run holds an image's digest.
+            exists = isinstance(value, Path) and value.exists()
+            return content_digest([Path(str(value))]) if exists else str(value)
 
         return keep_or_make(
             self.name,
@@ -63,28 +70,43 @@ def keep_or_make(
     registry: Registry,
 ) -> Outcome:
     """A stale or damaged run is made again. One that `register` stored needs `overwrite`."""
-    try:
-        stored = None if overwrite else read_run(folder)
-    except InputError:
-        stored = None
-    if stored and stored.fingerprint == fingerprint:
-        paths = {side.path for side in (stored.fixed, stored.moving) if side.path}
-        here = paths <= {path.resolve() for path in inputs}
-        lacks_report = report and not (folder / REPORT).exists()
-        # A volume's frame has no image, so its pictures cannot be made from the stored run.
-        if here and (folder / PREVIEW).exists() and (stored.fixed.path or not lacks_report):
-            if lacks_report:
-                write_report(folder, registry=registry)
-            return Outcome.of(name, stored, kept=True)
+    stored = None if overwrite else _stored(folder, registry)
+    lacks_report = report and not (folder / REPORT).exists()
+    if stored and stored.fingerprint == fingerprint and _holds(stored, folder, inputs):
+        if lacks_report:
+            write_report(folder, registry=registry)
+        return Outcome.of(name, stored, kept=True)
     check_folder(folder, RUN_FILES, overwrite=not stored or bool(stored.fingerprint), inputs=inputs)
+    del stored  # Windows removes no file that is still mapped.
     result = attrs.evolve(make(), fingerprint=fingerprint)
     store(result, folder, overwrite=True, report=report, inputs=inputs)
     return Outcome.of(name, result)
 
 
+def _stored(folder: Path, registry: Registry) -> Result | None:
+    try:
+        return Result.load(folder, registry)
+    except InputError:
+        return None
+
+
+def _holds(run: Result, folder: Path, inputs: Collection[Path]) -> bool:
+    """Say whether a run is whole, and is of these files as they are now."""
+    sides = {frame: path for frame in FRAMES if (path := getattr(run, frame).path)}
+    try:
+        for frame in sides:
+            run.source(frame)
+    except InputError:
+        return False
+    given = [path.resolve() for path in inputs]
+    return set(sides.values()) <= set(given) and (folder / PREVIEW).exists()
+
+
 def pipeline_digest(pipeline: Pipeline) -> str:
     code = sorted({_code_digest(type(part)) for part in (pipeline, *pipeline.components.values())})
-    files = [whole_digest(file) for part in pipeline.components.values() for file in files_of(part)]
+    files = [
+        content_digest([file]) for part in pipeline.components.values() for file in files_of(part)
+    ]
     return digest(pipeline.spec, versions_of(pipeline), code, files)
 
 

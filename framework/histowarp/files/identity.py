@@ -1,46 +1,84 @@
-"""Tells whether a file is still the one that was registered, without reading a whole slide."""
+"""Tells whether an image's files are still those that were registered."""
 
 import hashlib
+import zlib
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-_WHOLE = 64 * 2**20
-_SAMPLES = 64
+from histowarp.values.digests import digest
+
+_SMALL = 64 * 2**20
+_READ_WHOLE = 2**30
+_SAMPLES, _SAMPLE_BYTES = 2048, 2**16
+_WHOLE, _SAMPLED = "whole:", "sampled:"
+_STRAYS = ".ds_store", "thumbs.db", "desktop.ini", "._"
+"""What Finder and Explorer leave in a folder."""
 
 
-def content_digest(path: Path) -> str:
-    """Hash a small file whole, a large one by samples, and a folder by its names and sizes."""
-    digest = hashlib.sha256()
+def content_digest(paths: Sequence[Path], *, has_pyramid: bool = False) -> str:
+    """Hash every byte, unless that would read far more than a registration does.
+
+    Only a pyramid above 1 GB is sampled. Nothing depends on the paths' own names or dates.
+    """
+    files = list(_files(paths))
+    if len(paths) == 1 and paths[0].is_file() and paths[0].stat().st_size <= _SMALL:
+        return _format_1_digest(paths[0])
+    large = sum(file.stat().st_size for _, file in files) > _READ_WHOLE
+    return _checksums(files, _SAMPLED if has_pyramid and large else _WHOLE)
+
+
+def has_digest(known: str, path: Path, paths: Sequence[Path]) -> bool:
+    """`path` is what was opened, and `paths` are those that hold its pixels."""
+    for way in (_WHOLE, _SAMPLED):
+        if known.startswith(way):
+            return known == _checksums(list(_files(paths)), way)
+    return any(known == _format_1_digest(path, strays=strays) for strays in (False, True))
+
+
+def change_stamp(paths: Sequence[Path]) -> str:
+    """While this stays the same, nothing has been written, and no file need be read to know it."""
+    stats = ((name, file.stat()) for name, file in _files(paths))
+    return digest([(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats])
+
+
+def _checksums(files: list[tuple[str, Path]], way: str) -> str:
+    sizes = [file.stat().st_size for _, file in files]
+    step, passed, sums = max(sum(sizes) // _SAMPLES, _SAMPLE_BYTES), 0, []
+    for (name, file), size in zip(files, sizes, strict=True):
+        starts = (
+            range(0, size, _SMALL // 16) if way == _WHOLE else range(-passed % step, size, step)
+        )
+        length, passed = _SMALL // 16 if way == _WHOLE else _SAMPLE_BYTES, passed + size
+        sums.append(
+            (name, size, [*map(zlib.crc32, _parts(file, starts, length))] if starts else [])
+        )
+    return way + digest(sums)
+
+
+def _parts(file: Path, starts: Sequence[int], length: int) -> Iterator[bytes]:
+    with file.open("rb") as stream:
+        for start in starts:
+            stream.seek(start)
+            yield stream.read(length)
+
+
+def _format_1_digest(path: Path, *, strays: bool = False) -> str:
+    """Hash a small file whole, a large one by 64 samples, and a folder by its names and sizes."""
     if path.is_dir():
-        for file in _files(path):
-            digest.update(repr((file.relative_to(path).as_posix(), file.stat().st_size)).encode())
-    elif (size := path.stat().st_size) <= _WHOLE:
-        digest.update(path.read_bytes())
+        files = _files([path], strays=strays)
+        parts = [repr((name, file.stat().st_size)).encode() for name, file in files]
+    elif (size := path.stat().st_size) <= _SMALL:
+        parts = [path.read_bytes()]
     else:
-        digest.update(str(size).encode())
-        with path.open("rb") as stream:
-            for sample in range(_SAMPLES):
-                stream.seek((size - 2**16) * sample // (_SAMPLES - 1))
-                digest.update(stream.read(2**16))
-    return digest.hexdigest()
+        starts = [(size - _SAMPLE_BYTES) * sample // 63 for sample in range(64)]
+        parts = [str(size).encode(), *_parts(path, starts, _SAMPLE_BYTES)]
+    return hashlib.sha256(b"".join(parts)).hexdigest()
 
 
-def whole_digest(path: Path) -> str:
-    """Hash every byte of a file, or of all the files in a folder."""
-    parts = []
-    for file in _files(path) if path.is_dir() else [path]:
-        with file.open("rb") as stream:
-            content = hashlib.file_digest(stream, "sha256").hexdigest()
-        parts.append((file.relative_to(path).as_posix(), content))
-    return hashlib.sha256(repr(parts).encode()).hexdigest()
-
-
-def change_stamp(path: Path) -> str:
-    """Add the time of the last change wherever the digest does not see every byte."""
-    if path.is_file() and path.stat().st_size <= _WHOLE:
-        return content_digest(path)
-    files = _files(path) if path.is_dir() else [path]
-    return f"{content_digest(path)} {max((file.stat().st_mtime_ns for file in files), default=0)}"
-
-
-def _files(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.rglob("*") if path.is_file())
+def _files(paths: Sequence[Path], *, strays: bool = False) -> Iterator[tuple[str, Path]]:
+    """Yield each file with its name inside its folder, if that is among the paths."""
+    for path in paths:
+        for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+            stray = file != path and file.name.lower().startswith(_STRAYS)
+            if file.is_file() and (strays or not stray):
+                yield file.relative_to(path).as_posix(), file

@@ -60,11 +60,14 @@ class Scratch:
         write_ledger(self.target, stale | files)
         if waiting := files_in(self.new):
             remove(self.target, stale & {last})
-            remove(self.target, stale - files)
+            for name in stale - files:
+                with suppress(PermissionError):  # On Windows, a program may still have it mapped.
+                    remove(self.target, [name])
         for name in sorted(waiting, key=lambda name: name == last):
             (self.target / name).parent.mkdir(parents=True, exist_ok=True)
             (self.new / name).replace(self.target / name)
-        write_ledger(self.target, files)
+        left = {name for name in stale - files if (self.target / name).exists()}
+        write_ledger(self.target, files | left)
         (self.home / "plan").unlink()
 
 
@@ -91,6 +94,16 @@ def scratch_for(target: Path, *, inside: bool) -> Iterator[Scratch]:
         raise InputError(f"cannot write {target}: {cause}") from error
     finally:
         with suppress(OSError, filelock.Timeout):
-            with filelock.FileLock(home / "lock", timeout=0):
-                (home / "lock").unlink()
+            _remove_lock(home / "lock")
             home.rmdir()
+
+
+def _remove_lock(path: Path) -> None:
+    """POSIX must remove it while it is held, lest it be another's. Windows can only after that."""
+    import filelock
+
+    try:
+        with filelock.FileLock(path, timeout=0):
+            path.unlink()
+    except PermissionError:
+        path.unlink(missing_ok=True)

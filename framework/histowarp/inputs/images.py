@@ -13,6 +13,7 @@ from histowarp.composition.choosing import reader_for
 from histowarp.composition.registry import Registry
 from histowarp.inputs.labelled import LabelledSource, is_labelled
 from histowarp.inputs.patching import Patched
+from histowarp.inputs.unread import CONVERT, is_unsupported, unread_kind
 from histowarp.interfaces.formats import Reader, Selection, head_of
 from histowarp.values.arrays import Array
 from histowarp.values.errors import HistowarpError, InputError, PluginError
@@ -53,7 +54,8 @@ def open_image(
         reader = reader_for(Reader, path, head, registry)
         if reader is None:
             names = ", ".join(sorted(cls.name for cls in registry.all_of(Reader)))
-            raise InputError(f"it is not an image that any reader knows ({names})")
+            unknown = f"it is not an image that any reader knows ({names})"
+            raise InputError(unread_kind(path, head) or unknown)
     with _naming(path, reader):
         return _NamedSource(reader, path, Selection(scene, plane))
 
@@ -69,7 +71,10 @@ def _naming(path: Path, reader: Reader | None = None) -> Iterator[None]:
         known = isinstance(error, HistowarpError) or getattr(error, "strerror", None)
         cause = getattr(error, "strerror", None) or error
         source = f"reader {reader.name!r} says: " if reader else ""
-        cause = cause if known else f"it is damaged or truncated ({source}{cause})"
+        if not known and is_unsupported(error):
+            cause = f"it is of a kind that cannot be read ({source}{cause}): {CONVERT}"
+        elif not known:
+            cause = f"it is damaged or truncated ({source}{cause})"
         raise UnreadableError(f"cannot read {path}: {cause}") from error
 
 

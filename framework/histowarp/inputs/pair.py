@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from histowarp import numerics
 from histowarp.composition.execution import first_state
 from histowarp.composition.registry import Registry, unknown
-from histowarp.files.identity import content_digest
 from histowarp.inputs.images import ImageLike, UnreadableError, open_image, with_channel
 from histowarp.inputs.masks import load_mask
 from histowarp.inputs.points import PointsLike, load_point_pairs
@@ -140,8 +139,7 @@ def open_side(
     record = ImageRecord.of(
         source.info,
         grid,
-        path=given.path and given.path.resolve(),
-        digest=content_digest(given.path) if given.path else "",
+        given.path,
         marks=tuple(str(file.resolve()) for file in given.files if file != given.path),
         pixel_size_source=pixel_size_source,
         channel=given.channel,

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from histowarp import numerics
-from histowarp.inputs.images import ImageLike, grid_within, open_image
+from histowarp.inputs.images import ImageLike, grid_within
 from histowarp.inputs.record import ImageRecord
 from histowarp.runs.opened import OpenRun
 from histowarp.values.errors import InputError
@@ -94,7 +94,7 @@ def onto_record(run: OpenRun, to: Frame, onto: ImageLike) -> ImageRecord:
     record: ImageRecord = getattr(run, to)
     if any(file.resolve() == record.path for file in files_among(onto)):
         return record
-    source = open_image(onto, plane=1, registry=run.registry)
+    source = run.open_other(to, onto, scene=None, plane=1)
     name = f"--onto {onto}" if files_among(onto) else "onto"
     return ImageRecord.of(source.info, grid_within(source, record.grid, name))
 

@@ -20,6 +20,9 @@ from histowarp.values.length import format_pixel_size
 from histowarp.values.progress import Progress, log
 from histowarp.values.source import ImageSource
 
+_LARGE_PIXEL = 32
+"""Pixels of more bytes go in smaller tiles, since several of each level are held at once."""
+
 
 @attrs.frozen
 class ImageFile:
@@ -61,6 +64,7 @@ class ImageFile:
             planes=len(planes),
             plane_spacing=plane_spacing,
             place=canvas.place,
+            tile=512 if len(info.channels) * info.dtype.itemsize <= _LARGE_PIXEL else 256,
         )
         return cls(path, chosen, layout, planes)
 

@@ -1,5 +1,6 @@
 """A run's transforms and maps as entries of its record, with their arrays in files beside it."""
 
+import uuid
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -37,7 +38,9 @@ class PartWriter:
         if isinstance(part, Affine):
             return {"matrix": part.matrix}
         if isinstance(part, numerics.Field):
-            np.save(self.folder / (name := f"field-{len(self.entries)}.npy"), part.tiles)
+            # Windows cannot replace a file that is mapped, so a large field never reuses a name.
+            unique = f"-{uuid.uuid4().hex[:8]}" * (part.tiles.nbytes > _MAPPED_FROM_BYTES // 2)
+            np.save(self.folder / (name := f"field-{len(self.entries)}{unique}.npy"), part.tiles)
             return {"field": name, "grid": attrs.asdict(part.grid)}
         assert isinstance(part, numerics.Piecewise)
         routes = [
@@ -101,7 +104,7 @@ def read_map(entry: Entry | None, folder: Path) -> "numerics.Scan | None":
 
 def _array(folder: Path, name: str) -> Array:
     path = folder / Path(name).name
-    if path.stat().st_size > _MAPPED_FROM_BYTES:
+    if name.startswith("field") and path.stat().st_size > _MAPPED_FROM_BYTES:
         return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
     array = np.ascontiguousarray(np.load(path, allow_pickle=False))
     if not np.isfinite(array).all():

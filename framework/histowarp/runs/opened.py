@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 
 from histowarp import numerics
 from histowarp.composition.registry import Registry
-from histowarp.files.identity import content_digest
 from histowarp.files.ledger import written_in
 from histowarp.inputs.images import ImageLike, open_image, with_channel
 from histowarp.inputs.record import ImageRecord
+from histowarp.inputs.turned import turned
 from histowarp.runs.pieces import radii_at
 from histowarp.runs.record import Run
 from histowarp.runs.storage import RECORD, read_run
@@ -165,7 +165,8 @@ class OpenRun(Run):
         self, frame: Frame, image: ImageLike, *, scene: int | None, plane: int | None
     ) -> ImageSource:
         """Open an image that shows what one of the two shows, as that one was opened."""
-        return open_image(image, scene=scene, plane=plane, registry=self.registry)
+        source = open_image(image, scene=scene, plane=plane, registry=self.registry)
+        return turned(source) if getattr(self, frame).turned else source
 
     def source(self, frame: Frame, *, plane: int | None = None) -> ImageSource:
         """Open one of the two images, provided that it is still the one that was registered.
@@ -180,7 +181,7 @@ class OpenRun(Run):
         source = self.open_other(
             frame, record.path, scene=record.scene, plane=plane or record.plane
         )
-        if content_digest(record.path) != record.digest:
+        if not record.is_of(record.path, source.info):
             raise InputError(f"{record.path} has changed since it was registered")
         return source
 

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 import attrs
 import numpy as np
@@ -14,6 +15,7 @@ from histowarp.inputs.record import ImageRecord
 from histowarp.runs.record import Run
 from histowarp.values.arrays import Array, Points, box_of
 from histowarp.values.length import format_pixel_size
+from histowarp.values.paths import without_folders
 from histowarp.values.transform import Transform
 from histowarp.values.verdict import Verdict
 
@@ -59,6 +61,11 @@ class Outcome:
             seconds=run.seconds,
             kept=kept,
         )
+
+    @classmethod
+    def of_error(cls, name: str, cause: str, files: Iterable[Path]) -> "Outcome":
+        """Sum up a row that could not run, without the folders of its `files`."""
+        return cls(name=name, reasons=(without_folders(cause, files),))
 
     @property
     def status(self) -> str:

@@ -34,10 +34,14 @@ def usable_type(stored: np.dtype[np.generic]) -> np.dtype[np.generic]:
 
 @attrs.frozen
 class Channel:
-    """A channel's name, and its (red, green, blue) from 0 to 255 if the file gives one."""
+    """A channel's name, and its (red, green, blue) from 0 to 255 if the file gives one.
+
+    One that is named by its marker can also be chosen by its `dye`.
+    """
 
     name: str = ""
     colour: tuple[int, int, int] | None = None
+    dye: str = attrs.field(default="", eq=False, repr=False)
 
 
 RGB = (Channel("red", (255, 0, 0)), Channel("green", (0, 255, 0)), Channel("blue", (0, 0, 255)))
@@ -53,8 +57,8 @@ class ImageInfo:
     `viewer_origin` is the pixel (x, y) that QuPath shows at its top left corner.
     `fiji_pixel_size` is (x, y) in the unit that Fiji shows, where that is not `pixel_size`'s.
     `place` is what `warp` or `merge` stored. The file has so many `planes`, `plane_spacing` µm
-    apart. `orientation` is the EXIF number by which pictures for people are turned. `other_files`
-    hold some of its pixels too.
+    apart. `orientation` is the EXIF number by which pictures for people are turned. `files` are
+    all the files and folders that hold its pixels, by default the one that was opened.
     """
 
     levels: tuple[Grid, ...]
@@ -69,7 +73,7 @@ class ImageInfo:
     planes: int = 1
     plane_spacing: float | None = None
     orientation: int = 1
-    other_files: tuple[Path, ...] = ()
+    files: tuple[Path, ...] = ()
 
     def __attrs_post_init__(self) -> None:
         check_size(self.shape)
@@ -91,8 +95,9 @@ class ImageInfo:
     def channel_index(self, choice: str) -> int:
         """Find a channel by its name, in any letter case, or by its number from 1."""
         names = [channel.name.casefold() for channel in self.channels]
-        if names.count(choice.casefold()) == 1:
-            return names.index(choice.casefold())
+        for known in (names, [channel.dye.casefold() for channel in self.channels]):
+            if known.count(choice.casefold()) == 1:
+                return known.index(choice.casefold())
         if self.rgb and choice.casefold() in ("r", "g", "b"):
             return "rgb".index(choice.casefold())
         if choice.isdecimal() and 1 <= int(choice) <= len(names):

@@ -21,6 +21,7 @@ from histowarp.values.frames import Frame
 from histowarp.values.verdict import Verdict
 from histowarp.volumes import links as make
 from histowarp.volumes.links import Link
+from histowarp.volumes.sizes import with_true_sizes
 
 LINKS = "_links"
 
@@ -66,7 +67,7 @@ class Linker:
 
     def between_sections(self, records: Mapping[int, ImageRecord], reach: int) -> list[Link]:
         pairs = make.neighbours(sorted(records), reach)
-        return self._connected(self._by_content(pairs, "moving", self.pipeline), records)
+        return self._connected(self._by_content(pairs, "moving", self.pipeline, records), records)
 
     def between_photographs(
         self, records: Mapping[int, ImageRecord], reach: int, fixed_camera: bool
@@ -100,7 +101,7 @@ class Linker:
         ]
         others = [pair for pair in pairs if not set(pair) <= fiducials.keys()]
         links += self._by_content(
-            others, "fixed", compose("photographs", None, self.pipeline.registry)
+            others, "fixed", compose("photographs", None, self.pipeline.registry), records
         )
         # A camera seldom moves far, so no motion is a better guess than a failed match.
         return self._connected([self._unless_failed(link, records) for link in links], records)
@@ -114,17 +115,22 @@ class Linker:
         )
 
     def _by_content(
-        self, pairs: list[tuple[int, int]], frame: Frame, pipeline: Pipeline
+        self,
+        pairs: list[tuple[int, int]],
+        frame: Frame,
+        pipeline: Pipeline,
+        records: Mapping[int, ImageRecord],
     ) -> list[Link]:
         work = {(a, b): make.pair_of(self.rows[a], self.rows[b], frame) for a, b in pairs}
         outcomes = self._register("Neighbours", work, pipeline, report=False)
         if pairs and not any(outcome.verdict for outcome in outcomes):
             raise HistowarpError(f"no two neighbours could be registered: {outcomes[0].reasons[0]}")
-        return [
+        links = [
             make.link_of_run(a, b, read_run(self.folder_of(a, b)), self.folder_of(a, b))
             for (a, b), outcome in zip(pairs, outcomes, strict=True)
             if outcome.verdict
         ]
+        return with_true_sizes(links, records)
 
     def _register(
         self, task: str, pairs: Mapping[tuple[int, int], Pair], pipeline: Pipeline, report: bool

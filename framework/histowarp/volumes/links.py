@@ -27,7 +27,8 @@ _GOOD_MISS, _FAILED_MISS = 0.015, 0.05
 class Link:
     """`rigid` maps image `first`'s world to `second`'s. `centre` and `radius` are its tissue's.
 
-    If it is `in_pieces`, these are of the largest one.
+    If it is `in_pieces`, these are of the largest one. `scale` is the change of size that `rigid`
+    leaves out, and `match` the share of the tissue that matches.
     """
 
     first: int
@@ -39,6 +40,8 @@ class Link:
     reasons: tuple[str, ...]
     folder: Path | None = None
     in_pieces: bool = False
+    scale: float = 1.0
+    match: float = 0.0
 
     @property
     def weight(self) -> float:
@@ -75,7 +78,13 @@ def link_of_run(first: int, second: int, run: Run, folder: Path) -> Link:
     link = _fitted(first, second, grid.points(), places, weights, may_mirror=True)
     in_pieces = len(getattr(run.transform, "routes", ())) > 1
     return attrs.evolve(
-        link, verdict=run.verdict, reasons=run.reasons, folder=folder, in_pieces=in_pieces
+        link,
+        verdict=run.verdict,
+        reasons=run.reasons,
+        folder=folder,
+        in_pieces=in_pieces,
+        scale=numerics.fit_affine(grid.points(), places, weights).scale,
+        match=float(run.confidence.on(grid).mean()) if run.confidence else 0.0,
     )
 
 

@@ -65,6 +65,10 @@ class Placement:
     def name(self) -> str:
         return self.row.name
 
+    @property
+    def files(self) -> list[Path]:
+        return [*self.row.files, self.folder]
+
     def __call__(self) -> Outcome:
         folders = [n.folder for n in self.neighbours] + [*filter(None, [self.onto_photograph])]
         folders += [self.model.folder] if self.model else []
@@ -80,7 +84,7 @@ class Placement:
         return keep_or_make(
             self.name,
             self.folder,
-            digest(poses, known, [run.fingerprint for run in runs]),
+            digest(poses, known, [(r.fingerprint, r.fixed.digest, r.moving.digest) for r in runs]),
             partial(self._through_photograph if self.onto_photograph else make, runs),
             report=self.report,
             overwrite=self.overwrite,

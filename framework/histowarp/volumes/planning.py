@@ -112,7 +112,7 @@ def plan_without_photographs(
             model=broken.get(row),
         )
     errors = {
-        row: Outcome(name=linker.rows[row].name, reasons=(failure.cause,))
+        row: Outcome.of_error(linker.rows[row].name, failure.cause, linker.rows[row].files)
         for row, failure in enumerate(found)
         if isinstance(failure, Failure)
     }
@@ -139,7 +139,7 @@ def _tie(row: int, poses: Poses, what: str, advice: str) -> Judgement:
             Verdict.FAILED,
             (f"the stack breaks here: {what} matches the neighbours on one side only",),
         )
-    best = min(links, key=lambda link: link.verdict.severity)
+    best = min(links, key=lambda link: (link.verdict.severity, -link.match))
     count = f"{what} agrees with {len(links)} neighbour{'s' * (len(links) > 1)}"
     doubt = "" if best.verdict == Verdict.GOOD else f", but with the best of them {best.reasons[0]}"
     return Judgement(best.verdict, (count + doubt,))

@@ -18,7 +18,8 @@ from histowarp.reports.pictures import Display
 from histowarp.values.arrays import Array
 from histowarp.values.grid import Grid, Window
 from histowarp.values.progress import Progress
-from histowarp.values.source import RGB, Channel
+from histowarp.values.source import Channel
+from histowarp.volumes.channels import shared_channels
 from histowarp.volumes.planes import Planes
 
 _CUT_LENGTH = 480
@@ -36,27 +37,27 @@ class Volume:
     progress: Progress
 
     def write_image(self, path: Path) -> None:
-        """Sections of one kind keep their channels. A mixture is shown in 8-bit colour."""
-        infos = (self._result(row).source("moving").info for row in self.runs)
-        kinds = {(info.dtype, info.channels) for info in infos}
-        dtype, channels = next(iter(kinds)) if len(kinds) == 1 else (np.dtype(np.uint8), RGB)
-        first = _section(self._result(min(self.runs)))
-        background = fill_of(first) if len(kinds) == 1 else Display(first).background
-        del first
+        """Every section keeps its values, and has 0 in a channel that only others have."""
+        names = {row: self.planes.rows[row].name for row in self.runs}
+        shared = shared_channels(
+            {name: self._result(row).source("moving").info for row, name in names.items()}
+        )
+
+        def spread(row: int, pixels: Array) -> Array:
+            every = np.zeros((*pixels.shape[:-1], len(shared.channels)), shared.dtype)
+            every[..., shared.places[names[row]]] = pixels
+            return every
 
         def painter(row: int) -> Painter:
             result = self._result(row)
             scan = _section(result)
-            transform = result.transform
-            if len(kinds) > 1:
-                display = Display(scan)
-                return lambda window: display.on(self.frame.crop(window), transform)
-            resampler = scan.resampler(self.frame, transform, fill=fill_of(scan))
-            return lambda window: resampler(window)[0]
+            resampler = scan.resampler(self.frame, result.transform, fill=fill_of(scan))
+            return lambda window: spread(row, resampler(window)[0])
 
-        self._write(
-            path, Layout(grid=self.frame, dtype=dtype, channels=channels), painter, background
-        )
+        first = min(self.runs)
+        background = spread(first, fill_of(_section(self._result(first))))
+        layout = Layout(grid=self.frame, dtype=shared.dtype, channels=shared.channels)
+        self._write(path, layout, painter, background)
 
     def write_labels(self, path: Path) -> list[dict[str, object]]:
         """Return each class's label and volume. Where classes overlap, the smaller is drawn."""

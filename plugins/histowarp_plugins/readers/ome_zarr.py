@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+import attrs
 import numpy as np
 
 from histowarp.plugin import (
@@ -12,6 +13,7 @@ from histowarp.plugin import (
     RGB,
     Array,
     Channel,
+    Grid,
     ImageInfo,
     ImageSource,
     InputError,
@@ -33,17 +35,21 @@ class ZarrReader(Reader):
     """An OME-Zarr image, or a folder of them as bioformats2raw writes it."""
 
     def accepts(self, path: Path, head: bytes) -> bool:
-        return any((path / name).is_file() for name in ("zarr.json", ".zgroup"))
+        return any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
 
     def open(self, path: Path, selection: Selection) -> ImageSource:
         import zarr
 
-        root = zarr.open_group(path, mode="r")
-        groups = [root] if "multiscales" in _ome(root) else [g for _, g in root.groups()]
+        root: Any = zarr.open(path, mode="r")
+        if isinstance(root, zarr.Array):
+            raise InputError("it is a bare Zarr array: give the OME-Zarr folder that holds it")
+        holder = root["images"] if "spatialdata_attrs" in root.attrs and "images" in root else root
+        groups = [root] if "multiscales" in _ome(root) else [g for _, g in holder.groups()]
         scenes = sorted(filter(_is_tissue, groups), key=lambda g: (len(g.path), g.path))
         if not scenes:
             raise InputError("it is a Zarr folder without an OME multiscale image")
-        return _ZarrSource(scenes[selection.index("scene", len(scenes))], selection)
+        names = f" ({', '.join(scene.basename for scene in scenes[:8])})"
+        return _ZarrSource(path, scenes[selection.index("scene", len(scenes), names)], selection)
 
 
 def _ome(group: Any) -> Any:
@@ -56,7 +62,7 @@ def _is_tissue(group: Any) -> bool:
 
 
 class _ZarrSource(ImageSource):
-    def __init__(self, group: Any, selection: Selection) -> None:
+    def __init__(self, path: Path, group: Any, selection: Selection) -> None:
         image = _ome(group)["multiscales"][0]
         self._arrays = [group[dataset["path"]] for dataset in image["datasets"]]
         if not all(isinstance(axis, dict) for axis in image.get("axes", [None])):
@@ -73,10 +79,11 @@ class _ZarrSource(ImageSource):
         kept = [size for size in sizes if others.items() <= size.items()]
         scales = [_scale(image, level, self._axes) for level in range(len(kept))]
         dtype = usable_type(np.dtype(self._arrays[0].dtype))
+        shapes = [(size["y"], size["x"]) for size in kept]
+        levels = level_grids(shapes, [scale / scales[0] for scale in scales])
         self.info = ImageInfo(
-            levels=level_grids(
-                [(size["y"], size["x"]) for size in kept], [scale / scales[0] for scale in scales]
-            ),
+            levels=_translated(levels, image, self._axes),
+            files=tuple(path / array.path for array in self._arrays),
             dtype=dtype,
             channels=_channels(_ome(group), sizes[0].get("c", 1), dtype),
             pixel_size=_pixel_size(image, self._axes),
@@ -98,8 +105,23 @@ def _scale(image: Any, level: int, axes: list[str], along: str = "yx") -> Array:
     """Return a level's steps along some axes, in their units."""
     holders = image["datasets"][level], image
     steps = [step for holder in holders for step in holder.get("coordinateTransformations", [])]
-    scales = [step["scale"] for step in steps if step["type"] == "scale"] or [[1] * len(axes)]
+    scales = [step["scale"] for step in steps if len(step.get("scale", ())) == len(axes)]
+    scales = scales or [[1] * len(axes)]
     return np.asarray(np.prod(scales, axis=0, dtype=float)[list(map(axes.index, along))])
+
+
+def _translated(levels: tuple[Grid, ...], image: Any, axes: list[str]) -> tuple[Grid, ...]:
+    """Levels that state no translation are taken for averages of blocks, as most are."""
+    steps = [
+        {key: step[key] for step in level.get("coordinateTransformations", []) for key in step}
+        for level in image["datasets"][: len(levels)]
+    ]
+    if not any("translation" in step for step in steps[1:]) or "scale" not in steps[0]:
+        return levels
+    xy = [axes.index("x"), axes.index("y")]
+    shifts = np.array([step.get("translation", [0] * len(axes)) for step in steps], float)[:, xy]
+    origins = (shifts - shifts[0]) / np.array(steps[0]["scale"])[xy]
+    return tuple(attrs.evolve(grid, origin=at) for grid, at in zip(levels, origins, strict=True))
 
 
 def _step(image: Any, axes: list[str], axis: str) -> float | None:
@@ -118,9 +140,9 @@ def _pixel_size(image: Any, axes: list[str]) -> tuple[float, float] | None:
 def _channels(metadata: Any, count: int, dtype: "np.dtype[np.generic]") -> tuple[Channel, ...]:
     found = []
     for entry in metadata.get("omero", {}).get("channels", []):
-        colour = bytes.fromhex(entry.get("color", "").lstrip("#"))
+        colour = bytes.fromhex((entry.get("color") or "").lstrip("#"))
         triple = (colour[0], colour[1], colour[2]) if len(colour) >= 3 else None
-        found.append(Channel(entry.get("label", ""), triple))
+        found.append(Channel(str(entry.get("label", "")), triple))
     channels = tuple(found) if len(found) == count else (Channel(),) * count
     # Zarr has no word for RGB, and bioformats2raw calls a brightfield slide's channels by number.
     if count == 3 and dtype == np.uint8 and all(map(_stands_for, channels, RGB)):
@@ -129,5 +151,5 @@ def _channels(metadata: Any, count: int, dtype: "np.dtype[np.generic]") -> tuple
 
 
 def _stands_for(channel: Channel, primary: Channel) -> bool:
-    unnamed = re.fullmatch(r"(channel[ :\d]*)?", channel.name, re.IGNORECASE)
+    unnamed = re.fullmatch(r"(channel)?[ :\d]*", channel.name, re.IGNORECASE)
     return bool(unnamed) and channel.colour in (None, primary.colour)

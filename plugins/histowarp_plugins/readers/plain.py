@@ -24,7 +24,6 @@ from histowarp.plugin import (
 from histowarp_plugins._places import PLACE_KEY
 from histowarp_plugins.readers._common import (
     MAX_DECODED_BYTES,
-    oriented,
     over_white,
     zero_where_transparent,
 )
@@ -34,6 +33,8 @@ if TYPE_CHECKING:
 
 _PNG, _JPEG = b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff"
 _ORIENTATION = 274
+_BAND = 16 * 2**20
+"""A larger image stays in Pillow's memory, and is converted so many pixels at a time."""
 
 
 @component("plain")
@@ -46,8 +47,7 @@ class PlainReader(Reader):
     def open(self, path: Path, selection: Selection) -> ImageSource:
         selection.index("scene", 1)
         selection.index("plane", 1)
-        source = _PlainSource(path)
-        return oriented(source, source.orientation)
+        return _PlainSource(path)
 
 
 class _PlainSource(ImageSource):
@@ -56,14 +56,14 @@ class _PlainSource(ImageSource):
 
         self._path = path
         self._lock = threading.Lock()
-        self._decoded: dict[int | None, Array] = {}
+        self._decoded: dict[int | None, Array | _InBands] = {}
         with path.open("rb") as file:
             head = file.read(26)
         self._png = head.startswith(_PNG)
         with self._header() as image:
             full = Grid((image.height, image.width))
             # The base class's method reads the header only; the PNG class's decodes the image.
-            self.orientation = int(Image.Image.getexif(image).get(_ORIENTATION, 1))
+            orientation = int(Image.Image.getexif(image).get(_ORIENTATION, 1))
             place = Place.from_text(image.info.get(PLACE_KEY), full.shape)
             self._palette = image.mode == "P"
         self._deep = self._png and head[24] == 16
@@ -79,6 +79,7 @@ class _PlainSource(ImageSource):
             channels=(Channel(),) if grey else RGB,
             lossy=not self._png,
             place=place,
+            orientation=orientation,
         )
 
     def read(self, level: int, window: Window) -> Array:
@@ -87,8 +88,8 @@ class _PlainSource(ImageSource):
 
     def read_labels(self, window: Window) -> Array:
         pixels = self._cached(None if self._palette else 0)[window]
-        if self._palette and self._cached(0).shape[2] == 4:
-            return zero_where_transparent(np.dstack([pixels, self._cached(0)[window][..., 3]]))
+        if self._palette and (shown := self._cached(0)[window]).shape[2] == 4:
+            return zero_where_transparent(np.dstack([pixels, shown[..., 3]]))
         if pixels.shape[2] not in (2, 4):
             return pixels
         return zero_where_transparent(
@@ -98,7 +99,8 @@ class _PlainSource(ImageSource):
     @cached_property
     def _all_black(self) -> bool:
         """A shape drawn in black on nothing is held by its alpha alone."""
-        return not self._cached(0)[..., :-1].any()
+        tiles = self.info.levels[0].tiles(2048)
+        return not any(self._cached(0)[tile][..., :-1].any() for tile in tiles)
 
     def _header(self) -> "ImageFile":
         # Not Image.open, whose size limit is global and far below a slide's size.
@@ -107,27 +109,47 @@ class _PlainSource(ImageSource):
         kind = PngImagePlugin.PngImageFile if self._png else JpegImagePlugin.JpegImageFile
         return kind(self._path)
 
-    def _cached(self, level: int | None) -> Array:
+    def _cached(self, level: int | None) -> "Array | _InBands":
         with self._lock:
             if level not in self._decoded:
-                self._decoded[level] = np.atleast_3d(self._decode(level))
+                self._decoded[level] = self._decode(level)
             return self._decoded[level]
 
-    def _decode(self, level: int | None) -> Array:
+    def _decode(self, level: int | None) -> "Array | _InBands":
         """Level None stands for a palette's indices."""
         if self._deep:  # Pillow would cut 16-bit colour to 8 bits.
             import imagecodecs
 
-            return np.asarray(imagecodecs.png_decode(self._path.read_bytes()))
+            return np.atleast_3d(imagecodecs.png_decode(self._path.read_bytes()))
         with self._header() as image:
             if level is None:
-                return np.array(image)
+                return np.atleast_3d(np.array(image))
             if level:
                 image.draft(None, (max(image.width >> level, 1), max(image.height >> level, 1)))
             mode = ("RGB" if self.info.rgb else "L") + "A" * image.has_transparency_data
-            pixels = np.array(image if image.mode == mode else image.convert(mode))
+            if image.width * image.height > _BAND:
+                image.load()
+                return _InBands(image, mode)
+            pixels = np.atleast_3d(np.array(image if image.mode == mode else image.convert(mode)))
         rows, columns = self.info.levels[level].shape
         if pixels.shape[:2] != (rows, columns):  # Pillow does not reduce a side below one pixel.
             step = -(-max(pixels.shape[:2]) // max(rows, columns))
             return pixels[::step, ::step]
+        return pixels
+
+
+class _InBands:
+    """Windows of a decoded image. Converting it whole would take three times its memory."""
+
+    def __init__(self, image: "ImageFile", mode: str) -> None:
+        self._image, self._mode = image, mode
+
+    def __getitem__(self, window: Window) -> Array:
+        rows, columns = window
+        width = columns.stop - columns.start
+        pixels = np.empty((rows.stop - rows.start, width, len(self._mode)), np.uint8)
+        for top in range(rows.start, rows.stop, step := _BAND // width + 1):
+            band = self._image.crop((columns.start, top, columns.stop, min(top + step, rows.stop)))
+            shown = band if band.mode == self._mode else band.convert(self._mode)
+            pixels[top - rows.start :][:step] = np.atleast_3d(np.asarray(shown))
         return pixels

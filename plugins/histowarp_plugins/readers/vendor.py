@@ -1,5 +1,6 @@
 """Vendor slides that need OpenSlide."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from histowarp.plugin import (
     Array,
     ImageInfo,
     ImageSource,
+    InputError,
     Reader,
     Selection,
     Window,
@@ -17,8 +19,12 @@ from histowarp.plugin import (
 )
 from histowarp_plugins.readers._common import is_tiff, over_white
 
-_ENDINGS = {".mrxs", ".vms", ".vmu", ".svslide", ".czi"}
+_ENDINGS = {".mrxs", ".vms", ".vmu", ".svslide"}
 _STITCHED_TIFFS = {"philips", "ventana", "trestle"}
+_NOT_A_SLIDE = {
+    ".dcm": "it is no whole slide that OpenSlide knows: convert a radiology DICOM to NIfTI",
+    ".mrxs": "an MRXS file needs the folder of the same name beside it, with Slidedat.ini",
+}
 _COARSEST_REAL_SIZE = 80.0
 """OpenSlide reports print resolutions as pixel sizes: 300 dpi is 84.7 µm."""
 
@@ -55,10 +61,21 @@ def _needs_openslide(path: Path) -> bool:
     return first.compression == tifffile.COMPRESSION.APERIO_JP2000_YCBC
 
 
+def _files_of(path: Path, properties: Mapping[str, str]) -> tuple[Path, ...]:
+    if path.suffix.lower() == ".mrxs":
+        return path, path.with_suffix("")
+    named = (
+        name for key, name in sorted(properties.items()) if key.startswith("hamamatsu.ImageFile")
+    )
+    return path, *(path.with_name(name) for name in named)
+
+
 class _SlideSource(ImageSource):
     def __init__(self, path: Path) -> None:
         import openslide
 
+        if openslide.OpenSlide.detect_format(path) is None:
+            raise InputError(_NOT_A_SLIDE.get(path.suffix.lower(), _NOT_A_SLIDE[".dcm"]))
         self._slide = slide = openslide.OpenSlide(path)
 
         def pair(name: str) -> tuple[float, float]:
@@ -78,6 +95,7 @@ class _SlideSource(ImageSource):
             pixel_size=size if min(size) > 0 and max(size) < _COARSEST_REAL_SIZE else None,
             pixel_size_source="OpenSlide",
             viewer_origin=pair("bounds"),
+            files=_files_of(path, slide.properties),
         )
 
     def read(self, level: int, window: Window) -> Array:

@@ -1,4 +1,4 @@
-"""OME metadata, in the form that tifffile takes."""
+"""What the writers share: OME metadata as tifffile takes it, and the order of the pixels."""
 
 import re
 from typing import Any
@@ -22,6 +22,14 @@ def narrowed(pixels: Array, dtype: np.dtype[Any], holder: str) -> Array:
     if (fitted := pixels.astype(dtype, copy=False)) is not pixels and (fitted != pixels).any():
         raise InputError(f"{holder} cannot hold values past {np.iinfo(dtype).max}: write .ome.zarr")
     return fitted
+
+
+def channels_first(pixels: Array) -> Array:
+    """Copy a few rows at a time, which stay in the processor's cache for all the channels."""
+    planes = np.empty((pixels.shape[2], *pixels.shape[:2]), pixels.dtype)
+    for top in range(0, len(pixels), step := 2**17 // pixels[0].nbytes + 1):
+        planes[:, top : top + step] = pixels[top : top + step].transpose(2, 0, 1)
+    return planes
 
 
 def ome_metadata(layout: Layout, *, by_channel: bool = False) -> dict[str, Any]:

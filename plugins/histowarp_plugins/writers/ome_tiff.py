@@ -11,7 +11,13 @@ import attrs
 import numpy as np
 
 from histowarp.plugin import Array, Layout, Tile, TileSink, Writer, component, option
-from histowarp_plugins.writers._ome import fits_ome, narrowed, ome_metadata, place_tags
+from histowarp_plugins.writers._ome import (
+    channels_first,
+    fits_ome,
+    narrowed,
+    ome_metadata,
+    place_tags,
+)
 
 
 @component("ome-tiff")
@@ -22,7 +28,7 @@ class OmeTiffWriter(Writer):
     has_jpeg = True
 
     quality: int = option(90, "Of JPEG. More is truer and larger.", minimum=1, maximum=100)
-    effort: int = option(3, "Of deflate. More is smaller and slower.", minimum=0, maximum=12)
+    effort: int = option(1, "Of deflate. More is smaller and slower.", minimum=0, maximum=12)
 
     @contextmanager
     def create(self, path: Path, layout: Layout) -> Iterator[TileSink]:
@@ -45,12 +51,12 @@ class _Spool:
         self.predicted = not layout.lossy and layout.dtype in (np.uint8, np.uint16)
 
     def add(self, tile: Tile) -> None:
-        rows, columns, channels = tile.pixels.shape
+        rows, columns, _ = tile.pixels.shape
         spare = (0, self._layout.tile - rows), (0, self._layout.tile - columns), (0, 0)
         pixels = narrowed(tile.pixels, self._layout.dtype, "OME-TIFF")
         # Repeating the edge keeps JPEG from ringing against black.
         pixels = np.pad(pixels, spare, "edge") if np.any(spare) else pixels
-        pages = [pixels] if self._layout.rgb else [pixels[..., c] for c in range(channels)]
+        pages = [pixels] if self._layout.rgb else channels_first(pixels)
         for page, data in enumerate(map(self._encoded, pages)):
             with self._lock:
                 key = tile.level, tile.plane, page, tile.top, tile.left

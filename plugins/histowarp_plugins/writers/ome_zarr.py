@@ -10,7 +10,7 @@ import numpy as np
 
 from histowarp.plugin import Layout, Tile, TileSink, Writer, component, option
 from histowarp_plugins._places import PLACE_KEY
-from histowarp_plugins.writers._ome import fits_ome, ome_metadata
+from histowarp_plugins.writers._ome import channels_first, fits_ome, ome_metadata
 
 
 @component("ome-zarr")
@@ -19,7 +19,7 @@ class ZarrWriter(Writer):
 
     endings = (".zarr",)
 
-    effort: int = option(3, "Of zstd. More is smaller and slower.", minimum=0, maximum=9)
+    effort: int = option(1, "Of zstd. More is smaller and slower.", minimum=0, maximum=9)
 
     @contextmanager
     def create(self, path: Path, layout: Layout) -> Iterator[TileSink]:
@@ -45,7 +45,7 @@ class ZarrWriter(Writer):
             rows, columns, _ = tile.pixels.shape
             window = slice(tile.top, tile.top + rows), slice(tile.left, tile.left + columns)
             where = (slice(None), *(tile.plane,) * volume, *window)
-            arrays[tile.level][where] = np.moveaxis(tile.pixels, 2, 0)
+            arrays[tile.level][where] = channels_first(tile.pixels)
             if tile.level == len(arrays) - 1:
                 finite = np.nan_to_num(tile.pixels, posinf=0, neginf=0)
                 extremes.extend([finite.min(axis=(0, 1)), finite.max(axis=(0, 1))])

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from contextlib import ExitStack
 
+import openpyxl
 import pytest
 from support import COMMAND, read_csv, wait_for, write_csv
 
@@ -32,7 +33,7 @@ def test_bad_rows_are_recorded_and_the_others_finish(cli, rows, tmp_path):
     assert (
         "empty.png: it is empty" in summary[1]["reasons"] and "missing.png" in summary[2]["reasons"]
     )
-    assert (summary[0]["name"], summary[0]["stain"]) == ("'=1+1", "'@H&E") and float(
+    assert (summary[0]["name"], summary[0]["stain"]) == ("'=1+1", "@H&E") and float(
         summary[0]["mean_error"]
     ) < 0.3
     assert (tmp_path / "out" / "=1+1" / "report.html").exists()
@@ -204,3 +205,29 @@ def test_a_manifests_faults_are_all_found_before_any_work(tmp_path):
     for part in ("'moving_pixel_size'?", "line 3", "line 4", "line 5", "line 6"):
         assert part in str(raised.value)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("form", ["cp1252", "utf-16", "xlsx"])
+def test_a_manifest_as_excel_saves_it(tmp_path, form):
+    cells = [["Fixed", "Moving", "Moving pixel size", "Name"], ["é.png", "b.png", "10µm", 7]]
+    if form == "xlsx":
+        book = openpyxl.Workbook()
+        book.active.append(cells[0]), book.active.append(cells[1])
+        book.save(path := tmp_path / "a.xlsx")
+    else:
+        text = "".join("\t".join(map(str, row)) + "\r\n" for row in cells)
+        (path := tmp_path / "a.txt").write_bytes(text.encode(form))
+    (row,) = read_manifest(path)
+    assert (row.name, row.fixed.name, row.options) == ("7", "é.png", {"moving_pixel_size": "10µm"})
+
+
+def test_error_rows_name_no_folder(rows, tmp_path):
+    (private := tmp_path / "Jane Doe").mkdir()
+    (private / "bad.tif").write_text("no image")
+    rows[0]["moving"], rows[1]["moving"] = private / "bad.tif", private / "John Roe" / "gone.tif"
+    histowarp.batch(write_csv(tmp_path / "a.csv", rows[:2]), tmp_path / "out", jobs=1)
+    for name in ("index.html", "summary.csv"):
+        text = (tmp_path / "out" / name).read_text()
+        assert "read bad.tif" in text and not any(
+            part in text for part in ("Doe", "Roe", tmp_path.name)
+        )

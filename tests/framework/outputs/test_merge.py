@@ -64,7 +64,7 @@ def test_merged_lazy_and_warped_pixels_are_equal_and_other_readers_agree(case, t
     assert np.array_equal(whole(open_image(tmp_path / "one.ome.tif")), expected[..., 4:])
     (tiff,), (folder,) = (merge(case, tmp_path / f"all.ome.{end}") for end in ("tif", "zarr"))
     pages = pyvips.Image.new_from_file(str(tiff), n=-1).numpy().reshape(6, *GRID.shape)
-    chunks = next(Reader(parse_url(folder))()).data[0]
+    chunks = next(Reader(parse_url(folder))()).data[0].compute()
     assert np.array_equal(pages, chunks) and np.array_equal(np.moveaxis(pages, 0, 2), expected)
     for ome in (
         ome_types.from_tiff(tiff, validate=True),
@@ -219,7 +219,7 @@ def test_wide_labels_with_small_values_are_written(case, tmp_path):
         )
     assert "image-label" in zarr.open_group(tmp_path / "a.ome.zarr").attrs
     assert np.array_equal(
-        next(Reader(parse_url(tmp_path / "a.ome.zarr"))()).data[0][0],
+        next(Reader(parse_url(tmp_path / "a.ome.zarr"))()).data[0][0].compute(),
         tifffile.imread(tmp_path / "a.ome.tif"),
     )
     with pytest.raises(InputError, match="cannot hold values past"):
@@ -234,7 +234,8 @@ def test_xarray_images_bring_their_dimensions_and_channel_names():
     levels = {
         f"scale{n}": image.to_dataset(name="image") for n, image in enumerate((section, half))
     }
-    assert len(open_image(tree := xarray.DataTree.from_dict(levels)).info.levels) == 2
+    tree = xarray.DataTree.from_dict(levels)
+    assert len(open_image(tree).info.levels) == 2
     result = histowarp.register(pair.blockface, tree, moving_channel="dapi", pipeline="fast")
     assert pair.error(result.to_fixed) < 0.5
     assert [channel.name for channel in result.warped().channels] == ["empty", "DAPI"]

@@ -82,7 +82,8 @@ def test_an_independent_reader_accepts_the_zarr(tmp_path):
         np.moveaxis(np.asarray(node.data[0]), 0, 2), read(tmp_path / "a.ome.zarr")[0]
     )
     scale, shift = node.metadata["coordinateTransformations"][1]
-    assert (scale["scale"], shift["translation"]) == ([1, 4, 4], [0, 1, 1])
+    corner = np.subtract(shift["translation"][:0:-1], 2)
+    assert scale["scale"] == [1, 4, 4] and np.allclose(corner, RESULT.fixed.grid.top_left)
 
 
 @pytest.mark.parametrize("name", ["b.ome.tif", "b.ome.zarr", "b.tif"])

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import registered, small_phantom
+import shapely
+from support import registered, small_phantom, whole
 
 import histowarp
 from histowarp import InputError
@@ -35,6 +36,31 @@ def test_a_run_of_format_version_1_opens_whole():
     assert np.allclose(result.to_fixed(expected["moving"]), expected["fixed"], atol=1e-3)
     assert result.verdict == "good" and result.confidence and len(result.landmarks.fixed) == 44
     assert result.metrics["tre"]["fixed_mean_mm"] == pytest.approx(expected["mean_mm"])
+
+
+@pytest.mark.parametrize("name", ["pair", "volume/02"])
+def test_runs_of_format_1_warp_as_they_did(tmp_path, name):
+    """Release 0.1.0 made them from the phantom: a photograph with an EXIF turn, and a Zarr."""
+    home = shutil.copytree(STORED.with_name("project-v1"), tmp_path / "project")
+    (home / "section.ome.zarr" / ".DS_Store").write_text("x")
+    result, expected = histowarp.load(home / name), home / "expected" / Path(name).name
+    for _ in range(2):
+        warped = histowarp.open_image(expected.with_suffix(".png"))
+        assert np.abs(result.warped(pixel_size="600um")[:] - whole(warped).astype(int)).max() <= 1
+        histowarp.carry_points(
+            result, home / "tumour.geojson", home / "out.geojson", overwrite=True
+        )
+        found, known = (
+            shapely.from_geojson(path.read_text())
+            for path in (home / "out.geojson", expected.with_suffix(".geojson"))
+        )
+        assert shapely.hausdorff_distance(found, known) < 0.01
+        result.save(home / "again", overwrite=True)
+        result = histowarp.load(home / "again")
+    if name == "pair":
+        back = whole(histowarp.open_image(home / "expected" / "back.png")).astype(int)
+        found = result.warped(to="moving", pixel_size="600um")[:]
+        assert np.mean(np.abs(found - back)[found.any(axis=2)] > 2) < 0.01
 
 
 def test_a_run_finds_images_that_moved_with_it_and_refuses_changed_ones(cohort, tmp_path):

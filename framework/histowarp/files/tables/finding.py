@@ -60,7 +60,7 @@ def _sheets(path: Path) -> Iterator[tuple[str, str]]:
                 text = io.StringIO()
                 csv.writer(text, lineterminator="\n").writerows(
                     [int(c) if isinstance(c, float) and c.is_integer() else c for c in row]
-                    for row in book.get_sheet_by_name(name).iter_rows()
+                    for row in book.get_sheet_by_name(name, load_merged_cells=False).iter_rows()
                 )
                 if text.getvalue().strip():
                     yield name, text.getvalue()

@@ -11,7 +11,9 @@ class TiffReader(Reader):
     """SVS, NDPI, OME-TIFF, QPTIFF, ImageJ and plain TIFF, a tile or strip at a time."""
 
     def accepts(self, path: Path, head: bytes) -> bool:
-        return is_tiff(head)
+        # A VSI file is a TIFF, but holds only a preview.
+        tiff = is_tiff(head) and path.suffix.lower() != ".vsi"
+        return tiff or path.name.lower().endswith(".companion.ome")
 
     def open(self, path: Path, selection: Selection) -> ImageSource:
         from histowarp_plugins.readers.tiff._source import open_tiff

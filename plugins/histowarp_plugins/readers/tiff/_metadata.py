@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 from typing import Any
 from xml.etree import ElementTree
 
@@ -9,6 +10,8 @@ from histowarp.plugin import MICROMETRES_PER, Array, Channel
 from histowarp_plugins.readers.tiff._colours import eight_bit_table
 
 _PER_RESOLUTION_UNIT = {2: 25_400.0, 3: 10_000.0, 4: 1000.0, 5: 1.0}
+_JPEGS = "JPEG", "OJPEG", "ALT_JPEG", "JPEG_LOSSY"
+_CODING_STYLE = b"\xff\x52"
 _COARSEST_BARE_SIZE = 20.0
 """Bare resolution tags coarser than this many µm (1270 dpi) are a printer's or a screen's."""
 _DEFAULT_DPI = 72, 96, 300
@@ -59,6 +62,28 @@ def _is_default(size: list[float]) -> bool:
     return any(
         all(math.isclose(side * dpi, 25_400, rel_tol=1e-4) for side in size) for dpi in _DEFAULT_DPI
     )
+
+
+def is_lossy(file: Any, page: Any) -> bool:
+    """The codes of JPEG 2000 mean other things to each writer, so its own wavelet decides."""
+    name = getattr(page.compression, "name", "")
+    if not (wavelets := "2000" in name) or file.is_svs:
+        return wavelets or name in _JPEGS
+    file.filehandle.seek(page.dataoffsets[0])
+    _, found, style = file.filehandle.read(1024).partition(_CODING_STYLE)
+    return bool(found) and style[11] == 0
+
+
+def viewer_origin_of(file: Any, page: Any) -> tuple[float, float]:
+    """QuPath crops a TIFF whose empty tiles are left out to the bounds that OpenSlide finds."""
+    if file.is_ome or not page.is_tiled or all(page.databytecounts):
+        return 0.0, 0.0
+    import openslide
+
+    with suppress(openslide.OpenSlideError), openslide.OpenSlide(file.filehandle.path) as slide:
+        x, y = (float(slide.properties.get(f"openslide.bounds-{axis}", 0)) for axis in "xy")
+        return x, y
+    return 0.0, 0.0
 
 
 def channels_of(file: Any, series: Any, pages: list[Any], count: int) -> tuple[Channel, ...]:
@@ -136,5 +161,6 @@ def _ome_channel(element: ElementTree.Element) -> Channel:
 def _qpi_channel(description: str) -> Channel:
     root = ElementTree.fromstring(description)
     colour = [int(part) for part in re.findall(r"\d+", root.findtext("Color", ""))]
-    name = root.findtext("Name", "")
-    return Channel(name, (colour[0], colour[1], colour[2]) if len(colour) == 3 else None)
+    dye, marker = (root.findtext(key, "").strip() for key in ("Name", "Biomarker"))
+    name = dye if marker.casefold() in ("", "-", "--", "none", "blank", "empty") else marker
+    return Channel(name, (colour[0], colour[1], colour[2]) if len(colour) == 3 else None, dye)

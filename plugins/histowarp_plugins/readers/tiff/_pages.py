@@ -1,19 +1,22 @@
 """Reads windows of TIFF pages by decoding only the tiles or strips that they touch."""
 
 import math
+import tempfile
 import threading
+import weakref
+from collections.abc import Callable
 from functools import lru_cache, partial
 from itertools import product
 from typing import Any
 
+import imagecodecs
 import numpy as np
+from tifffile import COMPRESSION
 
 from histowarp.plugin import Array, InputError, Window
 from histowarp_plugins.readers._common import MAX_DECODED_BYTES, brightest
 
-_TILE_CACHE = 96 * 2**20
-_STRIP_CACHE = 2**30
-"""A turned window crosses many strips, and its neighbours cross the same ones."""
+_CACHE = 64 * 2**20
 
 
 class PageReader:
@@ -24,9 +27,10 @@ class PageReader:
         for page in pages[0]:
             _check(page)
         first = pages[0][0].keyframe
-        budget = _TILE_CACHE if first.is_tiled else _STRIP_CACHE
-        kept = max(budget // _segment_bytes(first), len(pages[0]) * first.shaped[0])
-        self._segment = lru_cache(kept)(partial(_decode, pages, threading.Lock()))
+        kept = max(_CACHE // _segment_bytes(first), len(pages[0]) * first.shaped[0])
+        self._decode = partial(_decode, pages, threading.Lock())
+        self._segment = lru_cache(kept)(self._decode)
+        self._spools: dict[tuple[int, int], _Spool] = {}
 
     def read(self, level: int, window: Window, *, white: bool = False) -> Array:
         """Tiles that the file leaves out are zero, or else `white`."""
@@ -40,10 +44,13 @@ class PageReader:
         planes, _, height, width, samples = key.shaped
         if key.is_final:
             stored = np.dtype(page.parent.byteorder + key.dtype.char)
-            shape = planes, height, width, samples
-            mapped = np.memmap(page.parent.filehandle.path, stored, "r", page.dataoffsets[0], shape)
-            return np.concatenate(list(np.asarray(mapped[:, rows, columns])), 2, dtype=key.dtype)
+            return _mapped(page.parent.filehandle.path, page.dataoffsets[0], stored, key, window)
         tall, wide = _segment_shape(key)
+        if not key.is_tiled and tall < height and key.nbytes * len(self._pages[level]) > _CACHE:
+            spool = self._spools.get((level, number)) or self._spools.setdefault(
+                (level, number), _Spool(key, partial(self._decode, level, number))
+            )
+            return spool.read(window)
         down, across = -(-height // tall), -(-width // wide)
         size = rows.stop - rows.start, columns.stop - columns.start
         result = np.empty((*size, planes * samples), key.dtype)
@@ -56,10 +63,43 @@ class PageReader:
         return result
 
 
+class _Spool:
+    """Keeps decoded strips in a temporary file, since each of a row's windows crosses them all."""
+
+    def __init__(self, key: Any, decode: Callable[[int], Array | None]) -> None:
+        self._key, self._decode = key, decode
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the image
+        weakref.finalize(self, self._file.close)
+        self._file.truncate(key.nbytes)
+        self._lock = threading.Lock()
+        self._missing = np.ones((key.shaped[0], -(-key.imagelength // key.rowsperstrip)), bool)
+
+    def read(self, window: Window) -> Array:
+        key, strips = self._key, _touched(window[0], self._key.rowsperstrip)
+        row_bytes = key.imagewidth * key.shaped[4] * key.dtype.itemsize
+        with self._lock:
+            wanted = np.argwhere(self._missing[:, strips]) + np.array([0, strips.start])
+            for plane, strip in wanted.tolist():
+                top = strip * key.rowsperstrip
+                if (pixels := self._decode(plane * self._missing.shape[1] + strip)) is not None:
+                    self._file.seek((plane * key.imagelength + top) * row_bytes)
+                    self._file.write(np.ascontiguousarray(pixels[0, : key.imagelength - top]).data)
+                self._missing[plane, strip] = False
+            self._file.flush()
+            return _mapped(self._file, 0, key.dtype, key, window)
+
+
+def _mapped(file: Any, offset: int, stored: np.dtype[Any], key: Any, window: Window) -> Array:
+    """The map is dropped at once, so that its pages do not add up in memory."""
+    planes, _, height, width, samples = key.shaped
+    mapped = np.asarray(np.memmap(file, stored, "r", offset, (planes, height, width, samples)))
+    return np.concatenate(list(mapped[:, *window]), 2, dtype=key.dtype)
+
+
 def _check(page: Any) -> None:
     key = page.keyframe
     if key.dtype is None or key.shaped[1] != 1:
-        raise InputError("its samples are of a kind that cannot be read")
+        raise InputError("its samples are of a kind that cannot be read: export it as OME-TIFF")
     ends = np.add(page.dataoffsets, page.databytecounts, dtype=np.float64)
     if len(ends) == 0 or ends.max() > page.parent.filehandle.size:
         raise InputError("it is truncated: its pixels run past the end of the file")
@@ -106,6 +146,10 @@ def _decode(
         handle.seek(page.dataoffsets[index])
         data = handle.read(page.databytecounts[index])
         decode = page.keyframe.decode
+    key = page.keyframe
+    if key.compression == COMPRESSION.JPEG and key.shaped[0] > 1:
+        # Bio-Formats tags these as YCbCr, but each is a grey JPEG of red, green or blue.
+        return np.asarray(imagecodecs.jpeg8_decode(data, tables=page.jpegtables))[None, ..., None]
     tables = {"jpegtables": page.jpegtables, "jpegheader": page.keyframe.jpegheader}
     segment: Array = decode(data, index, **tables)[0]
     return segment

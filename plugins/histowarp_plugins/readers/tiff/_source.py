@@ -1,5 +1,6 @@
 """Chooses a TIFF's scene and plane, and shows its samples as a viewer does."""
 
+import logging
 import math
 import weakref
 from pathlib import Path
@@ -23,31 +24,31 @@ from histowarp.plugin import (
     usable_type,
 )
 from histowarp_plugins._places import PLACE_TAG
-from histowarp_plugins.readers._common import NOT_TISSUE, oriented, zero_where_transparent
+from histowarp_plugins.readers._common import NOT_TISSUE, zero_where_transparent
 from histowarp_plugins.readers.tiff._colours import Coding, Samples
 from histowarp_plugins.readers.tiff._metadata import (
     channels_of,
     fiji_pixel_size_of,
+    is_lossy,
     pixel_size_of,
     plane_spacing_of,
+    viewer_origin_of,
 )
 from histowarp_plugins.readers.tiff._pages import PageReader
+from histowarp_plugins.readers.tiff._sets import lacks_files, open_with_metadata, own_levels
 
-_LOSSY = {"JPEG", "OJPEG", "ALT_JPEG", "JPEG_LOSSY", "APERIO_JP2000_YCBC", "APERIO_JP2000_RGB"}
 _PROBE_SIDE = 1024
 
 
 def open_tiff(path: Path, selection: Selection) -> ImageSource:
-    file = tifffile.TiffFile(path)
+    file = open_with_metadata(path)
     try:
         source = _TiffSource(file, selection)
     except BaseException:
         file.close()
         raise
     weakref.finalize(source, file.close)
-    if file.is_svs or file.is_ndpi or file.is_qpi or file.is_ome:
-        return source  # OpenSlide and Bio-Formats, and so QuPath, ignore a slide's orientation.
-    return oriented(source, int(source.first.tags.valueof("Orientation", 1)))
+    return source
 
 
 def _scenes(file: Any) -> list[Any]:
@@ -85,10 +86,22 @@ def _plane_pages(series: Any, selection: Selection) -> list[Any]:
     chosen = by_plane[selection.index("plane", len(by_plane))]
     if series.is_truncated:  # Above 4 GB, ImageJ describes the first page only.
         return [_following(key, number) for number in chosen.tolist()]
-    pages = [series.pages[n] if n < len(series.pages) else None for n in chosen.tolist()]
-    if any(page is None for page in pages):
-        raise InputError("a plane that it declares is missing: it is truncated, or one of a set")
-    return pages
+    return [series.pages[n] if n < len(series.pages) else None for n in chosen.tolist()]
+
+
+def _present(file: Any, pages: list[Any]) -> list[int]:
+    """Return the channels that are there. One file of a set serves for its own."""
+    present = [number for number, page in enumerate(pages) if page is not None]
+    if len(present) < len(pages) and not lacks_files(file):
+        raise InputError("it is truncated: a plane that it declares is missing")
+    if not present:
+        raise InputError("this plane is in another file of its set, which is not beside it")
+    if len(present) < len(pages):
+        logging.getLogger("histowarp").warning(
+            f"{file.filename} is one of a set: only {len(present)} of its {len(pages)} channels "
+            "are beside it"
+        )
+    return present
 
 
 def _following(first: Any, number: int) -> Any:
@@ -108,10 +121,16 @@ class _TiffSource(ImageSource):
         sizes = ", ".join(f"{s.keyframe.imagewidth} x {s.keyframe.imagelength}" for s in scenes[:8])
         series = scenes[selection.index("scene", len(scenes), f" ({sizes})")]
         self.first = first = series.keyframe
-        pages = [_plane_pages(level, selection) for level in series.levels]
-        shapes = [
-            (level.keyframe.imagelength, level.keyframe.imagewidth) for level in series.levels
-        ]
+        declared = [_plane_pages(level, selection) for level in series.levels]
+        present = _present(file, declared[0])
+        pages = [[level[number] for number in present] for level in declared]
+        if series.is_multifile or len(present) < len(declared[0]):
+            pages = own_levels(pages[0])
+        if any(page is None for level in pages for page in level):
+            raise InputError("it is truncated: a level that it declares is missing")
+        shapes = [(page.keyframe.imagelength, page.keyframe.imagewidth) for page, *_ in pages]
+        slide = file.is_svs or file.is_ndpi or file.is_qpi or file.is_ome
+        held_in = (page.parent.filehandle.path for page in series.pages if page is not None)
         levels = level_grids(shapes)
         self._reader = PageReader(pages)
         middle = levels[-1].window(levels[-1].centre[None], _PROBE_SIDE // 2)
@@ -124,8 +143,13 @@ class _TiffSource(ImageSource):
             dtype=usable_type(
                 np.dtype("u1") if self._samples.coding == Coding.PALETTE else first.dtype
             ),
-            channels=self._channels(file, series, pages[0]),
-            lossy=getattr(first.compression, "name", "") in _LOSSY,
+            channels=self._channels(file, series, declared[0], present),
+            lossy=is_lossy(file, first),
+            viewer_origin=viewer_origin_of(file, first),
+            orientation=1 if slide else int(first.tags.valueof("Orientation", 1)),
+            files=tuple(map(Path, dict.fromkeys(held_in)))
+            if series.is_multifile
+            else (Path(file.filehandle.path),),
             pixel_size=size,
             pixel_size_source=size_source,
             fiji_pixel_size=fiji_pixel_size_of(file, series),
@@ -154,10 +178,14 @@ class _TiffSource(ImageSource):
         pixels = self._reader.read(level, window, white=white)
         return pixels * np.uint8(255) if pixels.dtype == bool else pixels
 
-    def _channels(self, file: Any, series: Any, pages: list[Any]) -> tuple[Channel, ...]:
+    def _channels(
+        self, file: Any, series: Any, pages: list[Any], present: list[int]
+    ) -> tuple[Channel, ...]:
         if not self._samples.coloured:
             count = len(pages) * (self.first.samplesperpixel - self._samples.alpha)
             channels = channels_of(file, series, pages, count)
+            if len(present) < len(pages):
+                return tuple(channels[number] for number in present)
             return rgb_if_so_named(channels) if self.first.dtype == np.uint8 else channels
         # Three deep fluorescence channels may be stored as RGB, with names of their own.
         deep = file.is_ome and self.first.bitspersample > 8

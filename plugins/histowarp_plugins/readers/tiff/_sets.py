@@ -1,0 +1,57 @@
+"""OME-TIFF whose metadata or channels lie in other files."""
+
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import tifffile
+
+from histowarp.plugin import InputError, read_text
+
+_MAX_BYTES = 256 * 2**20
+
+
+def open_with_metadata(path: Path) -> Any:
+    """Open a TIFF with its companion's description, or a companion's first TIFF."""
+    if path.suffix.lower() == ".ome":
+        text = read_text(path, _MAX_BYTES)
+        present = [name for name in _named_files(text) if path.with_name(name).is_file()]
+        if not present:
+            raise InputError("it only describes an image, and its TIFF files are not beside it")
+        return tifffile.TiffFile(path.with_name(present[0]), omexml=text)
+    file = tifffile.TiffFile(path)
+    if not (file.is_ome and "BinaryOnly" in (description := file.ome_metadata or "")):
+        return file
+    link = ElementTree.fromstring(description).find("{*}BinaryOnly")
+    holder = path.with_name(
+        Path(link.get("MetadataFile", "")).name if link is not None else path.name
+    )
+    if holder == path or not holder.is_file():
+        return file
+    file.close()
+    if holder.suffix.lower() == ".ome":
+        return tifffile.TiffFile(path, omexml=read_text(holder, _MAX_BYTES))
+    with tifffile.TiffFile(holder) as master:
+        return tifffile.TiffFile(path, omexml=master.ome_metadata)
+
+
+def lacks_files(file: Any) -> bool:
+    names = _named_files(file.ome_metadata) if file.is_ome else []
+    folder = Path(file.filehandle.dirname)
+    return len(names) > 1 and not all((folder / name).is_file() for name in names)
+
+
+def own_levels(pages: list[Any]) -> list[list[Any]]:
+    """Return each level's pages, since tifffile leaves out a pyramid that spans several files."""
+    chains = []
+    for page in pages:
+        if page.parent.filehandle.closed:
+            page.parent.filehandle.open()
+        chains.append([page, *(page.aspage().pages or ())])
+    levels = [list(level) for level in zip(*chains, strict=False)]
+    return [level for level in levels if len({page.keyframe.shape for page in level}) == 1]
+
+
+def _named_files(description: str) -> list[str]:
+    links = ElementTree.fromstring(description).iterfind(".//{*}UUID[@FileName]")
+    return list(dict.fromkeys(Path(link.attrib["FileName"]).name for link in links))
