@@ -10,6 +10,7 @@ from pathlib import Path
 
 import attrs
 import numpy as np
+import PIL.Image
 import pytest
 import tifffile
 
@@ -46,6 +47,25 @@ def torn_phantom():
 def torn():
     pair = torn_phantom()
     return histowarp.register(pair.blockface, pair.section, **pair.pixel_sizes)
+
+
+def failed_run(folder):
+    """Store a run that fails, since its search may not turn the section as far as it lies."""
+    pair = small_phantom()
+    folder.mkdir()
+    files = folder / "block.png", folder / "section.png"
+    for file, pixels in zip(files, (pair.blockface, pair.section), strict=True):
+        PIL.Image.fromarray(pixels).save(file)
+    limits = {"pose.mirror": False, "pose.rotation": 0.0}
+    result = histowarp.register(*files, overrides=limits, **pair.pixel_sizes)
+    assert result.verdict == "failed"
+    result.save(folder / "run")
+    return pair, folder / "run"
+
+
+def spread_landmarks(pair):
+    x, y = pair.fixed_landmarks.T
+    return [x.argmin(), x.argmax(), y.argmin(), y.argmax()]
 
 
 def texture(shape, seed=0, sigma=2.0):

@@ -16,6 +16,7 @@ from .outputs.lazy import LazyImage as LazyImage
 from .outputs.merge import merge as merge
 from .outputs.points import carry_points as carry_points
 from .outputs.warp import warp as warp
+from .pairs.redo import redo as redo
 from .pairs.register import register as register
 from .pairs.result import Result as Result
 from .pairs.result import load as load
@@ -23,6 +24,7 @@ from .reports.run_folder import write_report as write_report
 from .runs.opened import FoldWarning as FoldWarning
 from .runs.opened import NoPlaceWarning as NoPlaceWarning
 from .runs.pieces import Piece as Piece
+from .runs.record import Context as Context
 from .runs.summaries import Outcome as Outcome
 from .values.errors import HistowarpError as HistowarpError
 from .values.errors import InputError as InputError
@@ -32,6 +34,7 @@ from .values.grid import Grid as Grid
 from .values.source import ImageSource as ImageSource
 from .values.transform import Transform as Transform
 from .values.verdict import Verdict as Verdict
+from .viewer.window import view as view
 from .volumes.calibration import oblique_pixel_size as oblique_pixel_size
 from .volumes.stack import Stack as Stack
 from .volumes.stack import stack as stack

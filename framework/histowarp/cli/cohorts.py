@@ -66,6 +66,7 @@ def compare(
         )
     print_table(comparison.summary())
     print_table(comparison.tests())
+    print(comparison.conclusion)
     return _announce([outcome for _, outcome in comparison.runs], output)
 
 

@@ -1,5 +1,6 @@
 """Commands for one pair and its run."""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -82,10 +83,79 @@ def register(
 
     composed = histowarp.compose(pipeline, overrides_of(settings))
     pair = Pair.of(fixed, moving, vars(images or PairOptions()))
-    status = _announce(
-        register_into(output, pair, composed, report=not no_report, overwrite=overwrite)
+    result = register_into(output, pair, composed, report=not no_report, overwrite=overwrite)
+    return _conclude(result, output, no_report)
+
+
+def redo(
+    run: Path,
+    /,
+    *,
+    output: Output,
+    fixed_guides: Path | None = None,
+    moving_guides: Path | None = None,
+    fixed_exclude: Path | None = None,
+    moving_exclude: Path | None = None,
+    pipeline: str | None = None,
+    settings: Settings = None,
+    no_report: NoReport = False,
+    overwrite: Overwrite = False,
+) -> int:
+    """Register a run's images again, with guides or regions from its report.
+
+    Parameters
+    ----------
+    run
+        The run's folder. Its pixel sizes, channels, masks and landmarks are kept.
+    fixed_guides
+        Points that steer, in place of the run's own.
+    moving_guides
+        Their partners in the moving image.
+    fixed_exclude
+        More regions to ignore.
+    moving_exclude
+        The same, for the moving image.
+    pipeline
+        A preset's name or a TOML file. By default, the run's own.
+    """
+    from histowarp.files.output import check_folder
+    from histowarp.reports.run_folder import RUN_FILES
+
+    check_folder(output, RUN_FILES, overwrite=overwrite)
+    result = histowarp.redo(
+        run,
+        fixed_guides=fixed_guides,
+        moving_guides=moving_guides,
+        fixed_exclude=fixed_exclude,
+        moving_exclude=moving_exclude,
+        pipeline=pipeline,
+        overrides=overrides_of(settings),
     )
+    result.save(output, overwrite=overwrite, report=not no_report)
+    return _conclude(result, output, no_report)
+
+
+def view(*runs: Path) -> None:
+    """Open runs in napari, to see them at cell level and to correct them.
+
+    Parameters
+    ----------
+    runs
+        Runs that share a fixed image, or a batch's folder.
+    """
+    histowarp.view(runs)
+    import napari
+
+    napari.run()
+
+
+def _conclude(result: "Result", output: Path, no_report: bool) -> int:
+    status = _announce(result)
     print(f"Run: {output}" if no_report else f"Report: {output / 'report.html'}")
+    if result.verdict != "failed":
+        print(f"Next: histowarp warp {shlex.quote(str(output))} -o warped.ome.tif")
+    else:
+        print("Next: place guide points in the report, and run the command that it gives")
     return status
 
 
@@ -124,4 +194,4 @@ def _announce(result: "Result") -> int:
     return FAILED if result.verdict == "failed" else 0
 
 
-COMMANDS = demo, register, report
+COMMANDS = demo, register, redo, report, view

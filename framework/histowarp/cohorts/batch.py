@@ -109,7 +109,13 @@ def _holds_other_cohort(folder: Path, rows: Sequence[Row]) -> bool:
 
 
 def jobs_for(
-    rows: Sequence[Row], pipeline: Pipeline, folder: Path, *, report: bool, overwrite: bool
+    rows: Sequence[Row],
+    pipeline: Pipeline,
+    folder: Path,
+    *,
+    report: bool,
+    overwrite: bool,
+    index: str = "../index.html",
 ) -> list[Job]:
     job = partial(
         Job,
@@ -117,6 +123,7 @@ def jobs_for(
         pipeline_digest=pipeline_digest(pipeline),
         report=report,
         overwrite=overwrite,
+        index=index,
     )
     return [job(name=row.name, pair=row.pair, folder=folder.absolute() / row.name) for row in rows]
 

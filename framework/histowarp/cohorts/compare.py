@@ -20,7 +20,7 @@ from histowarp.composition.registry import Registry, unknown
 from histowarp.files.tables.writing import write_table
 from histowarp.interfaces.assessment import Metric
 from histowarp.reports.index_page import Section, write_index
-from histowarp.runs.summaries import Outcome, describe, tally
+from histowarp.runs.summaries import Outcome, describe, figure, tally
 from histowarp.values.arrays import Array
 from histowarp.values.errors import InputError
 from histowarp.values.paths import FilePath
@@ -81,6 +81,26 @@ class Comparison:
         means = {k: errors.mean() for k, errors in self._measured(group).items() if len(errors)}
         return sorted(means, key=means.__getitem__, reverse=self.highest)
 
+    @property
+    def conclusion(self) -> str:
+        """Say in a sentence which pipeline is best, by how much, and whether that may be chance."""
+        if len(ranking := self.ranking()) < 2:
+            return "No pair has landmarks, so the pipelines cannot be ranked."
+        best, second = (self._measured()[label] for label in ranking[:2])
+        unit = "" if self.by else f" {self.unit}"
+        chance = paired_tests(best, second)["wilcoxon_p"]
+        if np.isnan(chance):
+            belief = "which cannot be tested"
+        else:
+            belief = (
+                f"which {'is unlikely to' if chance < 0.05 else 'may'} be chance (p = {chance:.2g})"
+            )
+        return (
+            f"{ranking[0]} has the {'highest' if self.highest else 'lowest'} mean "
+            f"{self.by or 'landmark error'}, {figure(best.mean())}{unit} against "
+            f"{figure(second.mean())}{unit} for {ranking[1]} over {len(best)} pairs, {belief}."
+        )
+
     def pairs(self) -> list[Record]:
         """Return the rows of `pairs.csv`."""
         records: list[Record] = [{"name": o.name} for o in next(iter(self.outcomes.values()))]
@@ -138,16 +158,33 @@ class Comparison:
             return [Section("Summary", "No pair has landmarks to measure.", summary)]
         write_table(folder / "tests.csv", tests)
         measure = self.by or f"mean landmark error ({self.unit})"
-        plot_errors(folder / "errors.png", self._measured(), measure)
+        plot_errors(
+            folder / "errors.png",
+            self._measured(),
+            f"{measure}\n{'higher' if self.highest else 'lower'} is better",
+        )
         meaning = (
             f"Over each pair's {measure}; {'higher' if self.highest else 'lower'} is better. "
             "Failed pairs count, and a pipeline that could not run is charged the pair's worst."
         )
-        reading = "Two-sided. Where Shapiro's p is low, read Wilcoxon's p and not the t-test's."
+        reading = (
+            "A p below 0.05 says that the difference is unlikely to be chance. The tests are "
+            "two-sided. Where Shapiro's p is low, read Wilcoxon's p and not the t-test's."
+        )
+        better = f"{'higher' if self.highest else 'lower'} is better"
+        headings = {name: f"{name} ({self.unit}; {better})" for name in ("mean", "median")} | {
+            "std": f"standard deviation ({self.unit})",
+            "max": f"largest ({self.unit})",
+            "rank": "rank (1 is best)",
+            "failed": "failed (pairs)",
+            "could_not_run": "could not run (pairs)",
+            "seconds": "median time (s)",
+            "mean_difference": f"first − second ({self.unit})",
+        }
         return [
-            Section("Summary", meaning, summary, "errors.png"),
-            Section("Paired tests", reading, tests),
-            Section("Each pair", table=pairs),
+            Section("Summary", meaning, summary, "errors.png", headings),
+            Section("Paired tests", reading, tests, headings=headings),
+            Section("Each pair", f"Its {measure}; {better}.", pairs),
         ]
 
 
@@ -187,7 +224,8 @@ def compare(
         figures = {key for _, outcome in comparison.runs for key in outcome.figures}
         if by and figures and by not in figures:
             raise InputError(f"--by: {unknown('figure', by, figures)}. The runs are kept.")
-        headline = " ".join(f"{k}: {tally(v)}." for k, v in comparison.outcomes.items())
+        verdicts = " ".join(f"{k}: {tally(v)}." for k, v in comparison.outcomes.items())
+        headline = f"{comparison.conclusion} {verdicts}"
         sections = comparison.write(scratch)
         write_index(scratch, manifest, headline, sections, comparison.runs, linked=report)
     return comparison
@@ -204,7 +242,15 @@ def run_each(
 ) -> Comparison:
     outcomes = {}
     for label, pipeline in pipelines.items():
-        work = jobs_for(rows, pipeline, folder / label, report=report, overwrite=overwrite)
+        named = attrs.evolve(pipeline, name=label)
+        work = jobs_for(
+            rows,
+            named,
+            folder / label,
+            report=report,
+            overwrite=overwrite,
+            index="../../index.html",
+        )
         outcomes[label] = run_jobs(label, work, workers)
     return Comparison(outcomes)
 
@@ -213,8 +259,8 @@ def _measuring(
     pipelines: Mapping[str, Pipeline], by: str, highest: bool
 ) -> tuple[dict[str, Pipeline], bool]:
     """Give every pipeline the metric of a figure, and say whether more of it is better."""
-    name, _, figure = by.partition(".")
-    if not figure:
+    name, _, wanted = by.partition(".")
+    if not wanted:
         raise InputError(f"--by {by}: write METRIC.FIGURE, as summary.csv's columns are named")
     held = (metric for p in pipelines.values() for metric in p.metrics if metric.name == name)
     metric = next(held, None) or create(Metric, name, next(iter(pipelines.values())).registry)
@@ -222,7 +268,7 @@ def _measuring(
         label: compose(p, {"metrics": [*(m for m in p.metrics if m.name != name), metric]})
         for label, p in pipelines.items()
     }
-    return measuring, highest or figure in metric.best_when_high
+    return measuring, highest or wanted in metric.best_when_high
 
 
 def _labelled(

@@ -25,7 +25,7 @@ from histowarp.values.frames import FRAMES
 
 @attrs.frozen(kw_only=True)
 class Job:
-    """One pair to be registered into `folder`."""
+    """One pair to be registered into `folder`. `index` is its overview's address from there."""
 
     name: str
     pair: Pair
@@ -34,6 +34,7 @@ class Job:
     pipeline_digest: str
     report: bool
     overwrite: bool
+    index: str
 
     @property
     def files(self) -> list[Path]:
@@ -49,6 +50,7 @@ class Job:
         return keep_or_make(
             self.name,
             self.folder,
+            self.index,
             digest(self.pipeline_digest, json.dumps(attrs.asdict(self.pair), default=stamp)),
             lambda: register_pair(self.pair, self.pipeline),
             report=self.report,
@@ -61,6 +63,7 @@ class Job:
 def keep_or_make(
     name: str,
     folder: Path,
+    index: str,
     fingerprint: str,
     make: Callable[[], Result],
     *,
@@ -78,7 +81,9 @@ def keep_or_make(
         return Outcome.of(name, stored, kept=True)
     check_folder(folder, RUN_FILES, overwrite=not stored or bool(stored.fingerprint), inputs=inputs)
     del stored  # Windows removes no file that is still mapped.
-    result = attrs.evolve(make(), fingerprint=fingerprint)
+    result = make()
+    context = attrs.evolve(result.context, row=name, index=index)
+    result = attrs.evolve(result, fingerprint=fingerprint, context=context)
     store(result, folder, overwrite=True, report=report, inputs=inputs)
     return Outcome.of(name, result)
 

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping, Sequence
 from functools import reduce
+from os import PathLike
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import attrs
@@ -21,12 +23,16 @@ _DEFAULTS: Spec = at_home({"metrics": ["tre"], "judge": "judge"}, "histowarp")
 
 @attrs.frozen
 class Pipeline:
-    """Checked `stages` by name, `metrics` and a `judge`. Build one with `compose`."""
+    """Checked `stages` by name, `metrics` and a `judge`. Build one with `compose`.
+
+    `name` is that of its preset or file, for reports.
+    """
 
     stages: Mapping[str, Stage]
     metrics: tuple[Metric, ...]
     judge: Judge | None
     registry: Registry = attrs.field(eq=False, repr=False)
+    name: str = attrs.field(default="", eq=False)
 
     @property
     def spec(self) -> Spec:
@@ -62,6 +68,7 @@ def compose(
     `source` is a preset's name, a TOML file, a dict, a list of stages or a `Pipeline`. Wherever a
     spec names a component, the object may stand instead. `overrides` maps paths to values.
     """
+    title = _title(source, overrides)
     if isinstance(source, Pipeline):
         registry = registry or source.registry
         stages = [{"name": name, "use": stage} for name, stage in source.stages.items()]
@@ -82,7 +89,12 @@ def compose(
     judge = None if spec["judge"] is False else composer.build(Judge, spec["judge"], "judge")
     composer.finish()
     named = {name: stage for name, stage in built.items() if stage}
-    return Pipeline(named, tuple(filter(None, metrics)), judge, composer.registry)
+    return Pipeline(named, tuple(filter(None, metrics)), judge, composer.registry, title)
+
+
+def _title(source: PipelineSource, overrides: Mapping[str, Any] | None) -> str:
+    name = Path(source).name if isinstance(source, str | PathLike) else getattr(source, "name", "")
+    return f"{name.removesuffix(', changed')}, changed" if name and overrides else name
 
 
 def _tables_by_name(stages: list[Spec], faults: list[str]) -> dict[str, Spec]:

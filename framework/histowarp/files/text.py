@@ -12,7 +12,7 @@ from typing import Any, TextIO
 from histowarp.values.errors import InputError
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-"""Those that Excel and Notepad save in."""
+"""Those that Excel and Notepad save in, the surest first."""
 _SAMPLE = 2 * 2**20
 
 
@@ -35,7 +35,8 @@ def open_text(path: Path) -> Iterator[TextIO]:
     with _unpacked(path) as file:
         sample = file.read(_SAMPLE) + file.readline(_SAMPLE)
         sample += file.read(1).strip(bytes(range(1, 256)))  # The other half of UTF-16's line end.
-        found = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100, steps=1).best()
+        fitting = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100, steps=1)
+        found = min(fitting, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
         if found is None or "\0" in str(found):
             raise InputError(f"{path} is not text: save it as UTF-8 or CSV UTF-8")
         file.seek(0)

@@ -19,6 +19,7 @@ from histowarp.inputs.start import load_start
 from histowarp.interfaces.findings import GuidedPose
 from histowarp.interfaces.side import Appearance, Side
 from histowarp.interfaces.state import State
+from histowarp.values.arrays import Array
 from histowarp.values.errors import InputError
 from histowarp.values.frames import FRAMES, Frame
 from histowarp.values.grid import Grid
@@ -94,6 +95,25 @@ class OpenPair:
     landmarks: Landmarks | None
     records: Mapping[Frame, ImageRecord]
     sources: Mapping[Frame, ImageSource]
+    started: bool = False
+
+    @property
+    def hints(self) -> dict[str, Array]:
+        """The guides, masks and start, in the arrays that `register` takes."""
+        fixed, moving = self.state.fixed, self.state.moving
+        hints: dict[str, Array] = {}
+        for frame, side in zip(FRAMES, (fixed, moving), strict=True):
+            if side.guides is not None:
+                hints[f"{frame}_guides"] = side.grid.to_pixels(side.guides)
+            for name, scan in (("mask", side.mask), ("exclude", side.exclude)):
+                if scan is not None:
+                    hints[f"{frame}_{name}"] = scan.covers(scan.grid)
+        if self.started:
+            forward = fixed.grid.to_world.then(self.state.transform).then(moving.grid.to_pixels)
+            hints["start"] = (
+                numerics.nearest_affine(forward, Grid(fixed.grid.shape)).inverse().matrix
+            )
+        return hints
 
 
 def open_pair(pair: Pair, registry: Registry) -> OpenPair:
@@ -120,6 +140,7 @@ def open_pair(pair: Pair, registry: Registry) -> OpenPair:
         points("landmarks"),
         dict(zip(FRAMES, records, strict=True)),
         dict(zip(FRAMES, sources, strict=True)),
+        started=pair.start is not None,
     )
 
 

@@ -54,10 +54,11 @@ class Trial:
 
 
 class Objective(Component, ABC):
-    """What `tune` minimises."""
+    """What `tune` minimises. `unit` is that of its score, for people."""
 
     kind: ClassVar[str] = "objective"
     needs_landmarks: ClassVar[bool] = False
+    unit: ClassVar[str] = "no unit"
 
     @property
     def alternation(self) -> tuple[int, float] | None:

@@ -1,1 +1,1 @@
-"""One pair: `register`, its `Result`, and the demo."""
+"""One pair: `register` and `redo`, its `Result`, and the demo."""

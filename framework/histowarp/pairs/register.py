@@ -17,14 +17,15 @@ from histowarp.composition.steps import with_last_transform
 from histowarp.composition.verdicts import assess
 from histowarp.files.output import check_folder
 from histowarp.inputs.images import ImageLike
-from histowarp.inputs.pair import PAIR_OPTIONS, Pair, open_pair
+from histowarp.inputs.pair import PAIR_OPTIONS, OpenPair, Pair, open_pair
 from histowarp.inputs.points import PointsLike
 from histowarp.inputs.record import ImageRecord
+from histowarp.interfaces.findings import Depth
 from histowarp.interfaces.side import Side
 from histowarp.pairs.result import Result
 from histowarp.reports.run_folder import RUN_FILES, store
-from histowarp.runs.pieces import matched_map, pieces_of
-from histowarp.runs.record import Run
+from histowarp.runs.pieces import matched_map, pieces_of, unmatched_share
+from histowarp.runs.record import Context, Run
 from histowarp.values.arrays import box_of
 from histowarp.values.frames import Frame
 from histowarp.values.paths import FilePath
@@ -91,13 +92,18 @@ def register_into(
 
 
 def register_pair(pair: Pair, pipeline: Pipeline) -> Result:
-    opened = open_pair(pair, pipeline.registry)
+    return register_opened(open_pair(pair, pipeline.registry), pipeline)
+
+
+def register_opened(opened: OpenPair, pipeline: Pipeline) -> Result:
     state, steps = run_stages(pipeline, opened.state, opened.landmarks)
     assessment, figures = _side_by_side(
         lambda: assess(pipeline.judge, state),
         lambda: measure(pipeline.metrics, state, opened.landmarks),
     )
     judgement = assessment.whole
+    confidence, pieces = matched_map(assessment.placed, state.grid), pieces_of(state, assessment)
+    depth = assessment.placed[0][0].finding(Depth)
     run = Run(
         fixed=_with_tissue(opened.records["fixed"], state.fixed),
         moving=_with_tissue(opened.records["moving"], state.moving),
@@ -110,8 +116,12 @@ def register_pair(pair: Pair, pipeline: Pipeline) -> Result:
         spec=pipeline.spec,
         versions=versions_of(pipeline),
         landmarks=opened.landmarks,
-        confidence=matched_map(assessment.placed, state.grid),
-        pieces=pieces_of(state, assessment),
+        confidence=confidence,
+        pieces=pieces,
+        context=Context(pipeline=pipeline.name),
+        hints=opened.hints,
+        finest_pixel=depth.pixel if depth else None,
+        unmatched=unmatched_share(confidence, state.fixed, pieces),
     )
     views: dict[Frame, numerics.Scan] = {
         "fixed": opened.state.fixed.scan,

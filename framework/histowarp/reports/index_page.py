@@ -13,12 +13,16 @@ from histowarp.values.paths import FilePath
 
 @attrs.frozen
 class Section:
-    """A heading over any of a note, a table and a picture's address."""
+    """A heading over any of a note, a table and a picture's address.
+
+    `headings` stand in place of some of the table's keys.
+    """
 
     heading: str
     note: str = ""
     table: Sequence[Mapping[str, object]] = ()
     picture: str = ""
+    headings: Mapping[str, str] = attrs.Factory(dict)
 
 
 def write_index(

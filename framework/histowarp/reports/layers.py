@@ -1,10 +1,16 @@
 """Maps of a run that the viewer draws over the fixed image, in the pixels of a picture's grid."""
 
+from collections.abc import Sequence
+
+import attrs
 import numpy as np
 
 from histowarp import numerics
+from histowarp.runs.pieces import radii_at
 from histowarp.runs.record import Run
-from histowarp.values.arrays import Array, placed
+from histowarp.runs.summaries import figure, length_unit
+from histowarp.values.arrays import Array, Points, placed
+from histowarp.values.frames import Frame
 from histowarp.values.grid import Grid
 from histowarp.values.transform import Transform
 
@@ -12,6 +18,11 @@ _LINES = 28
 _POINTS_A_CELL = 4
 _MAP_SIDE = 256
 _MOST_LANDMARKS = 2000
+_MOST_FOLDS = 200
+_IN_PLACE = 0.5
+_MISSED, _ALONE = (255, 150, 0), (40, 110, 255)
+_STRETCH = (33, 102, 172), (120, 175, 215), (245, 245, 245), (240, 140, 100), (178, 24, 43)
+_DOUBT = (40, 120, 190), (110, 200, 180), (255, 240, 130), (250, 140, 50), (190, 0, 40)
 
 
 def deformed_lines(transform: Transform, grid: Grid) -> list[Array]:
@@ -29,35 +40,75 @@ def deformed_lines(transform: Transform, grid: Grid) -> list[Array]:
     return lines
 
 
-def stretch_map(transform: Transform, grid: Grid, *, true_size: bool) -> Array:
-    """Red where the section is larger than its reference, blue where smaller, black in folds."""
-    ratios = numerics.area_ratios(transform, _map_grid(grid), true_size=true_size)
-    change = np.log2(np.maximum(ratios, 1e-3))
-    colours = np.where(change[..., None] > 0, (214, 47, 39), (33, 102, 214))
-    colours[ratios <= 0] = 0
-    return _rgba(colours, np.minimum(np.abs(change) * 1.5, 0.85))
+@attrs.frozen(eq=False)
+class Map:
+    """RGBA `pixels` over a picture, and its legend's colours with their labels."""
+
+    pixels: Array
+    colours: Sequence[tuple[int, int, int]]
+    labels: Sequence[str]
 
 
-def piece_outlines(run: Run, grid: Grid) -> list[dict[str, object]]:
-    """Return the number, verdict and rings of each piece that the fixed image holds."""
-    to_picture = run.fixed.grid.to_world.then(grid.to_pixels)
+def stretch_map(
+    transform: Transform, grid: Grid, tissue: Array, *, true_size: bool
+) -> tuple[Map, Points]:
+    """Return the section's area over its reference's, and the middle of each fold."""
+    nodes = map_grid(grid)
+    ratios = numerics.area_ratios(transform, nodes, true_size=true_size)
+    steps = np.log2(np.maximum(ratios, 1e-3)) * 2 + 2
+    colours, folded = _ramp(steps, _STRETCH), tissue & (ratios <= 0)
+    colours[folded] = 0
+    labels = "50%", "71%", "100%", "141%", "200%"
+    return Map(_rgba(colours, 0.7 * tissue), _STRETCH, labels), grid.to_pixels(
+        _middles(folded, nodes)
+    )
+
+
+def match_map(confidence: "numerics.Scan", grid: Grid, fixed: Array, moving: Array) -> Map:
+    """Mark the tissue that the judge did not find in place, and what only the fixed image has."""
+    missed = fixed & moving & (confidence.on(map_grid(grid), fill=1)[..., 0] < _IN_PLACE)
+    alone = numerics.dilate(numerics.erode(fixed & ~moving, 2), 2)
+    colours = np.where(missed[..., None], _MISSED, _ALONE)
+    labels = "does not match", "no section lies here"
+    return Map(_rgba(colours, 0.6 * (missed | alone)), (_MISSED, _ALONE), labels)
+
+
+def radii_on(run: Run, grid: Grid) -> Array | None:
+    """Return the uncertainty in the fixed world's units, if the run has any; NaN has no place."""
+    if run.typical_uncertainty is None:
+        return None
+    points, radii = grid.points(), np.full(grid.size, np.nan)
+    for rows, _, number in numerics.branches(run.transform, points):
+        if known := run.pieces[number].uncertainty:
+            radii[rows] = radii_at(known, points[rows])
+    return radii.reshape(grid.shape)
+
+
+def uncertainty_map(run: Run, radii: Array, tissue: Array) -> Map:
+    """Each step of the scale doubles the radius, from a round figure below the typical one."""
+    factor, unit = length_unit(run)
+    first = float(f"{(run.typical_uncertainty or 1.0) * factor * 0.7:.1g}")
+    steps = np.log2(np.nan_to_num(radii, nan=first) * factor / first + 1e-9)
+    labels = [figure(first * 2**n) for n in range(len(_DOUBT))]
+    labels[-1] += f" {unit}"
+    return Map(_rgba(_ramp(steps, _DOUBT), 0.7 * (tissue & np.isfinite(radii))), _DOUBT, labels)
+
+
+def piece_outlines(run: Run, frame: Frame, grid: Grid) -> list[dict[str, object]]:
+    """Return the number, verdict and rings of each piece that one image holds."""
+    to_picture = getattr(run, frame).grid.to_world.then(grid.to_pixels)
     return [
         {
             "number": number,
             "verdict": piece.verdict,
             "rings": [
-                to_picture(ring[::2]).round(1).ravel().tolist() for ring in piece.fixed_outline
+                to_picture(ring[:: 1 + len(ring) // 150]).round(1).ravel().tolist()
+                for ring in rings
             ],
         }
         for number, piece in enumerate(run.pieces, 1)
-        if piece.fixed_outline
+        if (rings := getattr(piece, f"{frame}_outline"))
     ]
-
-
-def confidence_map(confidence: "numerics.Scan", grid: Grid) -> Array:
-    """Amber where the judge did not find the tissue in place, and clear where it did."""
-    doubt = 1 - confidence.on(_map_grid(grid), fill=1)[..., 0]
-    return _rgba(np.broadcast_to((255, 160, 0), (*doubt.shape, 3)), 0.7 * doubt.clip(0, 1))
 
 
 def landmark_arrows(run: Run, transform: Transform, grid: Grid) -> list[list[float]]:
@@ -73,10 +124,26 @@ def landmark_arrows(run: Run, transform: Transform, grid: Grid) -> list[list[flo
     return arrows
 
 
-def _map_grid(grid: Grid) -> Grid:
+def map_grid(grid: Grid) -> Grid:
     rows, columns = np.ceil(np.array(grid.shape) * _MAP_SIDE / max(grid.shape)).astype(int)
     return grid.with_shape((rows, columns))
 
 
+def _middles(regions: Array, grid: Grid) -> Points:
+    if not regions.any():
+        return np.empty((0, 2))
+    from scipy import ndimage
+
+    windows = ndimage.find_objects(ndimage.label(numerics.dilate(regions, 3))[0])
+    return np.array([grid.crop(window).centre for window in windows[:_MOST_FOLDS]])
+
+
+def _ramp(steps: Array, colours: Sequence[tuple[int, int, int]]) -> Array:
+    steps = np.rint(steps * 8) / 8  # Few colours make a small PNG.
+    return np.dstack(
+        [np.interp(steps, range(len(colours)), part) for part in np.transpose(colours)]
+    )
+
+
 def _rgba(colours: Array, opacity: Array) -> Array:
-    return np.dstack([colours, np.rint(opacity * 32) * 7.96]).astype(np.uint8)
+    return np.dstack([colours * (opacity[..., None] > 0), opacity * 255]).astype(np.uint8)

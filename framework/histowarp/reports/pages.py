@@ -18,12 +18,12 @@ def render(template: str, **values: Any) -> str:
     return _environment().get_template(template).render(**values)
 
 
-def embedded(picture: Array | Image.Image) -> str:
+def embedded(picture: Array | Image.Image, *, sharp_colours: bool = False) -> str:
     """Return a data address: PNG for a picture with transparency, otherwise JPEG."""
     image = picture if isinstance(picture, Image.Image) else Image.fromarray(picture)
     kind = "png" if image.mode == "RGBA" else "jpeg"
     buffer = io.BytesIO()
-    image.save(buffer, kind, quality=82)
+    image.save(buffer, kind, quality=80, subsampling=0 if sharp_colours else 2, compress_level=3)
     return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 

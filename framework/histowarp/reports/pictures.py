@@ -1,23 +1,29 @@
 """A run's images as 8-bit colour pictures in the fixed frame."""
 
+from collections.abc import Iterable
+from functools import cached_property
+
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from histowarp import numerics
+from histowarp.reports.overlay import Overlay
 from histowarp.runs.opened import OpenRun
 from histowarp.runs.record import Run
-from histowarp.values.arrays import Array
+from histowarp.values.arrays import Array, Points
+from histowarp.values.frames import Frame
 from histowarp.values.grid import Grid
 from histowarp.values.transform import IDENTITY, Transform
 
-_SPARE_COLOURS = (0, 90, 255), (0, 255, 0), (255, 0, 0), (0, 255, 255), (255, 0, 255), (255, 255, 0)
+SPARE_COLOURS = (0, 90, 255), (0, 255, 0), (255, 0, 0), (0, 255, 255), (255, 0, 255), (255, 255, 0)
+_TONE_SIDE = 512
 
 
 class Display:
     """Shows any scan in colour, with one contrast for all its pictures. None shows as blank."""
 
     def __init__(self, scan: "numerics.Scan | None") -> None:
-        self._scan = scan
+        self.scan = scan
         if scan is None:
             self.background = np.full(3, 255, np.uint8)
             return
@@ -29,34 +35,21 @@ class Display:
             axes = None if info.rgb else (0, 1)
             self._low, high = np.percentile(samples, [0.1, 99.9], axis=axes).astype(np.float32)
             self._gain = np.divide(1, high - self._low + 1e-20)
-            spare = _SPARE_COLOURS if len(info.channels) > 1 else ((255, 255, 255),)
+            spare = SPARE_COLOURS if len(info.channels) > 1 else ((255, 255, 255),)
             colours = [c.colour or spare[i % len(spare)] for i, c in enumerate(info.channels)]
             self._colours = np.array(colours if len(colours) > 1 else spare, np.float32)
         self.background = self._coloured(self._fill[None, None])[0, 0]
 
     def on(self, grid: Grid, transform: Transform = IDENTITY) -> Array:
-        if self._scan is None:
+        if self.scan is None:
             return np.full((*grid.shape, 3), 255, np.uint8)
-        return self._coloured(self._scan.on(grid, transform, fill=self._fill))
-
-    def ink(self, grid: Grid, transform: Transform = IDENTITY) -> Array:
-        """Return how far each pixel is from the background, 0 to 1, whatever the polarity."""
-        gaps = np.abs(self.on(grid, transform) - self.background.astype(np.float32))
-        ink = gaps[..., 0] + gaps[..., 1] + gaps[..., 2]
-        sample = ink[::3, ::3]
-        typical = np.median(sample[sample >= 0.1 * np.percentile(sample, 99)]) + 1
-        return np.asarray(ink * ink / (ink * ink + 0.5 * typical * typical))
+        return self._coloured(self.scan.on(grid, transform, fill=self._fill))
 
     def _coloured(self, pixels: Array) -> Array:
         if self._as_is:
             return pixels
         shares = np.nan_to_num((pixels - self._low) * self._gain).clip(0, 1)
         return np.asarray((shares @ self._colours).clip(0, 255), np.uint8)
-
-
-def overlay(fixed: Array, moving: Array) -> Array:
-    """Mix two inks on white: the fixed one alone is green, the moving one magenta, both grey."""
-    return np.asarray(255 - 225 * np.dstack([fixed, moving, fixed]), np.uint8)
 
 
 class Pictures:
@@ -76,12 +69,50 @@ class Pictures:
         spacing = max(self.run.grid.extent) / longest
         return self.run.grid.with_spacing((spacing, spacing))
 
+    @cached_property
+    def overlay(self) -> Overlay:
+        """Its tones are fitted to the final alignment, and hold for every stage."""
+        grid = self.grid(_TONE_SIDE)
+        shown = self.fixed.on(grid), self.moving.on(grid, self.run.transform)
+        both = self.tissue("fixed", grid) & self.tissue("moving", grid)
+        return Overlay.fitted(shown, (self.fixed.background, self.moving.background), both)
+
+    def tissue(self, frame: Frame, grid: Grid) -> Array:
+        """Return where one image's tissue lies on a grid of the fixed world."""
+        own: Grid = getattr(self.run, frame).grid
+        rings = [ring for piece in self.run.pieces for ring in getattr(piece, f"{frame}_outline")]
+        if frame == "fixed":
+            return filled(map(own.to_world.then(grid.to_pixels), rings), grid.shape)
+        small = own.fitted(512)
+        inside = filled(map(own.to_world.then(small.to_pixels), rings), small.shape)
+        return numerics.Scan.of(inside, small).covers(grid, self.run.transform)
+
     def before_and_after(self, longest: int) -> Image.Image:
         grid = self.grid(longest)
-        fixed = self.fixed.ink(grid)
-        start = self.run.steps[0].transform or IDENTITY
+        fixed, start = self.fixed.on(grid), self.run.steps[0].transform or IDENTITY
         before, after = (
-            overlay(fixed, self.moving.ink(grid, t)) for t in (start, self.run.transform)
+            upright(self.overlay(fixed, self.moving.on(grid, t)), self.run.fixed.orientation)
+            for t in (start, self.run.transform)
         )
-        rule = np.full((grid.shape[0], 2, 3), 200, np.uint8)
+        rule = np.full((len(before), 2, 3), 200, np.uint8)
         return Image.fromarray(np.hstack([before, rule, after]))
+
+
+def filled(rings: Iterable[Points], shape: tuple[int, int]) -> Array:
+    """Return the pixels that an odd number of rings enclose."""
+    inside = np.zeros(shape, bool)
+    for ring in rings:
+        rows, columns = window = Grid(shape).window(ring, 1)
+        canvas = Image.new("1", (columns.stop - columns.start, rows.stop - rows.start))
+        ImageDraw.Draw(canvas).polygon(
+            (ring - (columns.start, rows.start) + 0.5).ravel().tolist(), 1
+        )
+        inside[window] ^= np.asarray(canvas)
+    return inside
+
+
+def upright(picture: Array, orientation: int) -> Array:
+    """Turn a picture as its EXIF orientation asks."""
+    flips = [axis for axis, ways in enumerate(((3, 4, 6, 7), (2, 3, 7, 8))) if orientation in ways]
+    flipped = np.flip(picture, tuple(flips))
+    return flipped.swapaxes(0, 1) if 5 <= orientation <= 8 else flipped

@@ -64,13 +64,18 @@ def _figure(rows: int, columns: int, panel: tuple[float, float]) -> tuple[Figure
     return figure, panels
 
 
-def plot_cuts(path: Path, cuts: Mapping[str, Array], aspect: float) -> None:
-    """Four RGB cuts of [section, pixel]; `aspect` is a section's true height in pixels."""
+def plot_cuts(
+    path: Path, cuts: Mapping[str, Array], aspect: float, names: Mapping[int, str]
+) -> None:
+    """Four RGB cuts of [plane, pixel]; `aspect` is a plane's true height in pixels."""
     sections, length, _ = next(iter(cuts.values())).shape
     shown = float(np.clip(aspect, 0.3 * length / sections, 0.8 * length / sections))
+    labelled = sorted(names)[:: len(names) // 14 + 1]
     figure, panels = _figure(2, 2, (6, 0.5 + 6 * shown * sections / length))
     for axes, (title, pixels) in zip(panels, cuts.items(), strict=True):
         axes.imshow(pixels, aspect=shown, interpolation="nearest")
         axes.set_title(title, fontsize=11)
-        axes.axis("off")
+        axes.set_xticks([])
+        axes.set_yticks(labelled, [names[n][-24:] for n in labelled], fontsize=8, parse_math=False)
+        axes.spines[:].set_visible(False)
     figure.savefig(path, dpi=110)

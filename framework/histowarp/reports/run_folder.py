@@ -3,11 +3,13 @@
 from collections.abc import Collection
 from pathlib import Path
 
+from PIL import Image
+
 from histowarp.composition.registry import Registry
 from histowarp.files.output import added_file, new_folder
 from histowarp.reports.pictures import Pictures
 from histowarp.reports.run_page import run_page
-from histowarp.runs.opened import OpenRun
+from histowarp.runs.opened import BACKDROP, OpenRun
 from histowarp.runs.storage import RECORD, read_run, write_run
 from histowarp.values.errors import InputError
 from histowarp.values.paths import FilePath
@@ -26,6 +28,8 @@ def store(
             pictures = Pictures.of(run)
         except InputError:  # The images are gone; the transform is still worth keeping.
             pictures = Pictures(run, None, None)
+        if run.context.reference and run.fixed.path is None and (shown := pictures.fixed.scan):
+            Image.fromarray(pictures.fixed.on(shown.grid)).save(scratch / BACKDROP, quality=90)
         pictures.before_and_after(320).save(scratch / PREVIEW, quality=85)
         if report:
             _write_page(pictures, scratch / REPORT)

@@ -7,9 +7,9 @@ from typing import Any
 import tomli_w
 
 from histowarp.inputs.record import ImageRecord
-from histowarp.reports import layers
 from histowarp.reports.pages import embedded, render
 from histowarp.reports.pictures import Pictures
+from histowarp.reports.viewer_data import ViewerData
 from histowarp.runs.record import Run
 from histowarp.runs.summaries import (
     describe_pixel_size,
@@ -17,27 +17,28 @@ from histowarp.runs.summaries import (
     piece_table,
     stage_table,
 )
-from histowarp.values.grid import Grid
-from histowarp.values.transform import Transform
 
 _MAX_BYTES = 4_500_000
-_MOST_STAGES = 8
 _SIDES = 1400, 1000, 700, 500, 350
 
 
 def run_page(run: Run, pictures: Pictures) -> str:
     """Return one page that needs no other file, with pictures as large as its size allows."""
     for longest in _SIDES:
+        data = ViewerData(pictures, longest)
         page = render(
             "run.html",
             run=run,
-            title=f"{_name(run.moving, 'array')} onto {_name(run.fixed, 'its reference')}",
+            title=_title(run),
             images=[_facts(frame, getattr(run, frame)) for frame in ("fixed", "moving")],
             stages=stage_table(run),
             pieces=piece_table(run),
             uncertainty=describe_uncertainty(run),
             spec=tomli_w.dumps(_without_folders(run.spec)),
-            viewer=_viewer(run, pictures, pictures.grid(longest)),
+            viewer=data.as_json(),
+            close_ups=data.close_ups(),
+            correctable=all(side.path for side in (run.fixed, run.moving))
+            and not run.context.reference,
         )
         if len(page.encode()) <= _MAX_BYTES:
             break
@@ -46,6 +47,11 @@ def run_page(run: Run, pictures: Pictures) -> str:
 
 def notebook_view(run: Run, pictures: Pictures) -> str:
     return render("notebook.html", run=run, picture=embedded(pictures.before_and_after(420)))
+
+
+def _title(run: Run) -> str:
+    fixed = run.context.reference or _name(run.fixed, "its reference")
+    return f"{_name(run.moving, 'The section')} onto {fixed}"
 
 
 def _name(side: ImageRecord, otherwise: str) -> str:
@@ -69,29 +75,4 @@ def _facts(frame: str, side: ImageRecord) -> dict[str, object]:
         "file": _name(side, "none"),
         "pixels": f"{columns} × {rows}",
         "pixel size": describe_pixel_size(side),
-    }
-
-
-def _viewer(run: Run, pictures: Pictures, grid: Grid) -> dict[str, Any]:
-    true_size = run.fixed.grid.calibrated and run.moving.grid.calibrated
-
-    def stage(name: str, transform: Transform) -> dict[str, Any]:
-        return {
-            "name": name,
-            "image": embedded(pictures.moving.on(grid, transform)),
-            "stretch": embedded(layers.stretch_map(transform, grid, true_size=true_size)),
-            "lines": [line.ravel().tolist() for line in layers.deformed_lines(transform, grid)],
-            "landmarks": layers.landmark_arrows(run, transform, grid),
-        }
-
-    moved = [(step.name, step.transform) for step in run.steps if step.transform]
-    return {
-        "fixed": embedded(pictures.fixed.on(grid)),
-        "backgrounds": [side.background.tolist() for side in (pictures.fixed, pictures.moving)],
-        "confidence": run.confidence and embedded(layers.confidence_map(run.confidence, grid)),
-        "stages": [stage(*pair) for pair in moved[:1] + moved[1:][-_MOST_STAGES:]],
-        "pieces": layers.piece_outlines(run, grid),
-        "trueSize": true_size,
-        "pixel": grid.pixel,
-        "calibrated": grid.calibrated,
     }

@@ -26,6 +26,8 @@ from histowarp.values.source import ImageSource
 from histowarp.values.transform import Transform
 from histowarp.values.verdict import Verdict
 
+BACKDROP = "reference.jpg"
+"""The picture that stands for a fixed image which is a bare grid."""
 _RETURN_TOLERANCE = 0.1
 
 
@@ -191,7 +193,11 @@ class OpenRun(Run):
             return self._views[frame]
         record: ImageRecord = getattr(self, frame)
         if record.path is None:
-            return None
+            stored = self.folder / BACKDROP if self.folder and frame == "fixed" else None
+            if stored is None or not stored.is_file():
+                return None
+            source = open_image(stored, registry=self.registry)
+            return numerics.Scan(source, record.grid.fitted(max(source.info.shape))).with_overview()
         return with_channel(numerics.Scan(self.source(frame), record.grid), record.channel)
 
 

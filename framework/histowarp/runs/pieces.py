@@ -98,6 +98,17 @@ def matched_map(pieces: Sequence[tuple[State, Judgement]], grid: Grid) -> "numer
     return numerics.Scan.of(whole, grid)
 
 
+def unmatched_share(
+    matched: "numerics.Scan | None", fixed: Side, pieces: Sequence[Piece]
+) -> float | None:
+    if matched is None:
+        return None
+    grid = matched.grid.fitted(64)
+    shares = matched.on(grid, fill=1)[..., 0][fixed.tissue_on(grid)]
+    lost = sum(piece.share for piece in pieces if not piece.fixed_outline)
+    return float(1 - (shares.mean() if shares.size else 0) * max(1 - lost, 0))
+
+
 def frame_outline(grid: Grid) -> tuple[Points, ...]:
     return (grid.to_pixels(grid.corners[[0, 1, 2, 3, 0]]),)
 

@@ -10,15 +10,35 @@ from histowarp import numerics
 from histowarp.composition.steps import Figures, Step
 from histowarp.inputs.record import ImageRecord
 from histowarp.runs.pieces import Piece, frame_outline
+from histowarp.values.arrays import Array
 from histowarp.values.grid import Grid
 from histowarp.values.landmarks import Landmarks
 from histowarp.values.transform import Transform
 from histowarp.values.verdict import Verdict
 
 
+@attrs.frozen(kw_only=True)
+class Context:
+    """Where a run belongs, for its report.
+
+    It has its `pipeline`'s name, its `row` in a manifest, and the address of that one's `index`
+    page. `reference` says what stands for a fixed image that is no file of the user's.
+    """
+
+    pipeline: str = ""
+    row: str = ""
+    index: str = ""
+    reference: str = ""
+
+
 @attrs.frozen(kw_only=True, eq=False)
 class Run:
-    """`steps` begins with `start`: the two frames centred on each other."""
+    """`steps` begins with `start`: the two frames centred on each other.
+
+    `hints` are the guides, masks and start that it was given, as `register` takes them in arrays.
+    `finest_pixel` is the finest level that was matched, in the fixed world's units, and
+    `unmatched` the share of the tissue that is not in place; either may be unknown.
+    """
 
     fixed: ImageRecord
     moving: ImageRecord
@@ -33,6 +53,10 @@ class Run:
     landmarks: Landmarks | None = None
     confidence: "numerics.Scan | None" = None
     fingerprint: str = ""
+    context: Context = attrs.Factory(Context)
+    hints: Mapping[str, Array] = attrs.Factory(dict)
+    finest_pixel: float | None = None
+    unmatched: float | None = None
     pieces: tuple[Piece, ...] = attrs.field()
 
     @pieces.default

@@ -2,8 +2,10 @@
 
 import json
 import os
+import zlib
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import attrs
 import numpy as np
@@ -12,8 +14,8 @@ from histowarp.composition.steps import Step
 from histowarp.inputs.record import ImageRecord
 from histowarp.runs.arrays import PartWriter, chained, read_map, read_parts, write_map
 from histowarp.runs.pieces import Piece
-from histowarp.runs.record import Run
-from histowarp.values.arrays import as_points
+from histowarp.runs.record import Context, Run
+from histowarp.values.arrays import Array, as_points
 from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid
 from histowarp.values.landmarks import Landmarks
@@ -21,7 +23,21 @@ from histowarp.values.verdict import Verdict
 
 FORMAT_VERSION = 2
 RECORD = "result.json"
+_HINTS = "hints.npz"
 _OUTLINES = "fixed_outline", "moving_outline"
+
+
+_DAMAGE = (
+    OSError,
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    EOFError,
+    ArithmeticError,
+    BadZipFile,
+    zlib.error,
+)
 
 
 def write_run(run: Run, folder: Path, home: Path) -> None:
@@ -52,7 +68,13 @@ def write_run(run: Run, folder: Path, home: Path) -> None:
         "spec": run.spec,
         "versions": run.versions,
         "fingerprint": run.fingerprint,
+        "context": attrs.asdict(run.context),
+        "hints": _HINTS if run.hints else None,
+        "finest_pixel": run.finest_pixel,
+        "unmatched": run.unmatched,
     }
+    if run.hints:
+        np.savez_compressed(folder / _HINTS, **run.hints)  # type: ignore[arg-type]
     text = json.dumps(record, indent=1, default=np.ndarray.tolist, allow_nan=False)
     (folder / RECORD).write_text(text, "utf-8")
 
@@ -65,7 +87,7 @@ def read_run(folder: Path) -> Run:
         record = json.loads((folder / RECORD).read_text("utf-8"))
         if (version := record["format_version"]) <= FORMAT_VERSION:
             return _run(record, folder)
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, EOFError) as error:
+    except _DAMAGE as error:
         raise InputError(f"the run {folder} is damaged: {type(error).__name__}: {error}") from error
     raise InputError(
         f"the run {folder} has format version {version}, and this histowarp reads up to "
@@ -108,11 +130,23 @@ def _run(record: dict[str, Any], folder: Path) -> Run:
         raise ValueError("it holds no transform")
     if record["format_version"] == 1:  # It has one piece, which a run has by default.
         return run
-    run = attrs.evolve(run, pieces=tuple(_piece(entry, folder) for entry in record["pieces"]))
+    run = attrs.evolve(
+        run,
+        pieces=tuple(_piece(entry, folder) for entry in record["pieces"]),
+        context=Context(**record.get("context", {})),
+        hints=_hints(folder) if record.get("hints") else {},
+        finest_pixel=record.get("finest_pixel") and float(record["finest_pixel"]),
+        unmatched=record.get("unmatched") and float(record["unmatched"]),
+    )
     routes = (len(getattr(part, "routes", [part])) for part in run.transform.parts)
     if len(run.pieces) < max(routes):
         raise ValueError("it has fewer pieces than its transform")
     return run
+
+
+def _hints(folder: Path) -> dict[str, Array]:
+    with (folder / _HINTS).open("rb") as file:
+        return dict(np.load(file, allow_pickle=False))
 
 
 def _piece_record(piece: Piece, number: int, folder: Path) -> dict[str, Any]:

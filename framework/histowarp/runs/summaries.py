@@ -19,6 +19,9 @@ from histowarp.values.paths import without_folders
 from histowarp.values.transform import Transform
 from histowarp.values.verdict import Verdict
 
+_MEAN_OF_RADIUS, _MISS_OF_UNMATCHED = 0.5, 0.03
+"""Roughly, a point misses by half its radius, or by this share of the diagonal if unmatched."""
+
 
 @attrs.frozen(kw_only=True)
 class Outcome:
@@ -26,7 +29,8 @@ class Outcome:
 
     `figures` are its metrics, each named `metric.figure`. `errors` are its mean landmark errors in
     the fixed image by unit and group, where the group "" is all of them, and `start_errors` are
-    those of doing nothing. `relative_error` is over the image's diagonal. `kept` marks a run that
+    those of doing nothing. `relative_error` is over the image's diagonal, and is estimated where
+    there are no landmarks. `kept` marks a run that
     was there before. `pieces` are its rows of `pieces.csv`.
     """
 
@@ -54,7 +58,7 @@ class Outcome:
             figures={f"{m}.{key}": v for m, some in run.metrics.items() for key, v in some.items()},
             errors=errors,
             start_errors=_mean_errors(run, run.steps[0].transform),
-            relative_error=errors.get(("px", ""), 0.0) / math.hypot(*run.fixed.grid.shape),
+            relative_error=_relative_error(run, errors.get(("px", ""))),
             unit=run.error_unit,
             pieces=tuple(piece_table(run)),
             uncertainty=describe_uncertainty(run),
@@ -95,6 +99,13 @@ class Outcome:
             "seconds": self.seconds,
             **self.figures,
         }
+
+
+def _relative_error(run: Run, measured: float | None) -> float:
+    if measured is not None:
+        return measured / math.hypot(*run.fixed.grid.shape)
+    radius = (run.typical_uncertainty or 0.0) / math.hypot(*run.fixed.grid.extent)
+    return _MEAN_OF_RADIUS * radius + _MISS_OF_UNMATCHED * (run.unmatched or 0.0)
 
 
 def worst_first(outcome: Outcome) -> tuple[int, float]:
@@ -171,15 +182,20 @@ def piece_table(run: Run) -> list[dict[str, object]]:
     ]
 
 
+def length_unit(run: Run) -> tuple[float, str]:
+    """Return the fixed world's unit in one for people: µm wherever either pixel size is known."""
+    if run.fixed.grid.calibrated:
+        return 1.0, "µm"
+    if run.moving.grid.calibrated:
+        return numerics.nearest_affine(run.transform, run.grid).scale, "µm"
+    return 1.0, "fixed px"
+
+
 def describe_uncertainty(run: Run) -> str:
-    """Return the typical radius with its unit: µm wherever either image's pixel size is known."""
     if (radius := run.typical_uncertainty) is None:
         return ""
-    if run.fixed.grid.calibrated:
-        return f"{figure(radius)} µm"
-    if run.moving.grid.calibrated:
-        return f"{figure(radius * numerics.nearest_affine(run.transform, run.grid).scale)} µm"
-    return f"{figure(radius)} fixed px"
+    factor, unit = length_unit(run)
+    return f"{figure(radius * factor)} {unit}"
 
 
 def describe_pixel_size(side: ImageRecord) -> str:

@@ -145,6 +145,7 @@ class Linker:
                 pipeline_digest=known,
                 report=report,
                 overwrite=self.overwrite,
+                index="../../../index.html",
             )
             for (a, b), pair in pairs.items()
         ]

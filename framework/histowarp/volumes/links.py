@@ -41,7 +41,7 @@ class Link:
     folder: Path | None = None
     in_pieces: bool = False
     scale: float = 1.0
-    match: float = 0.0
+    match: float = 1.0
 
     @property
     def weight(self) -> float:
@@ -84,7 +84,7 @@ def link_of_run(first: int, second: int, run: Run, folder: Path) -> Link:
         folder=folder,
         in_pieces=in_pieces,
         scale=numerics.fit_affine(grid.points(), places, weights).scale,
-        match=float(run.confidence.on(grid).mean()) if run.confidence else 0.0,
+        match=1 - (run.unmatched or 0.0),
     )
 
 

@@ -65,7 +65,11 @@ def _sections(
     if report:
         from histowarp.reports.plots import plot_cuts
 
-        plot_cuts(folder / "cuts.png", *volume.cuts())
+        plot_cuts(
+            folder / "cuts.png",
+            *volume.cuts(),
+            dict(zip(volume.planes.indices, names, strict=True)),
+        )
         note = "Through the volume's middle, with the first section at the top. z is scaled to fit."
         sections.append(Section("Cuts across the sections", note, picture="cuts.png"))
     unused = [link for link in links if link["used"] == "no"]

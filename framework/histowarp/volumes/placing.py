@@ -17,8 +17,9 @@ from histowarp.inputs.record import ImageRecord
 from histowarp.interfaces.judgement import Judgement
 from histowarp.pairs.register import versions_of
 from histowarp.pairs.result import Result, load
+from histowarp.reports.pictures import Display
 from histowarp.runs.pieces import Piece, radii_at
-from histowarp.runs.record import Run
+from histowarp.runs.record import Context, Run
 from histowarp.runs.summaries import Outcome
 from histowarp.values.arrays import Array
 from histowarp.values.digests import digest
@@ -84,6 +85,7 @@ class Placement:
         return keep_or_make(
             self.name,
             self.folder,
+            "../index.html",
             digest(poses, known, [(r.fingerprint, r.fixed.digest, r.moving.digest) for r in runs]),
             partial(self._through_photograph if self.onto_photograph else make, runs),
             report=self.report,
@@ -99,10 +101,14 @@ class Placement:
             run.landmarks, fixed=self.to_volume(run.landmarks.fixed)
         )
         backdrop = self._backdrop(run.view("fixed"), back)
-        placed = self._result(run.moving, {"stack": back.then(run.transform)}, backdrop)
+        placed = self._result(
+            run.moving, {"stack": back.then(run.transform)}, backdrop, "its photograph"
+        )
         to_frame = run.fixed.grid.to_world.then(self.to_volume)
         pieces = tuple(self._in_frame(piece, to_frame, back) for piece in run.pieces)
-        return attrs.evolve(placed, metrics=run.metrics, landmarks=marks, pieces=pieces)
+        return attrs.evolve(
+            placed, metrics=run.metrics, landmarks=marks, pieces=pieces, unmatched=run.unmatched
+        )
 
     def _in_pieces(self, runs: list[Result]) -> Result:
         (run,), model = runs, self.model
@@ -111,7 +117,12 @@ class Placement:
         backdrop = self._backdrop(
             run.view("fixed" if model.is_fixed else "moving"), model.to_neighbour
         )
-        placed = self._result(own, {"stack": mended(model, run, self.frame)}, backdrop)
+        placed = self._result(
+            own,
+            {"stack": mended(model, run, self.frame)},
+            backdrop,
+            _neighbour(run, model.is_fixed),
+        )
         pieces = run.pieces if model.is_fixed else map(_reversed, run.pieces)
         to_frame = other.grid.to_world.then(model.to_neighbour.inverse())
         return attrs.evolve(placed, pieces=tuple(self._in_frame(p, to_frame, None) for p in pieces))
@@ -133,7 +144,9 @@ class Placement:
         """Move each point onto the straight line through it and its matches in the neighbours."""
         back = self.to_volume.inverse()
         if not runs:
-            return self._result(self.record, {"pose": back}, None)
+            return self._result(
+                self.record, {"pose": back}, None, "nothing, since no neighbour matches it"
+            )
         nodes = self.frame.fitted(_NODES)
         points = nodes.points()
         weights = _line_weights([n.distance for n in self.neighbours])
@@ -154,19 +167,22 @@ class Placement:
             else (link.fixed, link.view("moving"))
         )
         backdrop = self._backdrop(other, nearest.to_volume.inverse())
-        return self._result(own, {"pose": back, "stack": bend.then(back)}, backdrop)
+        steps = {"pose": back, "stack": bend.then(back)}
+        placed = self._result(own, steps, backdrop, _neighbour(link, nearest.is_fixed))
+        return attrs.evolve(placed, unmatched=min(run.unmatched or 0.0 for run in runs))
 
     def _backdrop(self, scan: "numerics.Scan | None", transform: Transform) -> "numerics.Scan":
         """The frame has no image, so pictures show the photograph or a neighbour in it."""
         assert scan is not None
         grid = self.frame.fitted(_BACKDROP_SIDE)
-        return numerics.Scan.of(scan.on(grid, transform, fill=scan.background()), grid)
+        return numerics.Scan.of(Display(scan).on(grid, transform), grid)
 
     def _result(
         self,
         moving: ImageRecord,
         transforms: Mapping[str, Transform],
         backdrop: "numerics.Scan | None",
+        reference: str,
     ) -> Result:
         corners = self.frame.corners
         overall = numerics.nearest_affine([*transforms.values()][-1], self.frame)
@@ -186,8 +202,15 @@ class Placement:
             spec=self.pipeline.spec,
             versions=versions_of(self.pipeline),
             metrics={},
+            context=Context(pipeline=self.pipeline.name, reference=reference),
         )
         return Result.of(run, self.pipeline.registry, views={"fixed": backdrop} if backdrop else {})
+
+
+def _neighbour(link: Result, is_fixed: bool) -> str:
+    """A link is stored in the folders of its fixed row and then of its moving one."""
+    assert link.folder is not None
+    return f"its neighbour {(link.folder.parent if is_fixed else link.folder).name}"
 
 
 def _reversed(piece: Piece) -> Piece:

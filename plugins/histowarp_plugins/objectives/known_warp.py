@@ -25,6 +25,8 @@ class KnownWarp(Objective):
     Too stiff a flow misses the bend, and too loose a one follows noise. It is in fixed pixels.
     """
 
+    unit = "fixed px"
+
     size: float = option(
         0.008, "The typical displacement, as a share of the tissue's length.", minimum=0
     )

@@ -11,6 +11,7 @@ class LandmarkError(Objective):
     """The median landmark distance, in the fixed image's pixels, outside the excluded regions."""
 
     needs_landmarks = True
+    unit = "fixed px"
 
     def score(self, trial: Trial) -> float:
         start, landmarks = trial.start, trial.landmarks

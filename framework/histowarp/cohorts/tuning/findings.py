@@ -22,7 +22,8 @@ def conclusion(found: Found, goal: Objective, groups: Sequence[str]) -> str:
         return f"{goal.name} is no error, so this is not validated: judge it by the landmarks."
     if found.gain is None:
         return "One pair cannot be cross-validated, so these values may suit no other."
-    change = f"the mean {goal.name} by {abs(found.gain):.1%}, leaving out one {left_out} at a time"
+    amount = f"the mean error ({goal.name}) by {abs(found.gain):.1%}"
+    change = f"{amount}, leaving out one {left_out} at a time"
     if found.gain > 0:
         return f"Tuning lowered {change}."
     return f"Tuning did not help: it raised {change}. The starting values are kept."
@@ -39,7 +40,7 @@ def values_section(space: Space, values: Candidate) -> Section:
         }
         for a in space.axes
     ]
-    return Section("Values", table=table)
+    return Section("Values", "In each option's own unit: see `histowarp plugins NAME`.", table)
 
 
 def write_validation(folder: Path, rows: Sequence[Row], found: Found, goal: Objective) -> Section:
@@ -53,13 +54,15 @@ def write_validation(folder: Path, rows: Sequence[Row], found: Found, goal: Obje
         f"Each pair's {goal.name} at the start, and under the values that the other specimens or "
         "pairs chose. The tables further down use the final values, which saw every pair."
     )
-    return Section("Cross-validation", note, table)
+    unit = f"({goal.unit}; lower is better)"
+    headings = {"start": f"start {unit}", "held_out": f"held out {unit}"}
+    return Section("Cross-validation", note, table, headings=headings)
 
 
 def write_figures(folder: Path, space: Space, scorer: Scorer, best: Candidate) -> list[Section]:
     from histowarp.reports.plots import plot_grids, plot_sensitivity
 
-    curves, shown = {}, {}
+    curves, shown, goal = {}, {}, scorer.objective
     for axis in (*space.axes, *space.plotted):
         values = [axis.value(share) for share in np.linspace(0, 1, _CURVE_POINTS)]
         table = scorer.table(axis.path, [best | {axis.path: value} for value in values], best)
@@ -67,7 +70,9 @@ def write_figures(folder: Path, space: Space, scorer: Scorer, best: Candidate) -
         curves[axis.path] = values, table.mean(axis=0), chosen
         for kind, value in (("low", values[0]), ("chosen", chosen), ("high", values[-1])):
             shown[f"{axis.path} = {value:g} ({kind})"] = best | {axis.path: value}
-    plot_sensitivity(folder / "sensitivity.png", curves, f"mean {scorer.objective.name}")
+    plot_sensitivity(
+        folder / "sensitivity.png", curves, f"mean {goal.name} ({goal.unit})\nlower is better"
+    )
     plot_grids(
         folder / "grids.png", dict(zip(shown, scorer.grids([*shown.values()]), strict=True)), 3
     )

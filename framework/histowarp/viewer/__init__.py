@@ -1,0 +1,1 @@
+"""Runs in napari: lazy layers, a panel to correct them, and the plugin's hooks."""
