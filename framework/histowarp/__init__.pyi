@@ -25,6 +25,7 @@ from .runs.opened import FoldWarning as FoldWarning
 from .runs.opened import NoPlaceWarning as NoPlaceWarning
 from .runs.pieces import Piece as Piece
 from .runs.record import Context as Context
+from .runs.record import Location as Location
 from .runs.summaries import Outcome as Outcome
 from .values.errors import HistowarpError as HistowarpError
 from .values.errors import InputError as InputError
@@ -36,5 +37,7 @@ from .values.transform import Transform as Transform
 from .values.verdict import Verdict as Verdict
 from .viewer.window import view as view
 from .volumes.calibration import oblique_pixel_size as oblique_pixel_size
+from .volumes.locating.locate import locate as locate
+from .volumes.locating.stacks import LocatedStack as LocatedStack
 from .volumes.stack import Stack as Stack
 from .volumes.stack import stack as stack

@@ -1,5 +1,6 @@
 """All that a plugin imports, beside `histowarp.numerics`. Importing it loads nothing heavy."""
 
+from histowarp.files.nifti import write_nifti
 from histowarp.files.tables.finding import find_table
 from histowarp.files.tables.table import Rows, Table, column_name
 from histowarp.files.tables.writing import TABLE_ENDINGS, new_table
@@ -29,6 +30,7 @@ from histowarp.interfaces.hooks import API_VERSION, hookimpl
 from histowarp.interfaces.judgement import Judgement, Stray
 from histowarp.interfaces.loading import load_once
 from histowarp.interfaces.mark_formats import AnnotationFormat, MarkFormat, PointFormat
+from histowarp.interfaces.planes import Fit, PlaneFinder, Section
 from histowarp.interfaces.side import Appearance, Side
 from histowarp.interfaces.stages import DenseSolver, Flow, Preprocessor, Solver, Stage
 from histowarp.interfaces.state import State
@@ -52,6 +54,7 @@ from histowarp.values.source import (
 )
 from histowarp.values.transform import IDENTITY, Affine, Transform, rotation
 from histowarp.values.verdict import Verdict
+from histowarp.values.volume import Plane, Volume
 
 __all__ = [
     "API_VERSION",
@@ -74,6 +77,7 @@ __all__ = [
     "Doubt",
     "FeatureExtractor",
     "Finding",
+    "Fit",
     "Flow",
     "FlowReturn",
     "Frame",
@@ -96,6 +100,8 @@ __all__ = [
     "ParametricModel",
     "PartOfWhole",
     "Place",
+    "Plane",
+    "PlaneFinder",
     "PointFile",
     "PointFormat",
     "Points",
@@ -105,6 +111,7 @@ __all__ = [
     "Reader",
     "Relaxed",
     "Rows",
+    "Section",
     "Selection",
     "Side",
     "Solver",
@@ -118,6 +125,7 @@ __all__ = [
     "TransformModel",
     "Trial",
     "Verdict",
+    "Volume",
     "Window",
     "Writer",
     "box_of",
@@ -137,4 +145,5 @@ __all__ = [
     "rotation",
     "unpacked_head",
     "usable_type",
+    "write_nifti",
 ]

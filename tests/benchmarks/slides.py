@@ -35,7 +35,7 @@ def generate(folder, gigapixels):
     def paint(window):
         pixels = resampler(window)[0]
         return pixels - grain[: len(pixels), : pixels.shape[1]] * (
-            pixels[..., 1:2] < 225
+            (pixels[..., 1:2] < 225) & (pixels > 18)
         ) * np.uint8(6)
 
     layout = Layout(grid=grid, dtype=np.dtype(np.uint8), channels=RGB, lossy=True)

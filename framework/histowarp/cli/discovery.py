@@ -1,9 +1,87 @@
-"""The command that shows what is installed."""
+"""Commands that need no data: the demo, phantoms, and the list of what is installed."""
 
 from pathlib import Path
 
 import histowarp
-from histowarp.cli.terminal import print_table
+from histowarp.cli.options import Overwrite, PipelineName, Settings, overrides_of
+from histowarp.cli.terminal import print_table, progress_bars
+from histowarp.cli.verdicts import announce
+
+
+def demo(
+    output: Path,
+    /,
+    *,
+    seed: int = 1,
+    whole: bool = False,
+    pipeline: PipelineName = "default",
+    settings: Settings = None,
+    overwrite: Overwrite = False,
+) -> int:
+    """Make a torn phantom and register it. It needs no data.
+
+    Parameters
+    ----------
+    output
+        The folder to write.
+    seed
+        Another seed gives another specimen.
+    whole
+        Leave the section in one piece.
+    """
+    from histowarp.pairs.demo import PICTURE, demo
+
+    result = demo(
+        output,
+        histowarp.compose(pipeline, overrides_of(settings)),
+        seed,
+        torn=not whole,
+        overwrite=overwrite,
+    )
+    status = announce(result)
+    print(f"Picture: {output / PICTURE}\nOpen the report: {output / 'run' / 'report.html'}")
+    return status
+
+
+def phantoms(
+    output: Path,
+    /,
+    *,
+    count: int = 10,
+    pixel_size: str = "186um",
+    spacing: str | None = None,
+    seed: int = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a cohort of phantoms with exact landmarks, to try things on.
+
+    Parameters
+    ----------
+    output
+        The folder to write.
+    count
+        How many pairs.
+    pixel_size
+        The photographs'. The sections are finer.
+    spacing
+        Cut them this far apart from one block, and write sections.csv for `stack`
+        and scan.nii.gz for `locate`.
+    seed
+        Another seed gives other specimens.
+    """
+    from histowarp.testing.samples import write_phantoms
+
+    with progress_bars() as progress:
+        write_phantoms(
+            output,
+            count=count,
+            pixel_size=pixel_size,
+            spacing=spacing,
+            seed=seed,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    print(f"Manifest: {output / 'pairs.csv'}")
 
 
 def plugins(name: str | None = None, /) -> None:
@@ -42,4 +120,4 @@ def plugins(name: str | None = None, /) -> None:
         print(f"Not loaded: {broken.distribution} {broken.version}: {broken.cause}")
 
 
-COMMANDS = (plugins,)
+COMMANDS = demo, phantoms, plugins

@@ -9,9 +9,9 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Group, Parameter
 
-from histowarp.cli import cohorts, discovery, outputs, pairs
+from histowarp.cli import cohorts, discovery, outputs, pairs, volumes
 from histowarp.cli.terminal import complain, showing_notes
 from histowarp.values.errors import HistowarpError
 from histowarp.values.process import claim_process
@@ -25,14 +25,19 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
-_COMMANDS: tuple[Any, ...] = (
-    *pairs.COMMANDS,
-    *outputs.COMMANDS,
-    *cohorts.COMMANDS,
-    *discovery.COMMANDS,
-)
-for order, command in enumerate(_COMMANDS):
-    app.command(command, sort_key=order)
+_JOBS: dict[str, tuple[Any, ...]] = {
+    "Align a pair, and check it": pairs.COMMANDS,
+    "Use the result": outputs.COMMANDS,
+    "Many pairs": cohorts.COMMANDS,
+    "Volumes and scans": volumes.COMMANDS,
+    "Try it out, and extend it": discovery.COMMANDS,
+}
+for place, (job, commands) in enumerate(_JOBS.items()):
+    group = Group(job, sort_key=place)
+    for order, command in enumerate(commands):
+        app.command(command, group=group, sort_key=order)
+for flag in ("--help", "--version"):
+    app[flag].group = group
 
 
 def run() -> int:

@@ -18,6 +18,9 @@ PointUnits = Annotated[
 WriterName = Annotated[
     str | None, Parameter(help="The component that writes it, if more than one knows its ending.")
 ]
+Manifest = Annotated[
+    Path, Parameter(help="A CSV or workbook with one row for each pair or section.")
+]
 PipelineName = Annotated[str, Parameter(help="A preset's name or a TOML file.")]
 Settings = Annotated[
     list[str] | None,
@@ -114,3 +117,7 @@ class CohortOptions:
             "report": not self.no_report,
             "overwrite": self.overwrite,
         }
+
+
+def keywords_of(options: CohortOptions | None) -> dict[str, Any]:
+    return (options or CohortOptions()).keywords

@@ -52,7 +52,8 @@ def warp(
     run
         The run's folder.
     image
-        Another image of the same extent, such as a mask. By default, the registered one.
+        Another image of the same extent, such as a mask, or a volume that lies on a located
+        section's scan. By default, the registered one.
     to
         The frame to carry it into.
     pixel_size
@@ -157,6 +158,7 @@ def points(
     columns: str | None = None,
     point_units: PointUnits = None,
     uncertainty: bool = False,
+    scan: bool = False,
     writer: WriterName = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -174,6 +176,8 @@ def points(
         The x and y columns of a table that no known program wrote, as in X,Y.
     uncertainty
         Add a column with the radius that holds each true place 9 times in 10.
+    scan
+        Add each point's place in the scan, in mm, for a run of `locate`.
     """
     count = histowarp.carry_points(
         _load(run),
@@ -184,6 +188,7 @@ def points(
         columns=columns,
         point_units=point_units,
         uncertainty=uncertainty,
+        scan=scan,
         writer=writer,
         overwrite=overwrite,
     )

@@ -1,6 +1,5 @@
 """Commands for one pair and its run."""
 
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,47 +13,10 @@ from histowarp.cli.options import (
     Settings,
     overrides_of,
 )
-from histowarp.cli.terminal import FAILED, print_table
+from histowarp.cli.verdicts import conclude
 
 if TYPE_CHECKING:
-    from histowarp.pairs.result import Result
-
-_PIECES_SHOWN = 12
-
-
-def demo(
-    output: Path,
-    /,
-    *,
-    seed: int = 1,
-    whole: bool = False,
-    pipeline: PipelineName = "default",
-    settings: Settings = None,
-    overwrite: Overwrite = False,
-) -> int:
-    """Make a torn phantom and register it. It needs no data.
-
-    Parameters
-    ----------
-    output
-        The folder to write.
-    seed
-        Another seed gives another specimen.
-    whole
-        Leave the section in one piece.
-    """
-    from histowarp.pairs.demo import PICTURE, demo
-
-    result = demo(
-        output,
-        histowarp.compose(pipeline, overrides_of(settings)),
-        seed,
-        torn=not whole,
-        overwrite=overwrite,
-    )
-    status = _announce(result)
-    print(f"Picture: {output / PICTURE}\nOpen the report: {output / 'run' / 'report.html'}")
-    return status
+    pass
 
 
 def register(
@@ -84,7 +46,7 @@ def register(
     composed = histowarp.compose(pipeline, overrides_of(settings))
     pair = Pair.of(fixed, moving, vars(images or PairOptions()))
     result = register_into(output, pair, composed, report=not no_report, overwrite=overwrite)
-    return _conclude(result, output, no_report)
+    return conclude(result, output, no_report)
 
 
 def redo(
@@ -132,7 +94,7 @@ def redo(
         overrides=overrides_of(settings),
     )
     result.save(output, overwrite=overwrite, report=not no_report)
-    return _conclude(result, output, no_report)
+    return conclude(result, output, no_report)
 
 
 def view(*runs: Path) -> None:
@@ -149,16 +111,6 @@ def view(*runs: Path) -> None:
     napari.run()
 
 
-def _conclude(result: "Result", output: Path, no_report: bool) -> int:
-    status = _announce(result)
-    print(f"Run: {output}" if no_report else f"Report: {output / 'report.html'}")
-    if result.verdict != "failed":
-        print(f"Next: histowarp warp {shlex.quote(str(output))} -o warped.ome.tif")
-    else:
-        print("Next: place guide points in the report, and run the command that it gives")
-    return status
-
-
 def report(run: Path, /, *, overwrite: Overwrite = False) -> None:
     """Write the report of a run that has none.
 
@@ -170,28 +122,4 @@ def report(run: Path, /, *, overwrite: Overwrite = False) -> None:
     print(f"Report: {histowarp.write_report(run, overwrite=overwrite)}")
 
 
-def _announce(result: "Result") -> int:
-    from histowarp.runs.summaries import (
-        describe_pixel_size,
-        describe_uncertainty,
-        piece_table,
-        stage_table,
-    )
-
-    print(f"Fixed pixel size: {describe_pixel_size(result.fixed)}")
-    print(f"Moving pixel size: {describe_pixel_size(result.moving)}")
-    if result.landmarks:
-        print("Landmark error after each stage, in the fixed image:")
-    print_table(stage_table(result))
-    if len(result.pieces) > 1:
-        rows = piece_table(result)[:_PIECES_SHOWN]
-        print_table([{k: v for k, v in row.items() if k != "reasons"} for row in rows])
-        if more := len(result.pieces) - len(rows):
-            print(f"and {more} more pieces, which the report lists")
-    if radius := describe_uncertainty(result):
-        print(f"Typical uncertainty: {radius}")
-    print(f"Verdict: {result.verdict}" + "".join(f"\n  {reason}" for reason in result.reasons))
-    return FAILED if result.verdict == "failed" else 0
-
-
-COMMANDS = demo, register, redo, report, view
+COMMANDS = register, redo, report, view

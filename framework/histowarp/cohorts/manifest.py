@@ -32,7 +32,8 @@ _FILE_COLUMNS = (
     "start",
 )
 _OUR_FILES = re.compile(
-    r"_links|index\.html|cuts\.png|(summary|pieces|volumes|links)\.csv|(volume|labels)\.ome\.\w+"
+    r"_links|index\.html|cuts\.png|(summary|pieces|planes|volumes|links)\.csv"
+    r"|(volume|labels|histology)\.(ome|nii)\.\w+"
 )
 _NEED_A_SIDE = "pixel_size", "landmarks", "guides", "mask", "exclude"
 _FAULTS_SHOWN = 20

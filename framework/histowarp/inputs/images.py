@@ -47,7 +47,7 @@ def open_image(
         return ArraySource(np.asarray(image))
     path = Path(image)
     registry = registry or Registry.installed()
-    with _naming(path):
+    with naming(path):
         head = head_of(path)
         if not (head or path.is_dir()):
             raise InputError("it is empty")
@@ -56,12 +56,12 @@ def open_image(
             names = ", ".join(sorted(cls.name for cls in registry.all_of(Reader)))
             unknown = f"it is not an image that any reader knows ({names})"
             raise InputError(unread_kind(path, head) or unknown)
-    with _naming(path, reader):
+    with naming(path, reader):
         return _NamedSource(reader, path, Selection(scene, plane))
 
 
 @contextmanager
-def _naming(path: Path, reader: Reader | None = None) -> Iterator[None]:
+def naming(path: Path, reader: Reader | None = None) -> Iterator[None]:
     """Decoders fail on a damaged file in more ways than can be listed."""
     try:
         yield
@@ -93,7 +93,7 @@ class _NamedSource(ImageSource):
         return type(self), (self._reader, self._absolute, self._selection)
 
     def read(self, level: int, window: Window) -> Array:
-        with _naming(self._path, self._reader):
+        with naming(self._path, self._reader):
             pixels = self._source.read(level, window)
         shape = *(side.stop - side.start for side in window), len(self.info.channels)
         if pixels.shape != shape or pixels.dtype != self.info.dtype:
@@ -104,7 +104,7 @@ class _NamedSource(ImageSource):
         return pixels
 
     def read_labels(self, window: Window) -> Array:
-        with _naming(self._path, self._reader):
+        with naming(self._path, self._reader):
             return self._source.read_labels(window)
 
 

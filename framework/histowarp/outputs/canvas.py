@@ -52,7 +52,8 @@ class Canvas:
                 micrometres = found.file_pixel_size[0] / found.grid.spacing[0]
             return cls(found.grid, target, micrometres)
         if pixel_size is None:
-            grid = target if source is None else _like(source, run, to)
+            onto_section = run.location and to == "moving"
+            grid = target if source is None or onto_section else _like(source, run, to)
         elif micrometres is None:
             raise InputError("--pixel-size needs a run in which an image's pixel size is known")
         else:

@@ -47,17 +47,17 @@ class Crossing:
     def origin(self) -> Frame:
         return other_frame(self.to)
 
-    def rows(self, block: PointFile, *, uncertainty: bool) -> PointFile:
+    def rows(self, block: PointFile, *, uncertainty: bool, scan: bool) -> PointFile:
         pixels = self._from_file(block.counting)(block.points)
         self._note(pixels)
-        to_file = self._to_file(block.rewritten or block.counting, self.units)
-        radii = (
-            {"uncertainty": self.run.uncertainty(pixels, self.to) * to_file.scale}
-            if uncertainty
-            else {}
-        )
-        carried = to_file(self._mishaps.carry(self.run, pixels, self.to))
-        return attrs.evolve(block, points=carried, added=radii)
+        to_file, added = self._to_file(block.rewritten or block.counting, self.units), {}
+        carried = self._mishaps.carry(self.run, pixels, self.to)
+        if uncertainty:
+            added["uncertainty"] = self.run.uncertainty(pixels, self.to) * to_file.scale
+        if scan and self.run.location:
+            places = self.run.location.plane(carried if self.to == "fixed" else pixels)
+            added |= {f"scan_{axis}_mm": places[:, n] for n, axis in enumerate("xyz")}
+        return attrs.evolve(block, points=to_file(carried), added=added)
 
     def shapes(
         self, block: Annotations, read: Counting, written: Counting

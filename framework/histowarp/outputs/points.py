@@ -37,6 +37,7 @@ def carry_points(
     columns: str | Sequence[str] | None = None,
     point_units: str | None = None,
     uncertainty: bool = False,
+    scan: bool = False,
     writer: Any = None,
     overwrite: bool = False,
 ) -> int:
@@ -45,7 +46,7 @@ def carry_points(
     Returns the number of points or shapes. Every other column and property is kept. The output's
     name gives its format, or `writer` does. `onto` is the target image at another size, or a file
     that `warp` or `merge` wrote. `columns` names a table's x and y. `uncertainty` adds a column of
-    radii, in the table's unit.
+    radii, in the table's unit. `scan` adds a located section's places in its scan, in mm.
 
     A row without a place keeps empty coordinates. Shapes without one go, unchanged, to a second
     file whose name ends in `-unplaced`.
@@ -56,8 +57,10 @@ def carry_points(
     chosen = _writer(reader, given, target, writer, run)
     if point_units not in (None, "px") and isinstance(reader, AnnotationFormat):
         raise InputError("annotations are always in pixels: drop --point-units")
-    if uncertainty and isinstance(chosen, AnnotationFormat):
-        raise InputError("--uncertainty adds a column to a table of points, not to annotations")
+    if (uncertainty or scan) and isinstance(chosen, AnnotationFormat):
+        raise InputError("--uncertainty and --scan add columns to a table, not to annotations")
+    if scan and run.location is None:
+        raise InputError("--scan needs a run that `locate` wrote")
     crossing = Crossing.of(run, to, onto, point_units, given)
     inputs = [given, *files_among(onto), *run.own_files]
     with ExitStack() as outputs:
@@ -70,7 +73,7 @@ def carry_points(
         if isinstance(chosen, PointFormat):
             count = 0
             for block in point_blocks(chosen, given, crossing.origin):
-                add(moved := crossing.rows(block, uncertainty=uncertainty))
+                add(moved := crossing.rows(block, uncertainty=uncertainty, scan=scan))
                 count += int(placed(moved.points).sum())
         else:
             count = _carry_shapes(crossing, reader, chosen, add, sink, target)

@@ -28,7 +28,7 @@ def store(
             pictures = Pictures.of(run)
         except InputError:  # The images are gone; the transform is still worth keeping.
             pictures = Pictures(run, None, None)
-        if run.context.reference and run.fixed.path is None and (shown := pictures.fixed.scan):
+        if run.context.reference and not run.location and (shown := pictures.fixed.scan):
             Image.fromarray(pictures.fixed.on(shown.grid)).save(scratch / BACKDROP, quality=90)
         pictures.before_and_after(320).save(scratch / PREVIEW, quality=85)
         if report:

@@ -1,5 +1,6 @@
 """A run together with its images, as outputs and reports take it."""
 
+import math
 import warnings
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -15,19 +16,23 @@ from histowarp.files.ledger import written_in
 from histowarp.inputs.images import ImageLike, open_image, with_channel
 from histowarp.inputs.record import ImageRecord
 from histowarp.inputs.turned import turned
+from histowarp.inputs.volumes import PlaneImage, is_volume, open_volume
 from histowarp.runs.pieces import radii_at
-from histowarp.runs.record import Run
+from histowarp.runs.record import Location, Run
 from histowarp.runs.storage import RECORD, read_run
 from histowarp.values.arrays import Array, Points, as_points, placed
 from histowarp.values.errors import InputError
 from histowarp.values.frames import Frame, other_frame
+from histowarp.values.grid import Grid
 from histowarp.values.paths import FilePath
-from histowarp.values.source import ImageSource
+from histowarp.values.source import ArraySource, ImageSource
 from histowarp.values.transform import Transform
 from histowarp.values.verdict import Verdict
+from histowarp.values.volume import Volume
 
 BACKDROP = "reference.jpg"
 """The picture that stands for a fixed image which is a bare grid."""
+_PIXELS_A_VOXEL = 4
 _RETURN_TOLERANCE = 0.1
 
 
@@ -118,6 +123,12 @@ class OpenRun(Run):
         """Carry (n, 2) points from the moving image to the fixed one, likewise."""
         return self._carried(points, "fixed")
 
+    def to_scan(self, points: ArrayLike) -> Array:
+        """Carry (n, 2) points of a located section to (n, 3) millimetres in its scan's world."""
+        if self.location is None:
+            raise InputError("this run has no scan: only `locate` gives scan coordinates")
+        return self.location.plane(self._carried(points, "fixed"))
+
     def _carried(self, points: ArrayLike, to: Frame) -> Points:
         carried = (mishaps := Mishaps()).carry(self, as_points(points), to)
         mishaps.warn(stacklevel=4)
@@ -156,7 +167,8 @@ class OpenRun(Run):
     def input_files(self) -> list[Path]:
         """The images and marks that it was made from."""
         sides = self.fixed, self.moving
-        return [Path(file) for side in sides for file in (side.path, *side.marks) if file]
+        files = [file for side in sides for file in (side.path, *side.marks)]
+        return [Path(file) for file in (*files, self.location and self.location.scan) if file]
 
     @property
     def own_files(self) -> list[Path]:
@@ -166,7 +178,12 @@ class OpenRun(Run):
     def open_other(
         self, frame: Frame, image: ImageLike, *, scene: int | None, plane: int | None
     ) -> ImageSource:
-        """Open an image that shows what one of the two shows, as that one was opened."""
+        """Open an image that shows what one of the two shows, as that one was opened.
+
+        Of a volume in the scan's world, that is the plane which was found.
+        """
+        if self.location and frame == "fixed" and is_volume(image):
+            return _cut(open_volume(image), self.location)  # type: ignore[arg-type]
         source = open_image(image, scene=scene, plane=plane, registry=self.registry)
         return turned(source) if getattr(self, frame).turned else source
 
@@ -178,6 +195,8 @@ class OpenRun(Run):
         record: ImageRecord = getattr(self, frame)
         if frame in self._sources and plane in (None, record.plane or 1):
             return self._sources[frame]
+        if self.location and frame == "fixed":
+            return ArraySource(self.location.pixels, pixel_size=record.grid.spacing)
         if record.path is None:
             raise InputError(f"the run names no file for its {frame} image: give the image itself")
         source = self.open_other(
@@ -192,13 +211,21 @@ class OpenRun(Run):
         if frame in self._views:
             return self._views[frame]
         record: ImageRecord = getattr(self, frame)
-        if record.path is None:
+        if record.path is None and not (self.location and frame == "fixed"):
             stored = self.folder / BACKDROP if self.folder and frame == "fixed" else None
             if stored is None or not stored.is_file():
                 return None
             source = open_image(stored, registry=self.registry)
             return numerics.Scan(source, record.grid.fitted(max(source.info.shape))).with_overview()
         return with_channel(numerics.Scan(self.source(frame), record.grid), record.channel)
+
+
+def _cut(volume: Volume, location: Location) -> ImageSource:
+    """Pixels far smaller than the voxels, so that labels' borders move by little."""
+    grid = Grid(location.pixels.shape)
+    side = np.linalg.norm(location.plane.matrix[:, 0]) / volume.spacing.min()
+    finer = grid.reduced(1 / math.ceil(_PIXELS_A_VOXEL * side))
+    return PlaneImage(volume, location.plane.after(finer.to_world), finer.shape, outside=0)
 
 
 RunLike: TypeAlias = OpenRun | FilePath

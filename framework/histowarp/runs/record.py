@@ -1,6 +1,7 @@
 """What a registration produced, as plain values that need no plugin and no image."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -15,6 +16,7 @@ from histowarp.values.grid import Grid
 from histowarp.values.landmarks import Landmarks
 from histowarp.values.transform import Transform
 from histowarp.values.verdict import Verdict
+from histowarp.values.volume import Plane
 
 
 @attrs.frozen(kw_only=True)
@@ -32,12 +34,22 @@ class Context:
 
 
 @attrs.frozen(kw_only=True, eq=False)
+class Location:
+    """A fixed image that was cut from a `scan`: its `pixels`, and the `plane` that they lie on."""
+
+    plane: Plane
+    pixels: Array = attrs.field(repr=False)
+    scan: Path | None = None
+
+
+@attrs.frozen(kw_only=True, eq=False)
 class Run:
     """`steps` begins with `start`: the two frames centred on each other.
 
     `hints` are the guides, masks and start that it was given, as `register` takes them in arrays.
     `finest_pixel` is the finest level that was matched, in the fixed world's units, and
-    `unmatched` the share of the tissue that is not in place; either may be unknown.
+    `unmatched` the share of the tissue that is not in place; either may be unknown. Only
+    `locate` gives it a `location`.
     """
 
     fixed: ImageRecord
@@ -57,6 +69,7 @@ class Run:
     hints: Mapping[str, Array] = attrs.Factory(dict)
     finest_pixel: float | None = None
     unmatched: float | None = None
+    location: Location | None = None
     pieces: tuple[Piece, ...] = attrs.field()
 
     @pieces.default

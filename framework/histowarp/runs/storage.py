@@ -1,7 +1,6 @@
 """A run on disk: `result.json` and plain arrays, as docs/run-format.md describes."""
 
 import json
-import os
 import zlib
 from pathlib import Path
 from typing import Any
@@ -14,16 +13,18 @@ from histowarp.composition.steps import Step
 from histowarp.inputs.record import ImageRecord
 from histowarp.runs.arrays import PartWriter, chained, read_map, read_parts, write_map
 from histowarp.runs.pieces import Piece
-from histowarp.runs.record import Context, Run
+from histowarp.runs.record import Context, Location, Run
 from histowarp.values.arrays import Array, as_points
 from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid
 from histowarp.values.landmarks import Landmarks
+from histowarp.values.paths import relative_to
 from histowarp.values.verdict import Verdict
+from histowarp.values.volume import Plane
 
 FORMAT_VERSION = 2
 RECORD = "result.json"
-_HINTS = "hints.npz"
+_HINTS, _PLANE = "hints.npz", "plane.npy"
 _OUTLINES = "fixed_outline", "moving_outline"
 
 
@@ -72,6 +73,7 @@ def write_run(run: Run, folder: Path, home: Path) -> None:
         "hints": _HINTS if run.hints else None,
         "finest_pixel": run.finest_pixel,
         "unmatched": run.unmatched,
+        "location": run.location and _location_record(run.location, folder),
     }
     if run.hints:
         np.savez_compressed(folder / _HINTS, **run.hints)  # type: ignore[arg-type]
@@ -98,9 +100,7 @@ def read_run(folder: Path) -> Run:
 def _input_record(given: ImageRecord, home: Path) -> dict[str, Any]:
     record = attrs.asdict(given)
     if given.path is not None:
-        same_drive = given.path.anchor == home.resolve().anchor
-        relative = os.path.relpath(given.path, home.resolve()) if same_drive else given.path
-        record |= {"path": str(given.path), "relative_path": Path(relative).as_posix()}
+        record |= {"path": str(given.path), "relative_path": relative_to(given.path, home)}
     return record
 
 
@@ -134,6 +134,7 @@ def _run(record: dict[str, Any], folder: Path) -> Run:
         run,
         pieces=tuple(_piece(entry, folder) for entry in record["pieces"]),
         context=Context(**record.get("context", {})),
+        location=record.get("location") and _location(record["location"], folder, run.fixed.grid),
         hints=_hints(folder) if record.get("hints") else {},
         finest_pixel=record.get("finest_pixel") and float(record["finest_pixel"]),
         unmatched=record.get("unmatched") and float(record["unmatched"]),
@@ -142,6 +143,23 @@ def _run(record: dict[str, Any], folder: Path) -> Run:
     if len(run.pieces) < max(routes):
         raise ValueError("it has fewer pieces than its transform")
     return run
+
+
+def _location_record(location: Location, folder: Path) -> dict[str, Any]:
+    np.save(folder / _PLANE, location.pixels)
+    return {
+        "matrix": location.plane.matrix,
+        "file": _PLANE,
+        "scan": location.scan and str(location.scan),
+    }
+
+
+def _location(entry: dict[str, Any], folder: Path, grid: Grid) -> Location:
+    if (pixels := np.load(folder / _PLANE, allow_pickle=False)).shape != grid.shape:
+        raise ValueError(f"{_PLANE} does not fit its grid")
+    return Location(
+        plane=Plane(entry["matrix"]), pixels=pixels, scan=entry["scan"] and Path(entry["scan"])
+    )
 
 
 def _hints(folder: Path) -> dict[str, Array]:

@@ -22,6 +22,8 @@ _MATERIALS = {
     "fiducial": ((214, 206, 170), (48, 40, 44)),
 }
 _PHOTOGRAPHED, _STAINED = np.array(list(_MATERIALS.values()), np.float32).swapaxes(0, 1)
+_SCANNED = np.array([[15], [900], [380], [230], [620], [760]], np.float32)
+"""Each material's signal in a T1-weighted MRI."""
 
 
 @attrs.frozen(slots=False)
@@ -54,6 +56,11 @@ class Block:
         nuclei = tissue * self._noise(6, points, z, 6 * pixel, 2 * pixel, gain=1.0)
         glass, depth = _STAINED[0], 1 + 0.3 * grain + 0.12 * nuclei
         return np.asarray(glass - (glass - colours) * depth[:, None].astype(np.float32))
+
+    def signal(self, points: Points, z: float, pixel: float) -> Array:
+        """Return (n,) values in an MRI: bright fat, darker glands and a dark tumour."""
+        values, grain, _ = self._painted(_SCANNED, points, z, pixel)
+        return np.asarray(values[:, 0] * (1 + 0.1 * grain))
 
     def _painted(
         self, palette: Array, points: Points, z: float, pixel: float

@@ -21,8 +21,11 @@ from histowarp.interfaces.backends import (
 from histowarp.interfaces.component import Component, blaming
 from histowarp.interfaces.formats import Reader, Writer
 from histowarp.interfaces.mark_formats import MarkFormat
+from histowarp.interfaces.planes import PlaneFinder, Section
 from histowarp.interfaces.stages import DenseSolver, Preprocessor, Solver, check_transform
+from histowarp.testing.anatomy import Block
 from histowarp.testing.format_checks import Expect, check_marks, check_reader, check_writer
+from histowarp.testing.scans import block_to_scan, phantom_scan
 from histowarp.testing.tasks import aligned, error, tasks
 from histowarp.values.arrays import Array
 from histowarp.values.errors import PluginError
@@ -77,6 +80,26 @@ def _crop(left: int = 0, top: int = 0, frame: Frame = "fixed") -> Image:
 @singledispatch
 def _check(component: Component, expect: Expect) -> None:
     expect(False, "is of no kind that can be checked")
+
+
+@_check.register
+def _check_plane_finder(finder: PlaneFinder, expect: Expect) -> None:
+    block, grid = Block(1), Grid((96, 96), (750, 750), (-35_600, -35_600), "um")
+    points, z = grid.points(), 5000.0
+    pixels = block.stain(points, z, grid.pixel).mean(axis=1).reshape(grid.shape) / 255
+    image = Image(pixels.astype(np.float32), np.ones(grid.shape, bool), grid)
+    tissue = block.specimen(points, z) > 0
+    fits = finder.find(
+        phantom_scan(block, (1.2, 1.2, 1.5)),
+        [Section(image, tissue.reshape(grid.shape))],
+        np.eye(3)[2],
+    )
+    true = (
+        np.column_stack([points[tissue] / 1000, np.tile([z / 1000, 1], (tissue.sum(), 1))])
+        @ block_to_scan()[:3].T
+    )
+    miss = np.linalg.norm(fits[0].planes[0](points[tissue]) - true, axis=1).mean()
+    expect(miss < 3, f"misses the phantom's plane by {miss:.2g} mm")
 
 
 @_check.register

@@ -7,9 +7,11 @@ from pathlib import Path
 import attrs
 import numpy as np
 
+from histowarp.files.nifti import write_nifti
 from histowarp.files.output import new_folder
 from histowarp.files.tables.writing import write_table
 from histowarp.testing import Phantom, phantom
+from histowarp.testing.scans import phantom_scan
 from histowarp.values.arrays import Points
 from histowarp.values.errors import InputError
 from histowarp.values.length import parse_length
@@ -31,7 +33,7 @@ def write_phantoms(
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> None:
-    """Write pairs and `pairs.csv`. With `spacing`, cut one block and write `sections.csv` too."""
+    """Write pairs and `pairs.csv`. With `spacing`, add `sections.csv` and a scan of the block."""
     pixel, step = parse_length(pixel_size), parse_length(spacing or "0um")
     if count < 1 or seed < 0 or not _FINEST <= pixel <= 1000:
         raise InputError(
@@ -55,6 +57,8 @@ def write_phantoms(
         )
         if spacing:
             write_table(folder / "sections.csv", rows)
+            scan = phantom_scan(phantom(seed).block)
+            write_nifti(folder / "scan.nii.gz", scan.voxels.T[..., None], scan.affine, rgb=False)
 
 
 def slices(pairs: Iterable[Phantom], seed: int, step: float, count: int) -> Iterable[Phantom]:

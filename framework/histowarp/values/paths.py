@@ -1,5 +1,6 @@
 """What users may give for a file, and what may be said of it."""
 
+import os
 import re
 from collections.abc import Iterable
 from os import PathLike
@@ -9,6 +10,12 @@ from typing import TypeAlias
 FilePath: TypeAlias = str | PathLike[str]
 
 _FOLDERS = re.compile(r"""(?<![^\s'"(])(?:[A-Za-z]:)?[/\\]+(?:[^\s/\\'"]+[/\\]+)+""")
+
+
+def relative_to(path: Path, home: Path) -> str:
+    """Return the way from a folder to a file, or its whole path if it is on another drive."""
+    same_drive = path.resolve().anchor == home.resolve().anchor
+    return Path(os.path.relpath(path.resolve(), home.resolve()) if same_drive else path).as_posix()
 
 
 def without_folders(text: str, files: Iterable[Path]) -> str:

@@ -52,7 +52,7 @@ class Panel(QtWidgets.QWidget):  # type: ignore[misc]
         for widget in (self.choice, self.verdict, *self.buttons.values(), self.status):
             layout.addWidget(widget)
         layout.addStretch()
-        self.setMinimumWidth(230)
+        self.setFixedWidth(250)
         for text, action in actions.items():
             self.buttons[text].clicked.connect(lambda _=False, action=action: action())
         self.choice.activated.connect(self._chosen)

@@ -22,7 +22,7 @@ def view(runs: RunLike | Sequence[RunLike], *, viewer: Any = None) -> Any:
     layers = case_layers(runs)
     viewer = viewer or napari.Viewer(title="histowarp")
     add_layers(viewer, layers)
-    viewer.scale_bar.visible = True
+    viewer.canvas.overlays.scale_bar.visible = True
     viewer.window.add_dock_widget(Panel(viewer), name="histowarp")
     viewer.reset_view()
     return viewer

@@ -1,6 +1,6 @@
 """Writes a volume's tables and its page."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import attrs
@@ -10,33 +10,47 @@ from histowarp.files.tables.writing import write_table
 from histowarp.reports.index_page import Section, write_index
 from histowarp.runs.summaries import Outcome, tally
 from histowarp.values.length import format_pixel_size
-from histowarp.values.paths import FilePath
+from histowarp.values.paths import FilePath, relative_to
+from histowarp.volumes.assembly import Assembly
+from histowarp.volumes.planes import PLANES
 from histowarp.volumes.planning import Plan
-from histowarp.volumes.volume import Volume
 
 
 def write_overview(
     folder: Path,
+    home: Path,
     manifest: FilePath,
-    volume: Volume,
+    volume: Assembly,
     plan: Plan,
     outcomes: Sequence[Outcome],
     volumes: Sequence[Mapping[str, object]],
     *,
     report: bool,
 ) -> None:
+    """Write into `folder`, which will become `home`."""
     rows = [
         attrs.evolve(row, notes={**row.notes, "plane": str(plane + 1)})
         for row, plane in zip(volume.planes.rows, volume.planes.indices, strict=True)
     ]
     write_summary(folder / "summary.csv", rows, outcomes)
+    write_table(folder / PLANES, list(_plane_rows(home, volume)))
     sections = _sections(folder, volume, plan, volumes, report)
     headline = f"{_extent(volume)} Sections: {tally(outcomes)}."
     cards = [(outcome.name, outcome) for outcome in outcomes]
     write_index(folder, manifest, headline, sections, cards, linked=report)
 
 
-def _extent(volume: Volume) -> str:
+def _plane_rows(home: Path, volume: Assembly) -> Iterator[dict[str, object]]:
+    for number, row in enumerate(volume.planes.rows):
+        yield {
+            "name": row.name,
+            "z_um": repr(row.z),
+            "shown": "yes" if number in volume.runs else "no",
+            "annotations": row.annotations and relative_to(row.annotations, home),
+        }
+
+
+def _extent(volume: Assembly) -> str:
     (rows, columns), frame, planes = volume.frame.shape, volume.frame, volume.planes
     size = f" of {format_pixel_size(frame.spacing)}" if frame.calibrated else ""
     empty = planes.count - len(volume.runs)
@@ -47,7 +61,11 @@ def _extent(volume: Volume) -> str:
 
 
 def _sections(
-    folder: Path, volume: Volume, plan: Plan, volumes: Sequence[Mapping[str, object]], report: bool
+    folder: Path,
+    volume: Assembly,
+    plan: Plan,
+    volumes: Sequence[Mapping[str, object]],
+    report: bool,
 ) -> list[Section]:
     names = [row.name for row in volume.planes.rows]
     links = [
@@ -61,7 +79,9 @@ def _sections(
         for link in plan.links
     ]
     write_table(folder / "links.csv", links)
-    sections = [Section("Annotated volumes", table=volumes)] * bool(volumes)
+    sections = [Section("Annotated volumes", table=volumes, headings={"mm3": "mm³"})] * bool(
+        volumes
+    )
     if report:
         from histowarp.reports.plots import plot_cuts
 

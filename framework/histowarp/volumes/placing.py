@@ -107,7 +107,12 @@ class Placement:
         to_frame = run.fixed.grid.to_world.then(self.to_volume)
         pieces = tuple(self._in_frame(piece, to_frame, back) for piece in run.pieces)
         return attrs.evolve(
-            placed, metrics=run.metrics, landmarks=marks, pieces=pieces, unmatched=run.unmatched
+            placed,
+            hints=_masks(run, "moving"),
+            metrics=run.metrics,
+            landmarks=marks,
+            pieces=pieces,
+            unmatched=run.unmatched,
         )
 
     def _in_pieces(self, runs: list[Result]) -> Result:
@@ -169,7 +174,10 @@ class Placement:
         backdrop = self._backdrop(other, nearest.to_volume.inverse())
         steps = {"pose": back, "stack": bend.then(back)}
         placed = self._result(own, steps, backdrop, _neighbour(link, nearest.is_fixed))
-        return attrs.evolve(placed, unmatched=min(run.unmatched or 0.0 for run in runs))
+        hints = _masks(link, "moving" if nearest.is_fixed else "fixed")
+        return attrs.evolve(
+            placed, hints=hints, unmatched=min(run.unmatched or 0.0 for run in runs)
+        )
 
     def _backdrop(self, scan: "numerics.Scan | None", transform: Transform) -> "numerics.Scan":
         """The frame has no image, so pictures show the photograph or a neighbour in it."""
@@ -205,6 +213,12 @@ class Placement:
             context=Context(pipeline=self.pipeline.name, reference=reference),
         )
         return Result.of(run, self.pipeline.registry, views={"fixed": backdrop} if backdrop else {})
+
+
+def _masks(link: Result, frame: str) -> dict[str, Array]:
+    """Return the masks that one side of a link was given, as the moving image's."""
+    names = {f"moving_{kind}": f"{frame}_{kind}" for kind in ("mask", "exclude")}
+    return {name: link.hints[own] for name, own in names.items() if own in link.hints}
 
 
 def _neighbour(link: Result, is_fixed: bool) -> str:

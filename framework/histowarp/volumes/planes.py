@@ -11,6 +11,8 @@ from histowarp.values.errors import InputError
 from histowarp.values.length import parse_length
 from histowarp.values.progress import log
 
+PLANES = "planes.csv"
+"""The table of a stack's sections, for `locate`."""
 MAX_PLANES = 50_000
 
 

@@ -23,19 +23,23 @@ from histowarp.values.grid import Grid
 from histowarp.values.length import parse_length
 from histowarp.values.paths import FilePath
 from histowarp.values.progress import Progress, silent
+from histowarp.volumes.assembly import Assembly
 from histowarp.volumes.linking import Linker
 from histowarp.volumes.overview import write_overview
-from histowarp.volumes.planes import Planes, arrange
+from histowarp.volumes.planes import PLANES, Planes, arrange
 from histowarp.volumes.planning import (
     Plan,
     plan_with_photographs,
     plan_without_photographs,
 )
-from histowarp.volumes.volume import Volume
 
 _FILES = (
-    *("links.csv", "summary.csv", "volumes.csv", "cuts.png", "index.html"),
-    *(f"{name}.ome.{ending}" for name in ("volume", "labels") for ending in ("tif", "zarr")),
+    *("links.csv", "summary.csv", "volumes.csv", PLANES, "cuts.png", "index.html"),
+    *(
+        f"{name}.{end}"
+        for name in ("volume", "labels")
+        for end in ("ome.tif", "ome.zarr", "nii.gz")
+    ),
 )
 
 
@@ -58,6 +62,8 @@ def stack(
     fixed_camera: bool = False,
     reach: int = 3,
     zarr: bool = False,
+    nifti: bool = False,
+    even_staining: bool = False,
     writer: Any = None,
     pipeline: PipelineSource = "default",
     overrides: Mapping[str, Any] | None = None,
@@ -75,7 +81,9 @@ def stack(
     composed = compose(pipeline, overrides, registry)
     folder = Path(output)
     planes = arrange(read_rows(manifest, needs_fixed=False), spacing)
-    rows, ending = planes.rows, "ome.zarr" if zarr else "ome.tif"
+    if zarr and nifti:
+        raise InputError("--zarr and --nifti each name the volume's format: choose one")
+    rows, ending = planes.rows, "ome.zarr" if zarr else "nii.gz" if nifti else "ome.tif"
     _check(planes, reach, pixel_size, composed.registry)
     chosen = writer_for(Writer, folder / f"volume.{ending}", composed.registry, writer)
     with summary_folder(folder, _FILES, manifest, rows, overwrite) as scratch:
@@ -100,20 +108,21 @@ def stack(
         if not runs:
             raise InputError(f"no section could be placed: {outcomes[0].reasons[0]}")
         shown = {row: run for row, run in runs.items() if row not in plan.hidden} or runs
-        volume = Volume(
+        volume = Assembly(
             planes=planes,
             frame=plan.frame,
             runs=shown,
             registry=composed.registry,
             writer=chosen,
             progress=progress,
+            even_staining=even_staining,
         )
         volume.write_image(scratch / f"volume.{ending}")
         volumes = []
         if any(row.annotations for row in rows):
             volumes = volume.write_labels(scratch / f"labels.{ending}")
             write_table(scratch / "volumes.csv", volumes)
-        write_overview(scratch, manifest, volume, plan, outcomes, volumes, report=report)
+        write_overview(scratch, folder, manifest, volume, plan, outcomes, volumes, report=report)
     return Stack(
         path=folder / f"volume.{ending}", frame=plan.frame, outcomes=outcomes, volumes=volumes
     )

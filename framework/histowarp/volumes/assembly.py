@@ -8,11 +8,9 @@ import numpy as np
 
 from histowarp import numerics
 from histowarp.composition.registry import Registry
-from histowarp.inputs.marks import read_annotations
 from histowarp.interfaces.formats import Layout, Writer
-from histowarp.numerics.shapes import carried, rasterize
 from histowarp.outputs.pyramid import Painter, write_planes
-from histowarp.outputs.sources import fill_of
+from histowarp.outputs.sources import fill_of, glass_of
 from histowarp.pairs.result import Result, load
 from histowarp.reports.pictures import Display
 from histowarp.values.arrays import Array
@@ -20,13 +18,15 @@ from histowarp.values.grid import Grid, Window
 from histowarp.values.progress import Progress
 from histowarp.values.source import Channel
 from histowarp.volumes.channels import shared_channels
+from histowarp.volumes.classes import Classes
 from histowarp.volumes.planes import Planes
+from histowarp.volumes.staining import Staining, usual_near
 
 _CUT_LENGTH = 480
 
 
 @attrs.frozen(kw_only=True)
-class Volume:
+class Assembly:
     """`runs` holds the folders of the rows that are shown. Every other plane is background."""
 
     planes: Planes
@@ -35,6 +35,7 @@ class Volume:
     registry: Registry
     writer: Writer
     progress: Progress
+    even_staining: bool = False
 
     def write_image(self, path: Path) -> None:
         """Every section keeps its values, and has 0 in a channel that only others have."""
@@ -42,6 +43,9 @@ class Volume:
         shared = shared_channels(
             {name: self._result(row).source("moving").info for row, name in names.items()}
         )
+
+        rows = sorted(self.runs)
+        stainings = [self._staining(row) for row in rows] if self.even_staining else []
 
         def spread(row: int, pixels: Array) -> Array:
             every = np.zeros((*pixels.shape[:-1], len(shared.channels)), shared.dtype)
@@ -52,7 +56,10 @@ class Volume:
             result = self._result(row)
             scan = _section(result)
             resampler = scan.resampler(self.frame, result.transform, fill=fill_of(scan))
-            return lambda window: spread(row, resampler(window)[0])
+            if not stainings:
+                return lambda window: spread(row, resampler(window)[0])
+            own, like = stainings[number := rows.index(row)], usual_near(stainings, number)
+            return lambda window: spread(row, own.matched(resampler(window)[0], like))
 
         first = min(self.runs)
         background = spread(first, fill_of(_section(self._result(first))))
@@ -60,36 +67,19 @@ class Volume:
         self._write(path, layout, painter, background)
 
     def write_labels(self, path: Path) -> list[dict[str, object]]:
-        """Return each class's label and volume. Where classes overlap, the smaller is drawn."""
-        labels: dict[str, int] = {}
-        sizes: dict[str, float] = {}
-        pixels = Grid(self.frame.shape)
-        thickness = dict(
-            zip(sorted(self.runs), self.planes.thicknesses(sorted(self.runs)), strict=True)
-        )
+        """Return each class's label and volume."""
+        classes, rows = Classes(), sorted(self.runs)
+        thickness = dict(zip(rows, self.planes.thicknesses(rows).tolist(), strict=True))
 
         def painter(row: int) -> Painter:
-            plane = np.zeros((*pixels.shape, 1), np.uint16)
-            if file := self.planes.rows[row].annotations:
-                result = self._result(row)
-                drawn = read_annotations(file, result.moving, self.registry)
-                regions = carried(drawn, result.pixel_transform.inverse())[0].regions()
-                for name, region in sorted(regions.items(), key=lambda item: -item[1].area):
-                    plane[rasterize(region, pixels)] = labels.setdefault(name, len(labels) + 1)
-                    sizes[name] = (
-                        sizes.get(name, 0) + region.area * self.frame.pixel**2 * thickness[row]
-                    )
-            return plane.__getitem__
+            file = self.planes.rows[row].annotations
+            return classes.drawn(file, self._result(row), thickness[row]).__getitem__
 
         layout = Layout(
             grid=self.frame, dtype=np.dtype(np.uint16), channels=(Channel("class"),), labels=True
         )
         self._write(path, layout, painter, np.zeros(1, np.uint16))
-        known = self.frame.calibrated
-        return [
-            {"class": name, "label": label, "mm3": float(sizes[name] / 1e9) if known else None}
-            for name, label in labels.items()
-        ]
+        return classes.volumes(calibrated=self.frame.calibrated)
 
     def cuts(self) -> tuple[dict[str, Array], float]:
         """Return two cuts through the middle, before and after, and a plane's height in pixels."""
@@ -132,6 +122,10 @@ class Volume:
             self.writer,
             self.progress,
         )
+
+    def _staining(self, row: int) -> Staining:
+        scan = _section(self._result(row))
+        return Staining.of(scan.on(scan.grid.fitted(256), fill=fill_of(scan)), glass_of(scan))
 
     def _result(self, row: int) -> Result:
         return load(self.runs[row], registry=self.registry)

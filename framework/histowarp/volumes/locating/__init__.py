@@ -1,0 +1,1 @@
+"""Finds sections in an MRI or CT."""

@@ -1,0 +1,128 @@
+"""A volume smoothed for pixels of any size, and where its specimen lies."""
+
+import threading
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import attrs
+import numpy as np
+from scipy import ndimage
+
+from histowarp.plugin import Array, Volume
+
+_MOST_VOXELS = 40_000_000
+_STEP = 2**0.5
+_BLUR = 0.45
+"""A level is smoothed by this share of its pixel."""
+_SPECIMEN_SIDE = 64
+
+
+@attrs.frozen(eq=False)
+class Level:
+    """Float32 voxels. Steps of `noise` or less from one pixel to the next count for little."""
+
+    volume: Volume
+    noise: float
+
+
+class Levels:
+    """Level n suits pixels of √2ⁿ mm."""
+
+    def __init__(self, volume: Volume) -> None:
+        pixel = volume.spacing.min()
+        while np.prod(np.divide(volume.voxels.shape, _factors(volume, pixel))) > _MOST_VOXELS:
+            pixel *= 1.2
+        self._reduced = [_block_means(volume, _factors(volume, pixel))]
+        self._known: dict[int, Level] = {}
+        self._lock = threading.RLock()
+        self.finest = float(self._reduced[0].spacing.min())
+
+    def numbers(self, pixels: Array) -> Array:
+        return np.asarray(np.rint(np.log(np.maximum(pixels, self.finest)) / np.log(_STEP)), int)
+
+    def __getitem__(self, number: int) -> Level:
+        with self._lock:
+            if number not in self._known:
+                volume = self._smoothed(_STEP**number)
+                self._known[number] = Level(volume, self._typical_step(volume, _STEP**number))
+            return self._known[number]
+
+    @cached_property
+    def specimen(self) -> tuple[Array, float]:
+        """Return the world places (n, 3) of the specimen's voxels, and the mm³ of each."""
+        first = self._reduced[0]
+        volume = self._smoothed(
+            2 * float((first.spacing * first.voxels.shape).max()) / _SPECIMEN_SIDE
+        )
+        rim = np.ones(volume.voxels.shape, bool)
+        rim[1:-1, 1:-1, 1:-1] = False
+        counts, edges = np.histogram(volume.voxels[rim], 32)
+        signal = np.abs(volume.voxels - edges[counts.argmax() :][:2].mean())
+        level = float(signal.mean())
+        for _ in range(8):  # Halfway between the two classes' medians, with little regard to bone.
+            level = (np.median(signal[signal >= level]) + np.median(signal[signal <= level])) / 2.4
+        solid = ndimage.binary_fill_holes(signal >= level)
+        return volume.to_world(np.argwhere(solid)), float(abs(np.linalg.det(volume.affine)))
+
+    def _smoothed(self, pixel: float) -> Volume:
+        while (factors := np.minimum(_factors(self._reduced[-1], pixel / 2), 2)).max() > 1:
+            self._reduced.append(_block_means(self._reduced[-1], factors))
+        fine = [
+            v
+            for v in self._reduced
+            if (v.spacing <= np.maximum(pixel / 1.9, self._reduced[0].spacing)).all()
+        ]
+        volume = fine[-1]
+        sigmas = np.sqrt(np.maximum((_BLUR * pixel / volume.spacing) ** 2 - 0.2, 0))
+        return Volume(
+            ndimage.gaussian_filter(volume.voxels, sigmas, mode="nearest", truncate=2.5),
+            volume.affine,
+        )
+
+    def _typical_step(self, volume: Volume, pixel: float) -> float:
+        places = self.specimen[0]
+        places = places[:: len(places) // 3000 + 1]
+        ahead, behind = (
+            [
+                ndimage.map_coordinates(
+                    volume.voxels, volume.to_voxels(places + step).T, order=1, mode="nearest"
+                )
+                for step in way * pixel * np.eye(3)
+            ]
+            for way in (1, -1)
+        )
+        steps = np.linalg.norm(np.subtract(ahead, behind), axis=0) * (2 / 3) ** 0.5
+        return float(max(np.median(steps), 0.1 * steps.mean(), 1e-12))
+
+
+_KNOWN: "WeakKeyDictionary[Volume, Levels]" = WeakKeyDictionary()
+
+
+def levels_of(volume: Volume) -> Levels:
+    if volume not in _KNOWN:
+        _KNOWN[volume] = Levels(volume)
+    return _KNOWN[volume]
+
+
+def _factors(volume: Volume, pixel: float) -> Array:
+    wanted = np.floor(pixel / volume.spacing + 1e-6).astype(int)
+    return np.asarray(np.maximum(np.minimum(wanted, np.array(volume.voxels.shape) // 4), 1))
+
+
+def _block_means(volume: Volume, factors: Array) -> Volume:
+    """Average a slab at a time, in the order of memory. The few voxels past the last block go."""
+    flipped = volume.voxels.flags.f_contiguous
+    voxels, (a, b, c) = (volume.voxels.T, factors[::-1]) if flipped else (volume.voxels, factors)
+    shape = np.array(voxels.shape) // (a, b, c)
+    means = np.zeros(shape, np.float32)
+    for n, mean in enumerate(means):
+        slab = voxels[n * a : (n + 1) * a, : shape[1] * b, : shape[2] * c].sum(
+            axis=0, dtype=np.float32
+        )
+        rows = sum(slab[j::b] for j in range(b))
+        mean[:] = sum(rows[:, k::c] for k in range(c))  # type: ignore[index]
+        np.nan_to_num(mean, copy=False, posinf=0, neginf=0)
+    blocks = np.diag([*factors, 1.0])
+    blocks[:3, 3] = (factors - 1) / 2
+    means *= np.float32(1 / (a * b * c))
+    return Volume(means, (volume.affine @ blocks)[:, [2, 1, 0, 3] if flipped else slice(None)])
