@@ -13,7 +13,12 @@ class Finding:
 
 @attrs.frozen(eq=False)
 class GuidedPose(Finding):
-    """The user's guide points or `--start` gave the pose, so no stage need search for it."""
+    """The user's guide points or `--start` gave the pose, so no stage need search for it.
+
+    `locate` gives it too, with the `lead` of its own search, as in a `PoseLead`.
+    """
+
+    lead: float = 1.0
 
 
 @attrs.frozen(eq=False)

@@ -166,8 +166,8 @@ class Inspection:
 
         The search is made here unless a stage has made it, so that no choice of stages escapes it.
         """
-        if self.state.finding(GuidedPose):
-            return _GUIDED_LEAD
+        if guided := self.state.finding(GuidedPose):
+            return max(guided.lead, _GUIDED_LEAD)
         found = self.state.finding(PoseLead)
         if found and not differ(found.pose, self._linear, self.state.fixed.tissue_points):
             return found.lead

@@ -17,7 +17,7 @@ from histowarp_plugins.planes._templates import Template
 
 # Each is the loss of correlation for a squared relative change. They were chosen on the data of
 # docs/performance.md.
-_SHEAR, _BEND, _SIZE, _SPACING = 1.0, 1.5, 0.5, 0.5
+_SHEAR, _BEND, _SIZE, _SPACING, _SMALL = 1.0, 1.5, 0.5, 0.5, 0.15
 _FIRST_STEP, _LONGEST_STEP = 0.3, 0.6
 """In pixels."""
 _GROWTH, _SHRINKAGE = 1.2, 0.5
@@ -100,6 +100,8 @@ class Climb:
             (a + d) / 2 * size[..., 0, 0] / self.radius - 1 if self.radius else np.zeros_like(a)
         )
         loss = _SHEAR * ((a - d) ** 2 + (b + c) ** 2) + _SIZE * growth**2
+        if not self.radius:  # There are many more small cross-sections to fit by chance.
+            loss += _SMALL * np.maximum(np.log(self.levels.radius / size[..., 0, 0]), 0) ** 2
         loss += _BEND * (local[:, :, 3:] ** 2).sum(axis=(2, 3))
         pulls = 2 * _BEND * local
         pulls[:, :, :3] = 0

@@ -57,7 +57,7 @@ def cross_sections(levels: Levels, sheet: Sheet, tilts: Array, radius: float | N
     places, voxel = places[np.random.default_rng(0).permutation(len(places))[::step]], voxel * step
     grid = sheet.section.image.grid
     area = max(sheet.section.tissue.sum(), 1) * (grid.pixel / sheet.to_world.scale) ** 2
-    thickness = _DEPTH_STEP * (radius or 0.8 * (len(places) * voxel) ** (1 / 3) * 0.62) / PIXELS
+    thickness = _DEPTH_STEP * (radius or 0.8 * levels.radius) / PIXELS
     frames = []
     for tilt in tilts:
         local = places @ tilt.T

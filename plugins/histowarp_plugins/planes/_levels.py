@@ -64,6 +64,12 @@ class Levels:
         solid = ndimage.binary_fill_holes(signal >= level)
         return volume.to_world(np.argwhere(solid)), float(abs(np.linalg.det(volume.affine)))
 
+    @property
+    def radius(self) -> float:
+        """That of a ball of the specimen's volume, in mm."""
+        places, voxel = self.specimen
+        return float((len(places) * voxel * 3 / (4 * np.pi)) ** (1 / 3))
+
     def _smoothed(self, pixel: float) -> Volume:
         while (factors := np.minimum(_factors(self._reduced[-1], pixel / 2), 2)).max() > 1:
             self._reduced.append(_block_means(self._reduced[-1], factors))

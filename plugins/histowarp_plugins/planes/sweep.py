@@ -12,7 +12,7 @@ class Sweep(PlaneFinder):
     Without a pixel size, the section must show a whole cross-section of the specimen.
     """
 
-    candidates: int = option(600, "Poses that are improved at first.", minimum=8, maximum=20_000)
+    candidates: int = option(900, "Poses that are improved at first.", minimum=8, maximum=20_000)
     tilt_step: float = option(
         11.0, "Degrees between the tilts that are tried.", minimum=4, maximum=30
     )

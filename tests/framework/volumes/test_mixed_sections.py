@@ -37,3 +37,14 @@ def test_a_section_of_another_resolution_gets_its_true_size(tmp_path):
         for run, zoom in zip(runs, zooms, strict=True)
     ]
     assert np.allclose(areas, 100**2, rtol=0.05)
+
+
+def test_staining_is_evened_out_on_request(tmp_path):
+    light = small_phantom().section / 244
+    for n, strength in enumerate((1, 0.5, 1)):
+        Image.fromarray(np.uint8(244 * light**strength)).save(tmp_path / f"{n}.png")
+    manifest = write_csv(tmp_path / "m.csv", [{"moving": f"{n}.png"} for n in range(3)])
+    for even in (False, True):
+        path = histowarp.stack(manifest, tmp_path / "out", even_staining=even, **OPTIONS).path
+        first, second = (whole(histowarp.open_image(path, plane=n)).mean() for n in (1, 2))
+        assert (abs(first - second) < 1.5) == even

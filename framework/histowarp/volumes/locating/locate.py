@@ -26,7 +26,8 @@ from histowarp.volumes.locating.search import Search
 from histowarp.volumes.locating.stacks import LocatedStack, is_stack, locate_stack
 from histowarp.volumes.locating.subject import Subject, grid_around
 
-_SETTLED = 0.25
+_MOST_ROUNDS = 3
+_SETTLED = 0.5
 """A plane that would move by less than this share of a voxel is kept."""
 
 
@@ -88,21 +89,26 @@ def _located(search: Search, subject: Subject) -> Result:
     volume, grid = search.volume, subject.side.grid
     fits = search.find([subject.section(grid_around([subject], grid))])
     verdict = search_verdict(volume, fits, subject.tissue_points, grid.calibrated)
-    result = subject.registered(volume, fits[0].planes[0], search.pipeline, search.path)
+    result = subject.registered(search, fits[0].planes[0], verdict.pose_lead)
     if Verdict.FAILED not in (verdict.verdict, result.verdict):
-        result = _on_a_better_plane(search, subject, result, fits[0].match)
+        for _ in range(_MOST_ROUNDS):
+            if (better := _on_a_better_plane(search, subject, result, verdict.pose_lead)) is None:
+                break
+            result = better
     return verdict.applied(result)
 
 
-def _on_a_better_plane(search: Search, subject: Subject, result: Result, match: float) -> Result:
+def _on_a_better_plane(
+    search: Search, subject: Subject, result: Result, lead: float
+) -> Result | None:
     """The run has undone the section's bends and tears, which now no longer mislead the search."""
     assert result.location is not None
     mended = attrs.evolve(subject, transform=result.transform)
     plane = result.location.plane.after(result.fixed.grid.to_pixels)
     section = mended.section(grid_around([mended], result.fixed.grid))
-    (better,) = search.refine([section], Fit((plane,), match)).planes
+    (better,) = search.refine([section], Fit((plane,), 0.0)).planes
     moves = (better(mended.tissue_points) - plane(mended.tissue_points)) @ plane.normal
     if np.abs(moves).max() < _SETTLED * search.volume.spacing.min():
-        return result
-    again = mended.registered(search.volume, better, search.pipeline, search.path)
-    return again if again.verdict.severity <= result.verdict.severity else result
+        return None
+    again = mended.registered(search, better, lead)
+    return again if again.verdict.severity <= result.verdict.severity else None

@@ -84,9 +84,7 @@ def locate_stack(
             plane = Plane(
                 [np.interp(row.depth, [r.depth for r in picked], part) for part in known.T]
             )
-            found = _subject(search, stack, row).registered(
-                search.volume, plane, search.pipeline, search.path
-            )
+            found = _subject(search, stack, row).registered(search, plane, verdict.pose_lead)
             context = attrs.evolve(found.context, row=row.name, index="../index.html")
             result = attrs.evolve(verdict.applied(found), context=context)
             result.save(folder / row.name, overwrite=overwrite, report=report)

@@ -26,6 +26,7 @@ from histowarp.values.grid import Grid
 from histowarp.values.source import ArraySource, ImageSource
 from histowarp.values.transform import IDENTITY, Transform
 from histowarp.values.volume import Plane, Volume
+from histowarp.volumes.locating.search import Search
 
 WORKING_SIDE = 256
 _MARGIN = 0.15
@@ -64,28 +65,19 @@ class Subject:
             side.image(grid, self.transform), side.tissue_on(grid, self.transform), self.depth
         )
 
-    def registered(
-        self,
-        volume: Volume,
-        plane: Plane,
-        pipeline: Pipeline,
-        scan: Path | None,
-        *,
-        guided: bool = True,
-    ) -> Result:
+    def registered(self, search: Search, plane: Plane, lead: float) -> Result:
         """Register it to the volume's image on a plane, which maps the search's world."""
+        volume, scan, pipeline = search.volume, search.path, search.pipeline
         location = _cut_around(volume, plane, self.tissue_points, scan)
         size = float(np.linalg.norm(location.plane.matrix[:, 0]) * 1000)
         source = ArraySource(location.pixels, pixel_size=(size, size), pixel_size_source="the scan")
         fixed, record, _ = open_side(ImageOptions(source), "fixed", pipeline.registry)
         state = first_state(fixed, self.side)
-        if guided:
-            corners = fixed.grid.corners
-            flat = numerics.fit_affine(
-                corners, plane.nearest(location.plane(fixed.grid.to_pixels(corners)))
-            )
-            start = numerics.nearest_affine(flat.then(self.transform), fixed.grid)
-            state = attrs.evolve(state, transform=start).reporting(GuidedPose())
+        corners = fixed.grid.corners
+        places = location.plane(fixed.grid.to_pixels(corners))
+        flat = numerics.fit_affine(corners, plane.nearest(places))
+        start = numerics.nearest_affine(flat.then(self.transform), fixed.grid)
+        state = attrs.evolve(state, transform=start).reporting(GuidedPose(lead))
         opened = OpenPair(
             state,
             None,
