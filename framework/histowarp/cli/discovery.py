@@ -50,6 +50,7 @@ def phantoms(
     count: int = 10,
     pixel_size: str = "186um",
     spacing: str | None = None,
+    rounds: int | None = None,
     seed: int = 0,
     overwrite: Overwrite = False,
 ) -> None:
@@ -66,11 +67,17 @@ def phantoms(
     spacing
         Cut them this far apart from one block, and write sections.csv for `stack`
         and scan.nii.gz for `locate`.
+    rounds
+        Write one multiplexed case instead: so many rounds, and a table of cells.
     seed
         Another seed gives other specimens.
     """
-    from histowarp.testing.samples import write_phantoms
+    from histowarp.testing.samples import write_case, write_phantoms
 
+    if rounds is not None:
+        write_case(output, rounds=rounds, pixel_size=pixel_size, seed=seed, overwrite=overwrite)
+        print(f"Manifest: {output / 'rounds.csv'}")
+        return
     with progress_bars() as progress:
         write_phantoms(
             output,

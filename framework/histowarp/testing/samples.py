@@ -11,6 +11,7 @@ from histowarp.files.nifti import write_nifti
 from histowarp.files.output import new_folder
 from histowarp.files.tables.writing import write_table
 from histowarp.testing import Phantom, phantom
+from histowarp.testing.rounds import write_rounds
 from histowarp.testing.scans import phantom_scan
 from histowarp.values.arrays import Points
 from histowarp.values.errors import InputError
@@ -59,6 +60,18 @@ def write_phantoms(
             write_table(folder / "sections.csv", rows)
             scan = phantom_scan(phantom(seed).block)
             write_nifti(folder / "scan.nii.gz", scan.voxels.T[..., None], scan.affine, rgb=False)
+
+
+def write_case(
+    output: FilePath, *, rounds: int, pixel_size: str, seed: int, overwrite: bool
+) -> None:
+    pixel = parse_length(pixel_size)
+    if not 2 <= rounds <= 20 or seed < 0 or not _FINEST <= pixel <= 1000:
+        raise InputError(
+            f"--rounds is 2 to 20, --seed starts at 0, and --pixel-size is {_FINEST:g}um to 1mm"
+        )
+    with new_folder(Path(output), ["rounds.csv"], overwrite=overwrite) as folder:
+        write_rounds(folder, rounds, 0.65 * pixel, seed)
 
 
 def slices(pairs: Iterable[Phantom], seed: int, step: float, count: int) -> Iterable[Phantom]:

@@ -13,7 +13,7 @@ import histowarp
 
 def test_the_demo_lowers_the_error_and_points_to_its_report(cli, tmp_path):
     printed = cli("demo", tmp_path / "demo").out
-    assert printed.strip().endswith("report.html") and "mean (mm)" in printed
+    assert printed.strip().endswith("report.html") and "Mean landmark error" in printed
     run = histowarp.load(tmp_path / "demo" / "run")
     assert (
         run.steps[0].metrics["tre"]["fixed_median_mm"]
