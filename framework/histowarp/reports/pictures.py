@@ -1,6 +1,6 @@
 """A run's images as 8-bit colour pictures in the fixed frame."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 
 import numpy as np
@@ -20,9 +20,12 @@ _TONE_SIDE = 512
 
 
 class Display:
-    """Shows any scan in colour, with one contrast for all its pictures. None shows as blank."""
+    """Shows any scan in colour, with one contrast for all its pictures. None shows as blank.
 
-    def __init__(self, scan: "numerics.Scan | None") -> None:
+    `only` names the channels to show, in lower case; by default it is all of them.
+    """
+
+    def __init__(self, scan: "numerics.Scan | None", only: Collection[str] = ()) -> None:
         self.scan = scan
         if scan is None:
             self.background = np.full(3, 255, np.uint8)
@@ -38,6 +41,12 @@ class Display:
             spare = SPARE_COLOURS if len(info.channels) > 1 else ((255, 255, 255),)
             colours = [c.colour or spare[i % len(spare)] for i, c in enumerate(info.channels)]
             self._colours = np.array(colours if len(colours) > 1 else spare, np.float32)
+            if only:
+                self._colours *= [[channel.name.casefold() in only] for channel in info.channels]
+            # Many channels would add up to white.
+            self._colours *= 255 / max(
+                float(np.percentile(self._mixed(samples).max(axis=2), 99.5)), 255
+            )
         self.background = self._coloured(self._fill[None, None])[0, 0]
 
     def on(self, grid: Grid, transform: Transform = IDENTITY) -> Array:
@@ -48,8 +57,12 @@ class Display:
     def _coloured(self, pixels: Array) -> Array:
         if self._as_is:
             return pixels
-        shares = np.nan_to_num((pixels - self._low) * self._gain).clip(0, 1)
-        return np.asarray((shares @ self._colours).clip(0, 255), np.uint8)
+        return np.asarray(self._mixed(pixels).clip(0, 255), np.uint8)
+
+    def _mixed(self, pixels: Array) -> Array:
+        return np.asarray(
+            np.nan_to_num((pixels - self._low) * self._gain).clip(0, 1) @ self._colours
+        )
 
 
 class Pictures:
@@ -57,8 +70,13 @@ class Pictures:
         self, run: Run, fixed: "numerics.Scan | None", moving: "numerics.Scan | None"
     ) -> None:
         self.run = run
-        self.fixed = Display(fixed)
-        self.moving = Display(moving)
+        # The rounds of a case are compared by the channels that they share, such as DAPI.
+        names = [
+            {c.name.casefold() for c in s.source.info.channels} if s else set()
+            for s in (fixed, moving)
+        ]
+        shared = (names[0] & names[1]) - {""}
+        self.fixed, self.moving = Display(fixed, shared), Display(moving, shared)
 
     @classmethod
     def of(cls, run: OpenRun) -> "Pictures":
@@ -74,8 +92,9 @@ class Pictures:
         """Its tones are fitted to the final alignment, and hold for every stage."""
         grid = self.grid(_TONE_SIDE)
         shown = self.fixed.on(grid), self.moving.on(grid, self.run.transform)
-        both = self.tissue("fixed", grid) & self.tissue("moving", grid)
-        return Overlay.fitted(shown, (self.fixed.background, self.moving.background), both)
+        fixed, moving = self.tissue("fixed", grid), self.tissue("moving", grid)
+        glass = _glass(shown[0], fixed, self.fixed), _glass(shown[1], moving, self.moving)
+        return Overlay.fitted(shown, glass, fixed & moving)
 
     def tissue(self, frame: Frame, grid: Grid) -> Array:
         """Return where one image's tissue lies on a grid of the fixed world."""
@@ -96,6 +115,13 @@ class Pictures:
         )
         rule = np.full((len(before), 2, 3), 200, np.uint8)
         return Image.fromarray(np.hstack([before, rule, after]))
+
+
+def _glass(picture: Array, tissue: Array, display: Display) -> Array:
+    """Return the colour beside the tissue, since an image's rim may be padding."""
+    beside = numerics.dilate(tissue, 16) & ~numerics.dilate(tissue, 4)
+    enough = beside.sum() > 0.05 * tissue.sum() > 0
+    return np.asarray(np.median(picture[beside], axis=0)) if enough else display.background
 
 
 def filled(rings: Iterable[Points], shape: tuple[int, int]) -> Array:

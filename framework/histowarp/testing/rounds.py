@@ -67,7 +67,9 @@ def _channels(pair: Phantom, number: int) -> Array:
 def _cells(pair: Phantom) -> list[dict[str, object]]:
     """Xenium's columns: µm from the image's top left corner."""
     grid = pair.section_grid
-    points = np.random.default_rng(pair.cut.seed).uniform(*grid.corners[[0, 2]], (_CELLS, 2))
+    points = np.random.default_rng(pair.cut.seed).uniform(
+        grid.corners[0], grid.corners[2], (_CELLS, 2)
+    )
     places = pair.cut.to_block(points)[0]
     inside, tumour = pair.block.specimen(places, 0) > 0, pair.block.tumour(places, 0) > 0
     cells = zip((points - grid.top_left)[inside].tolist(), tumour[inside], strict=True)
