@@ -187,7 +187,7 @@ def test_masked_pixels_do_not_pull_the_flow():
     valid = np.ones(moving.shape, bool)
     fixed[30:110, 30:110] = moving[30:110, 34:114]
     valid[30:110, 30:110] = False
-    solver = create(DenseSolver, "siftflow")
+    solver = create(DenseSolver, "siftflow", subpixel=False)
     assert solver.flow(image_of(fixed), image_of(moving)).vectors[70, 70, 0] == 4
     assert not solver.flow(Image(fixed, valid, Grid(fixed.shape)), image_of(moving)).vectors.any()
 

@@ -155,6 +155,7 @@ def points(
     output: Output,
     to: Literal["fixed", "moving"] = "fixed",
     onto: Onto = None,
+    drawn_on: Path | None = None,
     columns: str | None = None,
     point_units: PointUnits = None,
     uncertainty: bool = False,
@@ -172,6 +173,8 @@ def points(
         A table of points, cells or spots, or annotations such as QuPath's GeoJSON.
     to
         The frame to carry them into.
+    drawn_on
+        They are in this file's pixels, such as a crop that warp or merge wrote.
     columns
         The x and y columns of a table that no known program wrote, as in X,Y.
     uncertainty
@@ -185,6 +188,7 @@ def points(
         output,
         to=to,
         onto=onto,
+        drawn_on=drawn_on,
         columns=columns,
         point_units=point_units,
         uncertainty=uncertainty,

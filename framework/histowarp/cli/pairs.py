@@ -1,7 +1,6 @@
 """Commands for one pair and its run."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import histowarp
 from histowarp.cli.options import (
@@ -13,10 +12,8 @@ from histowarp.cli.options import (
     Settings,
     overrides_of,
 )
+from histowarp.cli.terminal import complain
 from histowarp.cli.verdicts import conclude
-
-if TYPE_CHECKING:
-    pass
 
 
 def register(
@@ -94,6 +91,8 @@ def redo(
         overrides=overrides_of(settings),
     )
     result.save(output, overwrite=overwrite, report=not no_report)
+    if result.context.index and (output / result.context.index).exists():
+        complain("note", "run `batch` again, without --overwrite, to bring its overview up to date")
     return conclude(result, output, no_report)
 
 

@@ -72,10 +72,18 @@ def keep_or_make(
     inputs: Collection[Path],
     registry: Registry,
 ) -> Outcome:
-    """A stale or damaged run is made again. One that `register` stored needs `overwrite`."""
+    """A stale or damaged run is made again. One that `register` stored needs `overwrite`.
+
+    A row that `redo` corrected has no fingerprint, and is kept while its images are the same.
+    """
     stored = None if overwrite else _stored(folder, registry)
     lacks_report = report and not (folder / REPORT).exists()
-    if stored and stored.fingerprint == fingerprint and _holds(stored, folder, inputs):
+    corrected = stored and not stored.fingerprint and stored.context.row == name
+    if (
+        stored
+        and (corrected or stored.fingerprint == fingerprint)
+        and _holds(stored, folder, inputs)
+    ):
         if lacks_report:
             write_report(folder, registry=registry)
         return Outcome.of(name, stored, kept=True)

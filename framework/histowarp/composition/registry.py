@@ -105,8 +105,8 @@ class Registry:
     def entry(self, kind: type[Component] | type[Path], name: str) -> Entry:
         """Find `name` or `distribution:name` among one kind. `Path` stands for presets."""
         label = getattr(kind, "kind", "preset")
-        candidates = [entry for entry in self.entries if entry.is_a(kind)]
-        found = [entry for entry in candidates if name in (entry.name, entry.qualified_name)]
+        named = (entry for entry in self.entries if name.endswith(entry.name))
+        found = [e for e in named if name in (e.name, e.qualified_name) and e.is_a(kind)]
         if isinstance(name, SpecText):
             found = [entry for entry in found if entry.distribution == name.home] or found
         if len(found) > 1:
@@ -114,6 +114,7 @@ class Registry:
             ways = " or ".join(repr(entry.qualified_name) for entry in found)
             raise InputError(f"{label} {name!r} comes from both {sources}: write {ways}")
         if not found:
+            candidates = [entry for entry in self.entries if entry.is_a(kind)]
             self._refuse_other_kind(label, name, candidates)
             failures = "".join(f"; {p.distribution} did not load: {p.cause}" for p in self.broken)
             raise InputError(unknown(label, name, (e.name for e in candidates)) + failures)

@@ -32,7 +32,8 @@ def has_digest(known: str, path: Path, paths: Sequence[Path]) -> bool:
     for way in (_WHOLE, _SAMPLED):
         if known.startswith(way):
             return known == _checksums(list(_files(paths)), way)
-    return any(known == _format_1_digest(path, strays=strays) for strays in (False, True))
+    files = dict.fromkeys([*paths, path] if len(paths) == 1 else [path])
+    return any(known == _format_1_digest(f, strays=s) for f in files for s in (False, True))
 
 
 def change_stamp(paths: Sequence[Path]) -> str:

@@ -13,7 +13,7 @@ from histowarp.values.errors import InputError
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 """Those that Excel and Notepad save in, the surest first."""
-_SAMPLE = 2 * 2**20
+_SAMPLE, _MOST_SAMPLES = 2**20, 128
 
 
 def read_text(path: Path, max_bytes: int) -> str:
@@ -33,8 +33,7 @@ def open_text(path: Path) -> Iterator[TextIO]:
     from charset_normalizer import from_bytes
 
     with _unpacked(path) as file:
-        sample = file.read(_SAMPLE) + file.readline(_SAMPLE)
-        sample += file.read(1).strip(bytes(range(1, 256)))  # The other half of UTF-16's line end.
+        sample = _telling_part(file)
         fitting = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100, steps=1)
         found = min(fitting, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
         if found is None or "\0" in str(found):
@@ -44,17 +43,29 @@ def open_text(path: Path) -> Iterator[TextIO]:
 
 
 @contextmanager
-def new_text(path: Path) -> Iterator[TextIO]:
-    """Write UTF-8, compressed if the name ends in .gz or .zip."""
+def new_text(path: Path, ending: str = ".txt") -> Iterator[TextIO]:
+    """Write UTF-8, compressed if the name ends in .gz or .zip. `ending` is for a file in a zip."""
     with ExitStack() as opened:
         file: Any
         if path.suffix.lower() == ".zip":
             archive = opened.enter_context(zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED))
-            name = path.stem if "." in path.stem else f"{path.stem}.geojson"
+            name = path.stem if "." in path.stem else path.stem + ending
             file = archive.open(name, "w", force_zip64=True)
         else:
             file = gzip.open(path, "wb", 2) if path.suffix.lower() == ".gz" else path.open("wb")  # noqa: SIM115
         yield opened.enter_context(io.TextIOWrapper(file, "utf-8", newline=""))
+
+
+def _telling_part(file: Any) -> bytes:
+    """Return the first stretch that is not plain ASCII, and end it between two characters."""
+    sample = bytes(file.read(_SAMPLE))
+    for _ in range(_MOST_SAMPLES):
+        if not sample.isascii() or b"\0" in sample or not (more := file.read(_SAMPLE)):
+            break
+        sample = more
+    rest = file.read(4096)
+    ends = (end for end in range(0, len(rest), 2) if (sample[-1:] + rest)[end] < 128)
+    return sample + bytes(rest[: next(ends, len(rest))])
 
 
 def unpacked_head(path: Path) -> bytes:

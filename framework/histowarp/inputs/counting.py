@@ -16,8 +16,13 @@ def to_pixels(
     """`units` are the user's --point-units."""
     if units is not None and units.lower() not in ("px", *MICROMETRES_PER):
         raise InputError(f"--point-units must be px, um or mm, not {units!r}")
+    if counting.bounds is None and any(record.viewer_origin):
+        raise InputError(
+            f"a table of just x and y with tabs may be QuPath's, which counts from the {frame} "
+            "slide's bounds: add a column `class` if it is, and else write X and Y"
+        )
     unit = counting.unit if counting.stated or units is None else units.lower()
-    shift = np.multiply(record.viewer_origin, counting.bounds) - 0.5 * counting.corner
+    shift = np.multiply(record.viewer_origin, bool(counting.bounds)) - 0.5 * counting.corner
     return Affine.about(np.diag(1 / np.array(_pixel_in(unit, record, frame))), (0, 0), shift)
 
 

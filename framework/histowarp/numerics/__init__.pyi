@@ -21,6 +21,7 @@ from .piecewise import Route as Route
 from .piecewise import best_guess as best_guess
 from .piecewise import branches as branches
 from .piecewise import main_branch as main_branch
+from .recycling import recycled as recycled
 from .resampler import Resampler as Resampler
 from .scan import Scan as Scan
 from .stains import stain_densities as stain_densities

@@ -12,7 +12,7 @@ from histowarp.numerics.threads import parallel_map
 from histowarp.values.arrays import Array
 from histowarp.values.grid import Grid, Window
 from histowarp.values.source import ImageSource
-from histowarp.values.transform import Transform
+from histowarp.values.transform import Affine, Transform
 
 LONGEST_STEP = 64
 _BLOCK = 2048
@@ -79,11 +79,18 @@ class Resampler:
         self._mapping = mapping.then(grid.to_pixels)
         # Mapping a pixel costs more than looking it up, so map a lattice finer than any bend.
         self._step = _lattice_step(mapping.detail)
+        self._as_is = grid.shape == target.shape and _is_identity(self._mapping)
 
     def __call__(self, window: Window) -> tuple[Array, Array]:
         """Return the window's (rows, columns, channels), and where the source covers it."""
         rows, columns = window
         shape = rows.stop - rows.start, columns.stop - columns.start
+        if (
+            self._as_is
+            and rows.stop <= self._pixels.shape[0]
+            and columns.stop <= self._pixels.shape[1]
+        ):
+            return np.array(self._read(window), order="C"), np.ones(shape, bool)
         counts = [(side - 1) // self._step + 2 for side in shape]
         nodes = Grid(counts, (self._step, self._step), (columns.start, rows.start))
         lattice = map_grid(self._mapping, nodes)
@@ -126,6 +133,13 @@ class Resampler:
         return np.concatenate(values, axis), np.concatenate(inside, axis)
 
 
+def _is_identity(mapping: Transform) -> bool:
+    if not isinstance(mapping, Affine):
+        return False
+    (a, b, x), (c, d, y), _ = mapping.matrix.tolist()
+    return bool(max(map(abs, (a - 1, b, c, d - 1))) < 1e-13 and max(abs(x), abs(y)) < 1e-9)
+
+
 def _lattice_step(detail: float) -> int:
     """Take half the distance between bends, and a smaller share of it as that grows."""
     step = min(max(detail * 0.51, 1), 2 * math.sqrt(max(detail, 1)), LONGEST_STEP)
@@ -139,6 +153,9 @@ def _blur(reduction: float) -> float:
 
 def _footprint(mapping: Transform, shape: tuple[int, int]) -> tuple[float, float]:
     """Return how far a target pixel typically reaches along the source's x and y."""
+    if isinstance(mapping, Affine):
+        (a, b), (c, d) = mapping.linear.tolist()
+        return math.hypot(a, b), math.hypot(c, d)
     rows, columns = shape
     thirds = Grid((3, 3), (columns / 3, rows / 3), (columns / 6 - 0.5, rows / 6 - 0.5))
     mapped = map_grid(mapping, thirds).view(np.complex128).ravel().tolist()

@@ -82,5 +82,7 @@ def _helpers(process: int) -> ThreadPoolExecutor:
 
 def parallel_ranges(function: Callable[[int, int], object], count: int, least: int = 1) -> None:
     """Call `function(start, stop)` on shares of `range(count)`, each at least `least` long."""
-    shares = max(min(thread_count(), count // least), 1)
+    if count < 2 * least or (shares := min(thread_count(), count // least)) == 1:
+        function(0, count)
+        return
     parallel_map(lambda i: function(i * count // shares, (i + 1) * count // shares), range(shares))

@@ -28,6 +28,7 @@ class Canvas:
     grid: Grid
     target: Grid
     micrometres: float | None
+    target_digest: str = ""
 
     @classmethod
     def of(
@@ -50,7 +51,7 @@ class Canvas:
             found = onto_record(run, to, onto)
             if found.file_pixel_size and not target.calibrated:
                 micrometres = found.file_pixel_size[0] / found.grid.spacing[0]
-            return cls(found.grid, target, micrometres)
+            return cls(found.grid, target, micrometres, record.digest or "")
         if pixel_size is None:
             onto_section = run.location and to == "moving"
             grid = target if source is None or onto_section else _like(source, run, to)
@@ -62,13 +63,13 @@ class Canvas:
         check_size(grid.shape)
         if crop is not None:
             grid = grid.crop(_tissue_window(grid, record.tissue, crop))
-        return cls(grid, target, micrometres)
+        return cls(grid, target, micrometres, record.digest or "")
 
     @property
     def place(self) -> Place:
         spacing = np.divide(self.grid.spacing, self.target.spacing)
         origin = self.target.to_pixels([self.grid.origin])[0]
-        return Place(Grid(self.grid.shape, spacing, origin), self.target.shape)
+        return Place(Grid(self.grid.shape, spacing, origin), self.target.shape, self.target_digest)
 
     @property
     def stated(self) -> Grid:
@@ -90,13 +91,23 @@ def scale_of(run: OpenRun, to: Frame) -> float:
     return scale if to == "fixed" else 1 / scale
 
 
-def onto_record(run: OpenRun, to: Frame, onto: ImageLike) -> ImageRecord:
-    """Place the image of --onto in the target's world."""
+def onto_record(run: OpenRun, to: Frame, onto: ImageLike, option: str = "--onto") -> ImageRecord:
+    """Place an image in the world `to`, which it must show."""
     record: ImageRecord = getattr(run, to)
     if any(file.resolve() == record.path for file in files_among(onto)):
         return record
     source = run.open_other(to, onto, scene=None, plane=1)
-    name = f"--onto {onto}" if files_among(onto) else "onto"
+    name = f"{option} {onto}" if files_among(onto) else option
+    place, other = source.info.place, other_frame(to)
+    if (
+        place
+        and place.digest != record.digest
+        and place.digest == (getattr(run, other).digest or None)
+    ):
+        raise InputError(
+            f"{name} lies on the {other} image, not on the {to} one: --onto names what things are "
+            "carried onto, and the --drawn-on of `points` what they come from"
+        )
     return ImageRecord.of(source.info, grid_within(source, record.grid, name))
 
 

@@ -35,6 +35,9 @@ def slides_of(
 ) -> list[Slide]:
     given = [runs] if isinstance(runs, OpenRun | str | PathLike) else runs
     slides = [slide for run in given for slide in _opened(run, registry, allow_failed)]
+    slides = list(
+        {(s.run.folder.resolve() if s.run.folder else id(s.run)): s for s in slides}.values()
+    )
     if not slides:
         raise InputError("there is no run to take")
     for slide in slides:
@@ -69,7 +72,6 @@ def slide_names(case: Sequence[Slide]) -> list[str]:
     offers = (
         [stems[0], *(slide.row or stem for slide, stem in zip(case, stems[1:], strict=True))],
         [stems[0], *((slide.run.folder or Path("/")).resolve().name for slide in case)],
-        [path.parent.name if path else "" for path in paths],
     )
     distinct = (names for names in offers if len({*map(str.casefold, names)} - {""}) == len(paths))
     return next(distinct, [f"{stem} {number}" for number, stem in enumerate(stems, 1)])
@@ -107,11 +109,15 @@ def _share_fixed(one: OpenRun, other: OpenRun) -> bool:
     a, b = one.fixed, other.fixed
     if (a.grid.shape, a.scene or 1, a.plane or 1) != (b.grid.shape, b.scene or 1, b.plane or 1):
         return False
+    if a.turned != b.turned and max(a.orientation, b.orientation) > 1:
+        return False
     if a.digest and a.digest == b.digest:
         return True
+    if a.path and b.path and a.path != b.path:
+        return False
+    first, second = one.source("fixed"), other.source("fixed")  # Each checks its own digest.
     if a.path and b.path:
-        return a.path == b.path
-    first, second = one.source("fixed"), other.source("fixed")
+        return True
     if first.info.levels != second.info.levels:
         return False
     last, window = len(first.info.levels) - 1, whole(first.info.levels[-1])

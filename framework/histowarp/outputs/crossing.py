@@ -24,10 +24,11 @@ _SAMPLED_IN_A_BLOCK = 1000
 
 @attrs.define(slots=False)
 class Crossing:
-    """`target` is the image in whose pixels the output counts, with its grid in the world `to`."""
+    """The input counts in the pixels of `source`, and the output in those of `target`."""
 
     run: OpenRun
     to: Frame
+    source: ImageRecord
     target: ImageRecord
     units: str | None
     file: Path
@@ -36,12 +37,21 @@ class Crossing:
 
     @classmethod
     def of(
-        cls, run: OpenRun, to: Frame, onto: ImageLike | None, units: str | None, file: Path
+        cls,
+        run: OpenRun,
+        to: Frame,
+        images: tuple[ImageLike | None, ImageLike | None],
+        units: str | None,
+        file: Path,
     ) -> "Crossing":
-        other_frame(to)
-        return cls(
-            run, to, getattr(run, to) if onto is None else onto_record(run, to, onto), units, file
+        """`images` are those of --drawn-on and --onto."""
+        source, target = (
+            getattr(run, frame) if image is None else onto_record(run, frame, image, option)
+            for frame, image, option in zip(
+                (other_frame(to), to), images, ("--drawn-on", "--onto"), strict=True
+            )
         )
+        return cls(run, to, source, target, units, file)
 
     @property
     def origin(self) -> Frame:
@@ -72,14 +82,26 @@ class Crossing:
             self._mishaps.total += len(pixels)
         across = across.inverse() if self.to == "fixed" else across
         moved, left = carried(block, from_file.then(across).then(self._to_file(written, None)))
-        own = to_pixels(written, getattr(self.run, self.origin), self.origin).inverse()
+        own = self._from_file(written).inverse()
         return moved, left if read == written else left.moved(from_file.then(own))
 
     def finish(self) -> None:
         """Refuse a file that belongs to another image, and warn of what went amiss."""
         sample = np.vstack([np.empty((0, 2)), *self._sample])
-        check_inside(sample, getattr(self.run, self.origin).grid, str(self.file))
+        if not self._overhangs(sample):
+            check_inside(sample, getattr(self.run, self.origin).grid, str(self.file))
         self._mishaps.warn(stacklevel=4)
+
+    def _overhangs(self, pixels: Points) -> bool:
+        """What was carried here may reach past this image, and yet lie within the other one.
+
+        A wrong level or unit cannot look so, since it makes no coordinate negative.
+        """
+        if not (pixels < -1).any():
+            return False
+        carried = Mishaps().carry(self.run, pixels, self.to)
+        shares = carried[placed(carried)] / getattr(self.run, self.to).grid.shape[::-1]
+        return bool(len(shares) and np.abs(shares - 0.5).max() <= 0.6)
 
     def _note(self, pixels: Points) -> None:
         """A sorted table may have a whole block outside its image, so the end judges a sample."""
@@ -89,7 +111,14 @@ class Crossing:
             self._sample += [known[::step].copy(), extremes] if step > 1 else [known]
 
     def _from_file(self, counting: Counting) -> Affine:
-        return to_pixels(counting, getattr(self.run, self.origin), self.origin, self.units)
+        counted, registered = (
+            to_pixels(counting, self.source, self.origin, self.units),
+            getattr(self.run, self.origin),
+        )
+        if self.source is registered:
+            return counted
+        there: Affine = counted.then(self.source.grid.to_world).then(registered.grid.to_pixels)
+        return there
 
     def _to_file(self, counting: Counting, units: str | None) -> Affine:
         target = self.target

@@ -80,7 +80,7 @@ def _write_affine(run: OpenRun, path: Path) -> Grid:
     else:
         path.write_text(_itk_affine(run, affine.inverse()), "ascii")
     misses = np.hypot(*(affine(moving) - fixed).T)
-    others = f", and the other {len(run.pieces) - 1} pieces" * (len(run.pieces) > 1)
+    others = ", and every piece but the first" * (len(run.pieces) > 1)
     log.info(
         f"The affine leaves out bends of typically {np.median(misses):.2g} and at most "
         f"{misses.max():.2g} fixed pixels{others}."

@@ -1,6 +1,6 @@
 """Writes the slides of a case as the channels of one image."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,7 +17,7 @@ from histowarp.outputs.writing import ImageFile, write_images
 from histowarp.runs.opened import RunLike
 from histowarp.values.errors import InputError
 from histowarp.values.paths import FilePath
-from histowarp.values.progress import Progress, silent
+from histowarp.values.progress import Progress, log, silent
 from histowarp.values.source import Channel, ImageSource
 from histowarp.values.transform import IDENTITY
 
@@ -45,26 +45,36 @@ def merge(
     after the output's. The options are those of `histowarp merge`.
     """
     cases = cases_of(slides_of(runs, registry, allow_failed=allow_failed))
-    files, written = [], []
-    for case, tag in zip(cases, _tags(cases), strict=True):
-        first, names = case[0].run, slide_names(case)
-        canvas = Canvas.of(first, "fixed", None, pixel_size=pixel_size, crop=crop, onto=onto)
-        layers = layers_of(case, canvas)
-        image = _merged([_separated(one) if stains else one for one in layers], names, channels)
-        path = _tagged(Path(output), tag)
-        files.append(
-            ImageFile.of(path, [image], canvas, first.registry, writer=writer, overrides=overrides)
-        )
-        written.append((canvas, first.folder, path))
-        if coverage is not None:
-            masks = Merged([(one.coverage(), [0]) for one in layers], tuple(map(Channel, names)))
-            path = _tagged(Path(coverage), tag)
-            files.append(ImageFile.of(path, [masks], canvas, first.registry, labels=True))
+    paths = [_tagged(Path(output), tag) for tag in _tags(cases)]
+    masks = [_tagged(Path(coverage), tag) for tag in _tags(cases)] if coverage else []
+
+    def files() -> Iterator[ImageFile]:
+        """One case is open at a time."""
+        for number, case in enumerate(cases):
+            first, names = case[0].run, slide_names(case)
+            canvas = Canvas.of(first, "fixed", None, pixel_size=pixel_size, crop=crop, onto=onto)
+            layers = layers_of(case, canvas)
+            if stains and not any(layer.info.rgb for layer in layers):
+                log.warning("--stains does nothing here, since no slide is in colour")
+            image = _merged(
+                list(map(_separated, layers, names)) if stains else layers, names, channels
+            )
+            planned = [
+                ImageFile.of(
+                    paths[number], image, canvas, first.registry, writer=writer, overrides=overrides
+                )
+            ]
+            if masks:
+                mask = Merged([(one.coverage(), [0]) for one in layers], tuple(map(Channel, names)))
+                planned.append(
+                    ImageFile.of(masks[number], mask, canvas, first.registry, labels=True)
+                )
+            yield from planned
+            advise(canvas, first.folder if len(case) == 1 else None, "fixed", paths[number])
+
     inputs = [file for case in cases for slide in case for file in slide.run.own_files]
-    write_images(files, inputs + files_among(onto), overwrite, progress)
-    for canvas, folder, path in written:
-        advise(canvas, folder, "fixed", path)
-    return [path for *_, path in written]
+    write_images(paths + masks, files(), inputs + files_among(onto), overwrite, progress)
+    return paths
 
 
 def layers_of(case: Sequence[Slide], canvas: Canvas) -> list[Warped]:
@@ -81,7 +91,9 @@ def layers_of(case: Sequence[Slide], canvas: Canvas) -> list[Warped]:
     return layers
 
 
-def _separated(layer: Warped) -> ImageSource:
+def _separated(layer: Warped, name: str) -> ImageSource:
+    if layer.info.rgb and layer.glass is None:
+        log.warning(f"{name} keeps its colours, since it is too dark to be brightfield")
     return Stains(layer, layer.glass) if layer.info.rgb and layer.glass is not None else layer
 
 

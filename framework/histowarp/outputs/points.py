@@ -25,6 +25,7 @@ from histowarp.values.errors import InputError
 from histowarp.values.frames import Frame
 from histowarp.values.marks import Annotations, Counting
 from histowarp.values.paths import FilePath
+from histowarp.values.progress import log
 
 
 def carry_points(
@@ -34,6 +35,7 @@ def carry_points(
     *,
     to: Frame = "fixed",
     onto: ImageLike | None = None,
+    drawn_on: ImageLike | None = None,
     columns: str | Sequence[str] | None = None,
     point_units: str | None = None,
     uncertainty: bool = False,
@@ -45,8 +47,9 @@ def carry_points(
 
     Returns the number of points or shapes. Every other column and property is kept. The output's
     name gives its format, or `writer` does. `onto` is the target image at another size, or a file
-    that `warp` or `merge` wrote. `columns` names a table's x and y. `uncertainty` adds a column of
-    radii, in the table's unit. `scan` adds a located section's places in its scan, in mm.
+    that `warp` or `merge` wrote, and `drawn_on` is such a file on which the input counts. `columns`
+    names a table's x and y. `uncertainty` adds a column of radii, in the table's unit. `scan` adds
+    a located section's places in its scan, in mm.
 
     A row without a place keeps empty coordinates. Shapes without one go, unchanged, to a second
     file whose name ends in `-unplaced`.
@@ -59,10 +62,12 @@ def carry_points(
         raise InputError("annotations are always in pixels: drop --point-units")
     if (uncertainty or scan) and isinstance(chosen, AnnotationFormat):
         raise InputError("--uncertainty and --scan add columns to a table, not to annotations")
+    if isinstance(reader, PointFormat) and chosen is not reader:
+        log.info("Annotations take each row's point, class and name, and no other column.")
     if scan and run.location is None:
         raise InputError("--scan needs a run that `locate` wrote")
-    crossing = Crossing.of(run, to, onto, point_units, given)
-    inputs = [given, *files_among(onto), *run.own_files]
+    crossing = Crossing.of(run, to, (drawn_on, onto), point_units, given)
+    inputs = [given, *files_among(onto, drawn_on), *run.own_files]
     with ExitStack() as outputs:
 
         def sink(kind: Any, name: Path) -> Callable[[Any], None]:
@@ -119,9 +124,13 @@ def _reader(given: Path, columns: str | Sequence[str] | None, run: OpenRun) -> M
 def _writer(reader: MarkFormat, given: Path, target: Path, writer: Any, run: OpenRun) -> MarkFormat:
     """The input's own format comes first, and then any format of annotations."""
     name = target.name.lower()
-    if writer is None and (name.endswith(reader.endings) or _ending(target) == _ending(given)):
-        return reader
     others = tuple(end for cls in run.registry.all_of(AnnotationFormat) for end in cls.endings)
+    own, rival = (
+        max((len(end) for end in endings if end and name.endswith(end)), default=0)
+        for endings in ((*reader.endings, _ending(given)), others)
+    )
+    if writer is None and (own >= max(rival, 1) or not (target.suffix or given.suffix)):
+        return reader
     if writer is None and not name.endswith(others):
         endings = ", ".join(dict.fromkeys([*reader.endings, *sorted(others)]))
         raise InputError(f"cannot write {target} from {given}: its name must end in {endings}")
@@ -142,7 +151,8 @@ def _as_shapes(reader: MarkFormat, crossing: Crossing) -> Iterator[tuple[Annotat
     elif isinstance(reader, PointFormat):
         for rows in point_blocks(reader, crossing.file, crossing.origin):
             shapes = np.where(placed(rows.points), shapely.points(rows.points), None)
-            yield Annotations(shapes, rows.groups or ("",) * len(shapes)), rows.counting
+            classes, names = rows.labels() if rows.labels else ((), ())
+            yield Annotations(shapes, classes or ("",) * len(shapes), names=names), rows.counting
 
 
 def _count(annotations: Annotations) -> int:

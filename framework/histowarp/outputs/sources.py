@@ -17,6 +17,7 @@ from histowarp.values.transform import Transform
 
 _GLASS = 0.5
 """Glass is brighter than this share of white, in every colour."""
+_STAINED = 90
 _PART = 512
 _STAINS = (
     Channel("haematoxylin", (64, 64, 255)),
@@ -34,7 +35,13 @@ def glass_of(scan: "numerics.Scan") -> Array | None:
     background, sample = scan.background(), scan.on(scan.grid.with_shape((48, 48)))
     white = 255 if info.dtype == np.uint8 else np.nanmax(sample)
     lightest = background.mean() >= np.nanmedian(sample.mean(axis=2)) - 0.05 * white
-    return background if lightest and background.min() > _GLASS * white else None
+    if lightest and background.min() > _GLASS * white:
+        return background
+    # A field that stained tissue fills shows no glass, but is far brighter than fluorescence.
+    filled = (
+        info.rgb and info.dtype == np.uint8 and np.percentile(sample.mean(axis=2), 10) > _STAINED
+    )
+    return np.full(3, 255, np.uint8) if filled else None
 
 
 def fill_of(scan: "numerics.Scan") -> Array:

@@ -5,8 +5,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
+import attrs
+
 from histowarp import numerics
 from histowarp.inputs.images import ImageLike, grid_within
+from histowarp.inputs.volumes import is_volume
 from histowarp.outputs.canvas import Canvas, files_among
 from histowarp.outputs.sources import Merged, Warped
 from histowarp.outputs.writing import ImageFile, write_images
@@ -49,31 +52,31 @@ def warp(
     opened = open_run(run)
     if all_planes and plane is not None:
         raise InputError("--all-planes leaves no plane to choose: drop --plane")
-    sources = [source_to_warp(opened, image, to, scene, 1 if all_planes else plane, all_planes)]
-    for number in range(2, sources[0].info.planes + 1) if all_planes else ():
-        sources.append(source_to_warp(opened, image, to, scene, number, all_planes))
-    planes = [
-        warped(opened, source, image, to, labels, onto=onto, pixel_size=pixel_size, crop=crop)
-        for source in sources
-    ]
-    canvas = planes[0].canvas
-    files = [
-        ImageFile.of(
-            Path(output),
-            [with_channels(one, channels) for one in planes],
-            canvas,
-            opened.registry,
-            writer=writer,
-            overrides=overrides,
-            compression=compression,
-            labels=labels,
-            plane_spacing=sources[0].info.plane_spacing if all_planes else None,
+
+    def carried(number: int | None) -> Warped:
+        source = source_to_warp(opened, image, to, scene, number, all_planes)
+        return warped(
+            opened, source, image, to, labels, onto=onto, pixel_size=pixel_size, crop=crop
         )
-    ]
+
+    first = carried(1 if all_planes else plane)
+    canvas, info, shown = first.canvas, first.scan.source.info, with_channels(first, channels)
+    options: dict[str, Any] = {"writer": writer, "overrides": overrides, "compression": compression}
+    files = [ImageFile.of(Path(output), shown, canvas, opened.registry, labels=labels, **options)]
+    if all_planes:
+        files[0] = attrs.evolve(
+            files[0],
+            layout=attrs.evolve(
+                files[0].layout, planes=info.planes, plane_spacing=info.plane_spacing
+            ),
+            plane=lambda number: with_channels(carried(number + 1), channels) if number else shown,
+        )
     if coverage is not None:
-        masks = [planes[0].coverage()]
-        files.append(ImageFile.of(Path(coverage), masks, canvas, opened.registry, labels=True))
-    write_images(files, opened.own_files + files_among(image, onto), overwrite, progress)
+        files.append(
+            ImageFile.of(Path(coverage), first.coverage(), canvas, opened.registry, labels=True)
+        )
+    inputs = opened.own_files + files_among(image, onto)
+    write_images([file.path for file in files], files, inputs, overwrite, progress)
     advise(canvas, opened.folder, to, Path(output))
     return canvas.grid
 
@@ -86,6 +89,8 @@ def source_to_warp(
     plane: int | None,
     any_plane: bool = False,
 ) -> ImageSource:
+    if run.location and to == "fixed" and is_volume(image):
+        raise InputError("a volume is carried from the scan onto the section: add --to moving")
     if image is not None:
         return run.open_other(other_frame(to), image, scene=scene, plane=plane)
     if scene is not None or (plane is not None and not any_plane):

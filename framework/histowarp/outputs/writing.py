@@ -1,6 +1,6 @@
 """Writes lazy images on a canvas, each with its mask of coverage, and says how they lie."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -26,18 +26,18 @@ _LARGE_PIXEL = 32
 
 @attrs.frozen
 class ImageFile:
-    """A file to be written: a source for each of its planes."""
+    """A file to be written: `plane(n)` opens each plane as its turn comes."""
 
     path: Path
     writer: Writer
     layout: Layout
-    planes: Sequence[ImageSource]
+    plane: Callable[[int], ImageSource]
 
     @classmethod
     def of(
         cls,
         path: Path,
-        planes: Sequence[ImageSource],
+        first: ImageSource,
         canvas: Canvas,
         registry: Registry,
         *,
@@ -45,9 +45,8 @@ class ImageFile:
         overrides: Mapping[str, Any] | None = None,
         compression: str | None = None,
         labels: bool = False,
-        plane_spacing: float | None = None,
     ) -> "ImageFile":
-        chosen, info = writer_for(Writer, path, registry, writer, overrides), planes[0].info
+        chosen, info = writer_for(Writer, path, registry, writer, overrides), first.info
         if compression not in (None, "lossless", "jpeg"):
             raise InputError(f"--compression must be lossless or jpeg, not {compression!r}")
         if compression == "jpeg" and not chosen.has_jpeg:
@@ -61,26 +60,33 @@ class ImageFile:
             channels=info.channels,
             lossy=compression == "jpeg" or (compression is None and photograph and info.lossy),
             labels=labels,
-            planes=len(planes),
-            plane_spacing=plane_spacing,
             place=canvas.place,
             tile=512 if len(info.channels) * info.dtype.itemsize <= _LARGE_PIXEL else 256,
         )
-        return cls(path, chosen, layout, planes)
+        return cls(path, chosen, layout, lambda _: first)
 
 
 def write_images(
-    files: Sequence[ImageFile], inputs: Collection[Path], overwrite: bool, progress: Progress
+    paths: Sequence[Path],
+    files: Iterable[ImageFile],
+    inputs: Collection[Path],
+    overwrite: bool,
+    progress: Progress,
 ) -> None:
-    """None of the files appears before all are written."""
-    if len({file.path.resolve() for file in files}) < len(files):
+    """None of the `files` appears before all are written. Their `paths` are checked first."""
+    if len({path.resolve() for path in paths}) < len(paths):
         raise InputError("--coverage needs another name than the output")
     with ExitStack() as outputs:
         new = partial(new_file, overwrite=overwrite, inputs=inputs)
-        paths = [outputs.enter_context(new(file.path)) for file in files]
-        for file, path in zip(files, paths, strict=True):
-            grid = file.layout.grid
-            size = f" of {format_pixel_size(grid.spacing)}" if grid.calibrated else ""
-            log.info(f"Writing {grid.shape[1]} x {grid.shape[0]} pixels{size} to {file.path}")
-            painters = [partial(plane.read, 0) for plane in file.planes]
-            write_planes(path, file.layout, painters.__getitem__, file.writer, progress)
+        drafts = {path: outputs.enter_context(new(path)) for path in paths}
+        for file in files:
+            _write(file, drafts[file.path], progress)
+
+
+def _write(file: ImageFile, draft: Path, progress: Progress) -> None:
+    grid = file.layout.grid
+    size = f" of {format_pixel_size(grid.spacing)}" if grid.calibrated else ""
+    log.info(f"Writing {grid.shape[1]} x {grid.shape[0]} pixels{size} to {file.path}")
+    write_planes(
+        draft, file.layout, lambda n: partial(file.plane(n).read, 0), file.writer, progress
+    )

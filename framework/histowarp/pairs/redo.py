@@ -54,7 +54,9 @@ def redo(
         )
     opened = open_pair(Pair.of(run.source("fixed"), run.source("moving"), options), run.registry)
     given = [fixed_guides, moving_guides, fixed_exclude, moving_exclude]
-    return register_opened(_as_before(opened, run, given), composed)
+    result = register_opened(_as_before(opened, run, given), composed)
+    context = attrs.evolve(result.context, row=run.context.row, index=run.context.index)
+    return attrs.evolve(result, context=context)
 
 
 def _image_options(run: OpenRun, frame: Frame) -> dict[str, Any]:

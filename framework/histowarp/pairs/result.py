@@ -24,7 +24,10 @@ class Result(OpenRun):
 
     def save(self, folder: FilePath, *, overwrite: bool = False, report: bool = True) -> None:
         """Store the run, whole or not at all."""
-        store(self, Path(folder), overwrite=overwrite, report=report, inputs=self.input_files)
+        run, index = self, self.context.index
+        if index and not Path(folder).resolve().joinpath(index).resolve().exists():
+            run = attrs.evolve(self, context=attrs.evolve(self.context, row="", index=""))
+        store(run, Path(folder), overwrite=overwrite, report=report, inputs=self.input_files)
 
     def warped(
         self,

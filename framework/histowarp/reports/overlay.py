@@ -37,7 +37,9 @@ class Overlay:
             _gaps(own, int(glass.sum())) for own, glass in zip(levels, backgrounds, strict=True)
         ]
         knots = [np.percentile(gap[own], _QUANTILES) for gap, own in zip(gaps, levels, strict=True)]
-        common = np.sqrt(knots[0] * knots[1]) if all(own.any() for own in knots) else sum(knots)
+        common = (
+            np.sqrt(knots[0] * knots[1]) if all(own.any() for own in knots) else knots[0] + knots[1]
+        )
         fixed, moving = (_shades(gap, own, common) for gap, own in zip(gaps, knots, strict=True))
         return cls((fixed, moving))
 

@@ -223,6 +223,9 @@ class OpenRun(Run):
 def _cut(volume: Volume, location: Location) -> ImageSource:
     """Pixels far smaller than the voxels, so that labels' borders move by little."""
     grid = Grid(location.pixels.shape)
+    voxels = volume.to_voxels(location.plane(grid.fitted(128).points()))
+    if not ((voxels > -1) & (voxels < volume.voxels.shape)).all(axis=1).any():
+        raise InputError("this volume does not reach the section: it must lie in the scan's world")
     side = np.linalg.norm(location.plane.matrix[:, 0]) / volume.spacing.min()
     finer = grid.reduced(1 / math.ceil(_PIXELS_A_VOXEL * side))
     return PlaneImage(volume, location.plane.after(finer.to_world), finer.shape, outside=0)

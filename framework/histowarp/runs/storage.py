@@ -84,6 +84,8 @@ def write_run(run: Run, folder: Path, home: Path) -> None:
 def read_run(folder: Path) -> Run:
     if not (folder / RECORD).is_file():
         cause = f"it has no {RECORD}" if folder.exists() else "it does not exist"
+        if inner := next(iter(sorted(folder.glob(f"[!.]*/{RECORD}"))), None):
+            cause = f"it holds runs, such as {inner.parent}"
         raise InputError(f"{folder} is not a run: {cause}")
     try:
         record = json.loads((folder / RECORD).read_text("utf-8"))

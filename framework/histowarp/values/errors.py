@@ -24,6 +24,6 @@ class PluginError(HistowarpError):
 
 def missing_extra(what: str, extra: str) -> InputError:
     return InputError(
-        f"{what} needs histowarp's extra `{extra}`: in histowarp's folder, run "
-        f'pip install ".[{extra}]"'
+        f"{what} needs histowarp's extra `{extra}`: install histowarp again as you did before, "
+        f'with [{extra}] added, as in pip install ".[{extra}]"'
     )

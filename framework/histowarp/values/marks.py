@@ -21,13 +21,13 @@ class Counting:
     The `unit` "fiji" is the one that Fiji shows the image in. "itk" is mm if the image's file is
     calibrated, and else pixels. `--point-units` replaces a unit that is not `stated` in the file.
     `corner` puts (0, 0) at the first pixel's top left corner. `bounds` counts from where a slide's
-    scanned area begins, as QuPath does.
+    scanned area begins, as QuPath does, and is None if the file does not show whether it does.
     """
 
     unit: Literal["px", "um", "fiji", "itk"] = "px"
     stated: bool = False
     corner: bool = False
-    bounds: bool = False
+    bounds: bool | None = False
 
 
 @attrs.frozen(eq=False)
@@ -37,7 +37,8 @@ class PointFile:
     `groups` names each row's group, such as "fiducial", if there are any. `paired` (n,) marks the
     rows that count as landmarks. `original` is whatever the format needs to write the rest of the
     rows again. They are written in the counting `rewritten`, by default the one that was read.
-    `added` are more numbers (n,) to write, by their column's name.
+    `added` are more numbers (n,) to write, by their column's name. `labels` returns the rows'
+    classes and names, either of which may be empty, for when they become annotations.
     """
 
     points: Points = attrs.field(converter=as_points)
@@ -47,6 +48,7 @@ class PointFile:
     counting: Counting = attrs.Factory(Counting)
     rewritten: Counting | None = None
     added: Mapping[str, Array] = attrs.Factory(dict)
+    labels: Callable[[], tuple[tuple[str, ...], tuple[str, ...]]] | None = None
 
     @paired.default
     def _all_paired(self) -> Array:

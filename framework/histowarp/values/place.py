@@ -9,10 +9,14 @@ from histowarp.values.grid import Grid
 
 @attrs.frozen
 class Place:
-    """The file's pixels as a `grid` in the pixels of an image of (rows, columns) `within`."""
+    """The file's pixels as a `grid` in the pixels of an image of (rows, columns) `within`.
+
+    `digest` is that image's, if it is known.
+    """
 
     grid: Grid
     within: tuple[int, int]
+    digest: str = ""
 
     def to_text(self) -> str:
         """Return ASCII for a writer to store."""
@@ -23,7 +27,7 @@ class Place:
         """Return what `to_text` stored, unless the image has since been given another `shape`."""
         try:
             stored = json.loads(str(text))
-            place = cls(Grid(**stored["grid"]), Grid(stored["within"]).shape)
+            place = cls(Grid(**stored["grid"]), Grid(stored["within"]).shape, str(stored["digest"]))
         except (ValueError, LookupError, TypeError):
             return None
         return place if place.grid.shape == shape else None

@@ -43,17 +43,21 @@ class Transform(ABC):
         parts: list[Transform] = []
         for part in (*self.parts, *following.parts):
             if parts and isinstance(part, Affine) and isinstance(parts[-1], Affine):
-                parts[-1] = Affine(part.matrix @ parts[-1].matrix)
+                parts[-1] = parts[-1].then(part)
             else:
                 parts.append(part)
         return parts[0] if len(parts) == 1 else Chain(tuple(parts))
 
 
+_EYE = np.eye(3)
+
+
 def _as_matrix(values: ArrayLike) -> Array:
     given = np.asarray(values, np.float64)
-    if given.shape not in ((2, 3), (3, 3)) or not all(map(math.isfinite, given.flat)):
+    if given.shape not in ((2, 3), (3, 3)) or not math.isfinite(sum(given.ravel().tolist())):
         raise InputError("an affine matrix must be 2 x 3 or 3 x 3 and hold no NaN or infinity")
-    matrix = np.array([*given[:2].tolist(), [0.0, 0.0, 1.0]])
+    matrix = _EYE.copy()
+    matrix[:2] = given[:2]
     matrix.setflags(write=False)
     return matrix
 
@@ -106,10 +110,16 @@ class Affine(Transform):
     @overload
     def then(self, following: Transform) -> Transform: ...
     def then(self, following: Transform) -> Transform:
+        if self is not IDENTITY and isinstance(following, Affine):
+            return self if following is IDENTITY else Affine(following.matrix.dot(self.matrix))
         return Transform.then(self, following)
 
     def inverse(self) -> "Affine":
-        return Affine(np.linalg.inv(self.matrix))
+        (a, b, x), (c, d, y), _ = self.matrix.tolist()
+        if (area := a * d - b * c) == 0:
+            raise np.linalg.LinAlgError("an affine that flattens the plane has no inverse")
+        rows = (d, -b, b * y - d * x), (-c, a, c * x - a * y)
+        return Affine([[value / area for value in row] for row in rows])
 
 
 @attrs.frozen(eq=False)

@@ -25,11 +25,11 @@ def dense_sift(
     offsets = cell_offsets(cell_size, cells)
     pooling = cell_weights(cell_size)
     halo = int(np.abs(offsets).max()) + len(pooling) // 2
-    descriptors = np.empty((rows, columns, -(-length // 8) * 8), np.uint8)
+    descriptors = numerics.recycled((rows, columns, -(-length // 8) * 8), np.uint8)
 
     def describe(top: int) -> None:
         first, last = max(top - halo, 0), min(top + _BAND + halo, rows)
-        bands = np.empty((last - first, columns, 8), np.float32)
+        bands = numerics.recycled((last - first, columns, 8), np.float32)
         _bands(along_x[first:last].ravel(), along_y[first:last].ravel(), signed, bands.ravel())
         pooled = numerics.convolve(bands, pooling, pooling)
         _assemble(pooled, top - first, offsets, float(floor), descriptors[top : top + _BAND])

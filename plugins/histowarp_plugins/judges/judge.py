@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from histowarp import numerics
 from histowarp.plugin import (
     FlowReturn,
     Judge,
@@ -31,6 +32,7 @@ _FILLS_ITS_GAP = 0.9
 _MORE_OF_A_PIECE = 0.1
 """A piece had more places to choose from than a whole section, so it must show more."""
 _MOST_SCALE = 1.25
+_IMPOSSIBLE_SCALE = 1.6
 
 
 @component("judge")
@@ -70,6 +72,7 @@ class PatchJudge(Judge):
             reason = f"{reason}: {_advice(state, figures)}"
             return Judgement(verdict, (reason,), figures, matched=inspection.matched)
         doubts = list(_doubts(figures))
+        doubts += _scale_doubts(state)
         if not clear:
             doubts.append("neither the pose nor the flow stood out from chance")
         if inspection.is_microarray:
@@ -110,6 +113,14 @@ def _doubts(figures: dict[str, float]) -> Iterator[str]:
         yield f"only {figures['overlap']:.0%} of the smaller piece of tissue lies on the other"
     if figures["lead"] < _LEAST_LEAD:
         yield "another rotation or mirroring fits almost as well; guide points would settle it"
+
+
+def _scale_doubts(state: State) -> Iterator[str]:
+    """Unlike the pose search, guides fit at any scale."""
+    if state.fixed.guides is not None and same_units(state):
+        scale = numerics.nearest_affine(state.transform, state.fixed.grid).scale
+        if not 1 / _IMPOSSIBLE_SCALE < scale < _IMPOSSIBLE_SCALE:
+            yield f"the moving tissue is {scale:.2g} times as wide, so check the pixel sizes"
 
 
 def _advice(state: State, figures: dict[str, float]) -> str:

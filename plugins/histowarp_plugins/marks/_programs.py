@@ -49,13 +49,17 @@ def known_columns(header: list[str]) -> tuple[str, str] | None:
     return next((pair for pair in _KNOWN if names.issuperset(pair)), None)
 
 
-def counting_of(table: Table, columns: tuple[str, str]) -> Counting:
+def counting_of(table: Table, columns: tuple[str, str], *, named: bool) -> Counting:
     pair = column_name(columns[0]), column_name(columns[1])
     if pair == ("x_centroid", "y_centroid") and _is_mcmicro(table):
         return Counting()
-    if pair == ("x", "y") and table.separator == "\t" and set(table.header) <= _QUPATH_POINTS:
-        # A bare x and y may be anyone's, but only QuPath would count them within a slide's bounds.
-        return _QUPATH if len(table.header) > 2 else Counting(bounds=True)
+    if (
+        pair == ("x", "y")
+        and not named
+        and table.separator == "\t"
+        and set(table.header) <= _QUPATH_POINTS
+    ):
+        return _QUPATH if len(table.header) > 2 else Counting(bounds=None)
     return _KNOWN.get(pair, Counting())
 
 

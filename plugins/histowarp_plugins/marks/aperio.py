@@ -65,13 +65,18 @@ def _entries(layer: Element, number: int) -> list[Entry]:
             for n, entry in enumerate(entries)
             if entry.kind
             and shapely.intersects(entry.shape, area)
-            and entry.shape.area > area.area > 0
+            and not area.covers(entry.shape)
+            and entry.shape.area > 0 < area.area
         ]
         for n in around:
             cut = shapely.make_valid(entries[n].shape, method="structure").difference(area)
             entries[n] = attrs.evolve(entries[n], shape=cut)
             entries[n].original[2].append(hole.original[1])
-        entries += [] if around else [attrs.evolve(hole, kind=None)]
+        entries += (
+            []
+            if around
+            else [attrs.evolve(hole, kind=None, name=f"{hole.name} (negative)".strip())]
+        )
     return entries
 
 

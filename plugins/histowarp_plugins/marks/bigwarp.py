@@ -29,7 +29,6 @@ _ROW = re.compile(
     rb"""^[^,;\t\n]*[,;\t] *"?(true|false)"? *([,;\t] *"?([-+\d.,E]+|Infinity)"? *){4}""",
     re.IGNORECASE | re.MULTILINE,
 )
-_HEADER = re.compile(rb"""(^|[,;\t])[" ]*x[" ]*[,;\t]|centroid|_x|x_|pxl""", re.IGNORECASE)
 _WIDTHS = 6, 8
 _UNSET = "Infinity"
 _MAX_BYTES = 64 * 2**20
@@ -43,7 +42,9 @@ class BigWarp(PointFormat):
 
     def accepts(self, path: Path, head: bytes) -> bool:
         first = _ROW.search(head := head.replace(b"\0", b""))
-        return first is not None and not _HEADER.search(head[: first.start()])
+        above = head[: first.start()].splitlines() if first else []
+        # A title may stand above its rows, but a header may not.
+        return bool(first) and all(len(re.findall(rb"[^,;\t]+", line)) < 4 for line in above)
 
     def read(self, path: Path, frame: Frame) -> Iterator[PointFile]:
         if (table := find_table(path, _is_row, has_header=False)) is None:

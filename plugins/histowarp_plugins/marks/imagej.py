@@ -65,7 +65,7 @@ def _stored(path: Path) -> list[tuple[str, bytes]]:
 
 
 def _entry(roi: Any, name: str) -> Entry:
-    colour = roi.stroke_color and tuple(roi.stroke_color[1:])
+    colour = tuple(roi.stroke_color[1:]) if any(roi.stroke_color or b"") else None
     stated = _CLASS.search(roi.props)
     kind = stated[1] if stated else f"Group {roi.group}" if roi.group else "Unclassified"
     return Entry(_shape(roi), kind, roi.name or name, colour, roi)
@@ -150,5 +150,6 @@ def _described(roi: Any, entry: Entry) -> Any:
             }
     else:
         facts["props"] = f"class: {' '.join(entry.kind.split())}\n" if entry.kind else ""
-        facts["stroke_color"] = entry.colour and bytes([255, *(c % 256 for c in entry.colour)])
+        if entry.colour:
+            facts["stroke_color"] = bytes([255, *(part % 256 for part in entry.colour)])
     return dataclasses.replace(roi, **facts)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from histowarp.plugin import (
@@ -11,6 +12,7 @@ from histowarp.plugin import (
     InputError,
     PointFile,
     PointFormat,
+    Rows,
     Table,
     column_name,
     component,
@@ -40,10 +42,21 @@ class PointTable(PointFormat):
     def read(self, path: Path, frame: Frame) -> Iterator[PointFile]:
         table, columns, counting = self._open(path)
         group = table.index("group") if "group" in table.names else None
+        image = table.index("image") if counting.bounds and "image" in table.names else None
+        images: set[str] = set()
         for rows in table.blocks():
+            if image is not None and len(images := images | set(rows.text(image))) > 1:
+                raise InputError(
+                    f"{path} holds the objects of several images, such as "
+                    f"{' and '.join(sorted(images)[:2])}: export each image's by itself"
+                )
             groups = () if group is None else tuple(cell.casefold() for cell in rows.text(group))
             yield PointFile(
-                rows.numbers(columns), groups, original=(rows, columns), counting=counting
+                rows.numbers(columns),
+                groups,
+                original=(rows, columns),
+                counting=counting,
+                labels=partial(_labels, rows),
             )
 
     @contextmanager
@@ -64,7 +77,7 @@ class PointTable(PointFormat):
             names = self._named_in(table.header)
             assert names is not None
             columns = table.index(names[0]), table.index(names[1])
-            return table, columns, _programs.counting_of(table, names)
+            return table, columns, _programs.counting_of(table, names, named=bool(self.columns))
         if self.columns:
             wanted = " and ".join(map(repr, self.columns))
             raise InputError(f"{path} has no header with the columns {wanted}")
@@ -80,3 +93,12 @@ class PointTable(PointFormat):
             return _programs.known_columns(header)
         present = set(map(column_name, self.columns)) <= set(map(column_name, header))
         return (self.columns[0], self.columns[-1]) if present else None
+
+
+def _labels(rows: Rows) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    def first_of(*wanted: str) -> tuple[str, ...]:
+        present = [name for name in wanted if name in rows.table.names]
+        return tuple(rows.text(rows.table.names.index(present[0]))) if present else ()
+
+    classes = first_of("class", "classification", "group", "type", "cell_type", "feature_name")
+    return classes, first_of("name", "cell_id", "cellid", "barcode", "label", "id")

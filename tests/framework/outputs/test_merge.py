@@ -248,3 +248,19 @@ def test_itk_takes_the_affine_as_the_matrix_says(tmp_path):
     fixed = np.multiply((x, y), result.fixed.grid.spacing) / 1000
     found = SimpleITK.ReadTransform(tmp_path / "a.tfm").TransformPoint(fixed.tolist())
     assert np.allclose(found, np.multiply((150, 170), result.moving.grid.spacing) / 1000)
+
+
+def test_a_fixed_file_that_was_replaced_between_two_runs_is_noticed(tmp_path):
+    runs = []
+    for seed in range(2):
+        file = write_channels(tmp_path / "f.ome.tif", round_of(seed), ["a", "b"])
+        moving = write_channels(tmp_path / f"{seed}.ome.tif", round_of(seed), ["a", "b"])
+        runs.insert(0, result_with(IDENTITY, GRID, GRID, moving, file))
+    with pytest.raises(InputError, match="has changed"):
+        merge(runs, tmp_path / "a.ome.tif")
+
+
+def test_a_field_that_stained_tissue_fills_is_still_brightfield():
+    field = np.uint8(np.dstack([texture(GRID.shape, sigma=9)] * 3) * 30 + (185, 95, 155))
+    result = result_with(Affine([[1, 0, -100], [0, 1, 0]]), GRID, GRID)
+    assert (result.warped(field)[:, :90] == 255).all()

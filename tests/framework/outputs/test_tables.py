@@ -1,14 +1,17 @@
 import gzip
+import zipfile
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+import roifile
 from hypothesis import given
 from hypothesis import strategies as st
-from support import read_csv, result_with
+from support import read_csv, registered, result_with
 
 from histowarp import InputError, carry_points
+from histowarp.files import text as text_files
 from histowarp.files.tables import delimited
 from histowarp.plugin import Affine, Grid
 
@@ -158,3 +161,51 @@ def test_bigwarp_counts_in_fijis_unit_and_elastix_in_itks(tmp_path):
         assert carry(tmp_path, text, "a.txt", "b.txt", result).read_text() == "point\n1\n210 150\n"
     back = carry(tmp_path, "index\n1\n210 150\n", "a.txt", "b.txt", result, to="moving")
     assert back.read_text() == "point\n1\n0.801 0.601\n"
+
+
+def test_text_is_told_by_its_first_odd_character_wherever_that_lies(tmp_path, monkeypatch):
+    monkeypatch.setattr(text_files, "_SAMPLE", 64)
+    for padding in range(200, 270, 3):
+        for encoding in ("utf-8", "cp1252"):
+            (tmp_path / "a").write_bytes((text := "a" * padding + "µé" * 9).encode(encoding))
+            assert text_files.read_text(tmp_path / "a", 999) == text
+
+
+def test_look_alikes_are_not_misread(tmp_path):
+    text = "id,on,row,col,v,u\na,TRUE,1,2,300.5,400.5\n"
+    assert carry(tmp_path, text, columns="u,v").read_text().endswith("a,TRUE,1,2,150,210\n")
+    assert carry(tmp_path, "x;y;area\n400;300;1,5\n").read_text().endswith("209,75;149,75;1,5\n")
+    with pytest.raises(InputError, match="never closed"):
+        carry(tmp_path, 'x,y,note\n1,2,"big\n3,4,small\n')
+    with pytest.raises(InputError, match="may be QuPath's"):
+        carry(
+            tmp_path, "x\ty\n1\t2\n", result=result_with(SHIFT, FIXED, MOVING, viewer_origin=(9, 9))
+        )
+
+
+def test_a_users_own_columns_survive_radii_and_become_classes(tmp_path):
+    text = "x,y,Uncertainty,Class,name\n150,150,high,CD8,a\n"
+    (row,) = read_csv(carry(tmp_path, text, result=registered(), uncertainty=True))
+    assert row["Uncertainty"] == "high" and float(row["uncertainty_new"]) > 0
+    assert (
+        '"name":"a","classification":{"name":"CD8"}'
+        in carry(tmp_path, text, out="b.geojson").read_text()
+    )
+    assert roifile.roiread(carry(tmp_path, text, out="c.zip"))[0].name == "a"
+    assert zipfile.ZipFile(
+        carry(tmp_path, (tmp_path / "c.zip").read_bytes(), "d.zip", "e.geojson.zip", to="moving")
+    ).namelist() == ["e.geojson"]
+
+
+def test_measurements_of_several_images_are_refused(tmp_path):
+    text = "Image,Centroid X px,Centroid Y px\na.svs,400,300\n"
+    assert carry(tmp_path, text).read_text().endswith("a.svs,210,150\n")
+    with pytest.raises(InputError, match=r"several images, such as a\.svs and b\.svs"):
+        carry(tmp_path, text + "b.svs,400,300\n")
+
+
+def test_what_was_carried_past_an_edge_comes_back(tmp_path):
+    far = result_with(Affine.about(np.eye(2), (0, 0), (600, 0)), FIXED, MOVING)
+    there = carry(tmp_path, "X,Y\n10,10\n900,900\n", result=far).read_text()
+    back = carry(tmp_path, there, result=far, to="moving")
+    assert back.read_text() == "X,Y\n10,10\n900,900\n"

@@ -82,7 +82,11 @@ class _Body:
         import pyarrow as pa
         from pyarrow import csv as arrow
 
-        if f'{self._separator} "' in text or self._untidy.search("\n" + text):
+        if (
+            text.count('"') % 2
+            or f'{self._separator} "' in text
+            or self._untidy.search("\n" + text)
+        ):
             return None
         names, data = [str(number) for number in range(self._width)], text.encode()
         with suppress(pa.ArrowInvalid):
@@ -104,6 +108,9 @@ class _Body:
         rows = {}
         try:
             for cells in reader:
+                last = reader.line_num == len(lines) and cells and cells[-1].endswith("\n")
+                if last and not text.endswith('\n"\n'):
+                    raise csv.Error("a quote before this line is never closed")
                 # Empty cells in quotes are a row without a place, as `new_table` writes it.
                 kept = "".join(cells).strip() or lines[reader.line_num - 1].startswith(f'""{mark}"')
                 if kept and not self._is_remark(cells):

@@ -48,7 +48,9 @@ def numbers_in(rows: _Rows, columns: Sequence[int]) -> Array:
 def decimal_mark(rows: _Rows, columns: Sequence[int]) -> str:
     """Tell "." from "," by all the numbers in some columns, or say why that is ambiguous."""
     if not any(holds_any(rows.columns[column], ",") for column in columns):
-        return "."
+        whole = not any(holds_any(rows.columns[column], ".") for column in columns)
+        others = (cells for cells in rows.columns if whole and rows.table.separator == ";")
+        return "," if any(_match(cells, r"^-?\d+,\d+$").any() for cells in others) else "."
     cells = pa.concat_arrays([_tidied(rows, column) for column in columns])
     numbers = _match(cells, _NUMBER)
     if not (commas := numbers & _match(cells, ",")).any():

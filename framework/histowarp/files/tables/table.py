@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -86,10 +87,12 @@ class Rows:
         """
         from histowarp.files.tables.numbers import as_cells, decimal_mark
 
-        names = self.table.names + [name for name in more if name not in self.table.names]
+        names = list(self.table.names)
+        for name in more:  # The user's own column of that name stays.
+            names.append(next(n for n in (name + "_new" * k for k in count()) if n not in names))
         header = self.header + names[len(self.header) :]
         cells = self.columns + [self.columns[columns[0]]] * (len(header) - len(self.header))
-        mark, places = decimal_mark(self, columns), [*columns, *map(names.index, more)]
+        mark, places = decimal_mark(self, columns), [*columns, *range(len(self.header), len(names))]
         for place, new in zip(places, [*values.T, *more.values()], strict=True):
             cells[place] = as_cells(np.round(new, _DECIMALS), cells[place].type, mark, missing)
         return attrs.evolve(self, header=header, columns=cells, changed=tuple(places))

@@ -139,7 +139,10 @@ def _kinds_of(first: Rows) -> list[Any]:
 
     whole = r"-?(0|[1-9]\d{0,17})"
     mark = "[.,]" if first.table.separator == ";" else r"\."
-    patterns = {pa.int64(): whole, pa.float64(): rf"{whole}({mark}\d+)?([eE][-+]?\d+)?|NaN|nan"}
+    patterns = {
+        pa.int64(): whole,
+        pa.float64(): rf"-?(0|[1-9]\d{{0,14}})({mark}\d+)?([eE][-+]?\d+)?|NaN|nan",
+    }
     fits = [list(patterns) for _ in first.columns]
     for rows in first.table.blocks():
         for kinds, cells in zip(fits, rows.columns, strict=False):

@@ -13,11 +13,14 @@ from histowarp.files.tables.writing import write_table
 from histowarp.outputs.sources import fill_of
 from histowarp.pairs.result import Result
 from histowarp.values.arrays import Array
+from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid
 from histowarp.values.source import RGB
 from histowarp.values.volume import Plane, Volume
 from histowarp.volumes.channels import shared_channels
 from histowarp.volumes.classes import Classes
+
+_MAX_BYTES = 8 * 2**30
 
 
 @attrs.frozen
@@ -45,6 +48,11 @@ def write_on_scan(
         {s.run.name: Result.load(s.run, registry).source("moving").info for s in slabs}
     )
     shape, classes = volume.voxels.shape[::-1], Classes()
+    if volume.voxels.size * len(shared.channels) * shared.dtype.itemsize > _MAX_BYTES:
+        raise InputError(
+            f"{len(shared.channels)} channels on the scan's grid are past the limit of "
+            f"{_MAX_BYTES >> 30} GB: crop the scan, or make it coarser"
+        )
     histology = np.zeros((*shape, len(shared.channels)), shared.dtype)
     labels = np.zeros((*shape, 1), np.uint16)
     for slab, low, high in zip(slabs, borders, borders[1:], strict=False):

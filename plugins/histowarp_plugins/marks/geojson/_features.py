@@ -85,7 +85,7 @@ def new_features(path: Path) -> Iterator[Callable[[Annotations], None]]:
         file.write((_opening(envelope) if written is None else "," * bool(written and body)) + body)
         written = bool(written or body)
 
-    with new_text(path) as file:
+    with new_text(path, ".geojson") as file:
         yield add
         file.write((_opening(envelope) if written is None else "") + _closing(envelope))
 

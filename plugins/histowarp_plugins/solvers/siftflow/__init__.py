@@ -10,7 +10,9 @@ from histowarp_plugins.features.dense_sift import DenseSift
 class SiftFlow(DenseSolver):
     """Matches descriptors by belief propagation, coarse to fine. Alone, its flow may fold."""
 
-    features: FeatureExtractor = option("dense-sift", "What is compared at each pixel.")
+    features: FeatureExtractor = option(
+        {"use": "dense-sift", "cell_size": 3}, "What is compared at each pixel."
+    )
     alpha: float = option(
         2.0,
         "The paper's α: the cost of a pixel's difference between neighbours. More is stiffer.",
@@ -42,7 +44,7 @@ class SiftFlow(DenseSolver):
     )
     rounds: int = option(3, "Rounds of messages on each level.", minimum=1, maximum=100)
     step: int = option(1, "Solve for every so many pixels; 2 is faster.", minimum=1, maximum=8)
-    subpixel: bool = option(False, "Refine whole-pixel vectors from the neighbouring costs.")
+    subpixel: bool = option(True, "Refine whole-pixel vectors from the neighbouring costs.")
 
     @property
     def data_weight(self) -> float:

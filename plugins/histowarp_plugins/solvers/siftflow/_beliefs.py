@@ -32,7 +32,8 @@ class Weights(NamedTuple):
 def best_labels(costs: Array, centres: Array, weights: Weights, rounds: int) -> Array:
     """Return each node's labels as [u or v, row, column], as `centres` is."""
     strips, rows, labels, _, _ = costs.shape
-    tables = np.zeros((2, 4, strips, rows, labels, LANES), np.uint16)
+    tables = numerics.recycled((2, 4, strips, rows, labels, LANES), np.uint16)
+    tables.fill(0)
     down = np.full((2, strips, rows, LANES), _BIAS, np.uint16)
     across = np.full((2, rows // LANES, strips * LANES, LANES), _BIAS, np.uint16)
     _start(centres, float(weights.eta), down, across, tables)

@@ -34,7 +34,8 @@ def match_costs(
     _, rows, columns = centres.shape
     labels = 2 * radius + 1
     shape = -(-columns // LANES), -(-rows // LANES) * LANES, labels, labels, LANES
-    costs = np.zeros(shape, np.uint16)
+    costs = numerics.recycled(shape, np.uint16)
+    costs.fill(0)
     clear = numerics.erode(moving.valid, radius)
     fill = partial(_fill, *fixed, *moving, clear, centres, step, round(weight * 65536), costs)
     numerics.parallel_ranges(fill, rows, _LEAST_SHARE // (columns * labels**2) + 1)

@@ -75,7 +75,7 @@ def _pyramid(image: Image, features: FeatureExtractor, depth: int) -> list[Level
     levels = [Level(descriptors, numerics.erode(image.valid, features.reach // 2))]
     while len(levels) < depth:
         valid = np.ascontiguousarray(levels[-1].valid[::2, ::2])
-        halved = np.empty((*valid.shape, descriptors.shape[2]), np.uint8)
+        halved = numerics.recycled((*valid.shape, descriptors.shape[2]), np.uint8)
         _halve(levels[-1].descriptors, halved)
         levels.append(Level(halved, valid))
     return levels
