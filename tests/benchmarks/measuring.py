@@ -30,11 +30,26 @@ def histowarp(*words, threads):
     return timed([sys.executable, "-m", "histowarp", *words], threads)[:2]
 
 
-def called(module, function, *arguments, threads=1):
-    """Return what a function of a benchmark returns as JSON, and the process's peak megabytes."""
+def _call(module, function, arguments, threads):
     code = (
         f"import json, sys; sys.path.insert(0, {str(Path(__file__).parent)!r}); import {module}; "
         f"print(json.dumps({module}.{function}(*sys.argv[1:])))"
     )
-    _, megabytes, output = timed([sys.executable, "-c", code, *arguments], threads)
+    return timed([sys.executable, "-c", code, *arguments], threads)
+
+
+def called(module, function, *arguments, threads=1):
+    """Return what a function of a benchmark returns as JSON, and the process's peak megabytes."""
+    _, megabytes, output = _call(module, function, arguments, threads)
     return json.loads(output.splitlines()[-1]), megabytes
+
+
+def whole(module, function, *arguments):
+    """Return the seconds and the peak megabytes of a process that calls a function."""
+    return _call(module, function, arguments, 1)[:2]
+
+
+def report(work, ours, peer, theirs):
+    """Print a ratio of times. Each side is its seconds, and its megabytes if they were measured."""
+    own, other = (f"{s:.3g} s" + (f", {mb:.0f} MB" if mb else "") for s, mb in (ours, theirs))
+    print(f"{work} ({own}): {ours[0] / theirs[0]:.2f} of the time of {peer} ({other})", flush=True)

@@ -63,3 +63,17 @@ def tv_l1(fixed, moving):
         *(grey(path).astype(np.float32) / 255 for path in (fixed, moving))
     )
     return lambda points: displaced(np.dstack([across, down]), points)
+
+
+def libvips(image, places, output, level):
+    """Warp a file's channels into a lossless pyramid, from a lattice of every 64th pixel."""
+    import pyvips
+
+    count, stored = pyvips.Image.tiffload(image).get("n-pages"), np.load(places)
+    first, *others = (pyvips.Image.tiffload(image, page=page) for page in range(count))
+    index = pyvips.Image.new_from_array(stored["places"]).resize(64, kernel="linear")
+    warped = first.bandjoin(others).mapim(index.crop(0, 0, *stored["shape"][::-1].tolist()))
+    tiling = {"tile": True, "tile_width": 512, "tile_height": 512, "pyramid": True, "bigtiff": True}
+    warped.tiffsave(
+        output, compression="deflate", level=int(level), predictor="horizontal", **tiling
+    )

@@ -6,7 +6,6 @@ FOLDER needs about 1 GB for each gigapixel. The race with pyvips leaves out star
 """
 
 import argparse
-import json
 import math
 import time
 from pathlib import Path
@@ -76,39 +75,12 @@ def with_pyvips(folder):
     return time.perf_counter() - began
 
 
-def write_cells(folder, count):
-    result = histowarp.load(Path(folder) / "run")
-    circle = np.exp(2j * np.pi * (np.arange(17) % 16) / 16)
-    centres = (
-        np.random.default_rng(0).uniform(0.2, 0.8, (int(count), 2))
-        @ (1, 1j)
-        * result.moving.grid.shape[0]
-    )
-    rings = (centres[:, None] + 6 * circle).view(float).reshape(-1, 17, 2).round(2).tolist()
-    cells = [
-        {"type": "Feature", "geometry": {"type": "Polygon", "coordinates": [ring]}}
-        for ring in rings
-    ]
-    (Path(folder) / "cells.geojson").write_text(json.dumps(cells))
-    return int(count)
-
-
-def invalid_cells(folder):
-    import shapely
-
-    cells = json.loads((Path(folder) / "carried.geojson").read_text())
-    return int(
-        (~shapely.is_valid(shapely.from_geojson([json.dumps(c["geometry"]) for c in cells]))).sum()
-    )
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--gigapixels", default=1.2)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--no-peer", action="store_true")
-    parser.add_argument("--cells", nargs="+", type=int, default=(20_000, 200_000))
     given = parser.parse_args()
     folder, threads = given.folder, given.threads
     folder.mkdir(parents=True, exist_ok=True)
@@ -137,17 +109,6 @@ def main():
             f"pyvips: {theirs:.1f} s, {megabytes:.0f} MB; "
             f"we take {ours:.1f} s: {theirs / ours:.2f} times as fast"
         )
-        for count in given.cells:
-            measuring.called("slides", "write_cells", folder, count)
-            run(
-                f"{count} cells",
-                "points",
-                folder / "run",
-                folder / "cells.geojson",
-                "-o",
-                folder / "carried.geojson",
-            )
-        print(f"{measuring.called('slides', 'invalid_cells', folder)[0]} invalid polygons")
 
 
 if __name__ == "__main__":

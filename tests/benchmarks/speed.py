@@ -1,20 +1,26 @@
-"""histowarp beside its peers, on the same pairs with equal threads.
+"""histowarp beside its peers, with equal threads. It needs the extra `benchmark`.
 
-    python tests/benchmarks/speed.py PAIRS.csv [--only elastix opencv flow threads size start]
+    python tests/benchmarks/speed.py PAIRS.csv [--only PART ...]
 
-Times are warm means, from the files to a transform. It needs the extra `benchmark`.
+A pair's time is a warm mean, from the files to a transform. Commands are timed as whole processes.
 """
 
 import argparse
+import os
 import resource
 import sys
 import tempfile
 import time
 from functools import partial
+from pathlib import Path
+from unittest import mock
 
+import images
 import measuring
+import microarrays
 import numpy as np
 import peers
+import tables
 
 import histowarp
 from histowarp.cohorts.manifest import read_manifest
@@ -27,7 +33,7 @@ def preset(name, fixed, moving):
 
 
 def flow(fixed, moving):
-    """The paper's descriptors and one flow, at every pixel."""
+    """Descriptors and one flow, at every pixel."""
     arrays = [peers.grey(path).astype(np.float32) / 255 for path in (fixed, moving)]
     images = [Image(pixels, np.ones(pixels.shape, bool), Grid(pixels.shape)) for pixels in arrays]
     return partial(peers.displaced, histowarp.create(DenseSolver, "siftflow").flow(*images).vectors)
@@ -66,53 +72,62 @@ def at_size(side):
     return min(times), (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
 
 
+def _timed(name, manifest, threads=1):
+    (seconds, error, median), peak = measuring.called(
+        "speed", "over_pairs", name, manifest, threads=threads
+    )
+    print(f"  {name}: error {error:.2f} px, median {median:.2f}")
+    return seconds, peak
+
+
+def against(peer, ours, manifest, _):
+    theirs = _timed(peer, manifest)
+    for name in ours:
+        measuring.report(name, _timed(name, manifest), peer, theirs)
+
+
+def threads(manifest, _):
+    two, one = (min(_timed("default", manifest, n) for _ in range(2)) for n in (2, 1))
+    measuring.report("two threads", two, "one", one)
+    two, one = (measuring.called("speed", "at_size", 1620, threads=n)[0] for n in (2, 1))
+    measuring.report("two threads at 1620²", two, "one", one)
+    small = measuring.called("speed", "at_size", 512)[0]
+    measuring.report("1620² working pixels", one, "512²", small)
+
+
+def start(manifest, folder):
+    row = read_manifest(manifest)[0]
+    imports = "import numba, scipy.ndimage, scipy.optimize, scipy.fft, tifffile"
+    words = "register", row.fixed, row.moving, "-o", folder / "pair", "--no-report", "--overwrite"
+    whole = min(measuring.histowarp(*words, threads=1) for _ in range(3))
+    bare = min(measuring.timed([sys.executable, "-c", imports], 1)[:2] for _ in range(3))
+    measuring.report("register", whole, "importing its libraries", bare)
+    with mock.patch.dict(os.environ, NUMBA_CACHE_DIR=str(folder / "kernels")):
+        words = "demo", folder / "demo", "--overwrite"
+        first, second = (measuring.histowarp(*words, threads=1) for _ in range(2))
+    measuring.report("the first demo", first, "the second", second)
+
+
+PARTS = {
+    "opencv": partial(against, "opencv", ("default", "fast")),
+    "elastix": partial(against, "elastix", ("default",)),
+    "flow": partial(against, "tv_l1", ("flow",)),
+    "threads": threads,
+    "start": start,
+    "cores": lambda _, folder: microarrays.compare(folder),
+    "tables": lambda _, folder: tables.compare(folder),
+    "images": lambda _, folder: images.compare(folder),
+}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("manifest")
-    parts = "elastix", "opencv", "flow", "threads", "size", "start"
-    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     given = parser.parse_args()
-
-    def run(name, threads=1):
-        (seconds, error, median), peak = measuring.called(
-            "speed", "over_pairs", name, given.manifest, threads=threads
-        )
-        print(
-            f"  {name}, {threads} thread: {seconds:.3f} s, "
-            f"error {error:.2f} px (median {median:.2f}), {peak:.0f} MB",
-            flush=True,
-        )
-        return seconds
-
-    for part, ours, theirs in (
-        ("elastix", "default", "elastix"),
-        ("opencv", "fast", "opencv"),
-        ("flow", "flow", "tv_l1"),
-    ):
-        if part in given.only:
-            print(f"{ours} is {run(theirs) / run(ours):.2f} times as fast as {theirs}")
-    if "threads" in given.only:
-        ratios = sorted(run("default") / run("default", 2) for _ in range(5))
-        print("two threads are", *(f"{ratio:.2f}" for ratio in ratios), "times as fast as one")
-        one, two = (measuring.called("speed", "at_size", 1620, threads=n)[0][0] for n in (1, 2))
-        print(f"at 1620 squared, they are {one / two:.2f} times as fast")
-    if "size" in given.only:
-        small, large = (measuring.called("speed", "at_size", side) for side in (512, 1620))
-        for side, ((seconds, added), peak) in ((512, small), (1620, large)):
-            print(f"  {side} squared: {seconds:.2f} s, {added:.0f} MB added, {peak:.0f} MB in all")
-        print(f"ten times the pixels take {large[0][0] / small[0][0]:.1f} times the time")
-    if "start" in given.only:
-        row = read_manifest(given.manifest)[0]
-        imports = "import numba, scipy.ndimage, scipy.optimize, scipy.fft, tifffile"
+    for part in given.only:
         with tempfile.TemporaryDirectory() as folder:
-            words = "register", row.fixed, row.moving, "-o", folder, "--no-report", "--overwrite"
-            whole = min(measuring.histowarp(*words, threads=1)[0] for _ in range(5))
-        bare = min(measuring.timed([sys.executable, "-c", imports], 1)[0] for _ in range(5))
-        warm = run("default")
-        print(
-            f"a whole process takes {whole:.2f} s; "
-            f"twice the imports plus the warm time is {2 * bare + warm:.2f} s"
-        )
+            PARTS[part](given.manifest, Path(folder))
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ SMALLER = {
     "size (186|55)um": "size 500um",
     "(locate .*) -o": r"\1 --finder '{use=\"sweep\",candidates=100}' --axis z -o",
     "evaluations 20": "evaluations 3",
-    r"gigapixels 1\.2": "gigapixels 0.002 --cells 10",
+    r"gigapixels 1\.2": "gigapixels 0.002",
     r"cohorts\.py cohorts": r"\g<0> --only jobs stack --rows 2 --sections 2",
     r"speed\.py lab/pairs\.csv": r"\g<0> --only opencv",
 }

@@ -163,6 +163,17 @@ def test_each_core_finds_itself_despite_a_half_turn_lost_cores_and_a_swap():
         assert np.isnan(result.to_fixed([here[3]])).all()
 
 
+def test_a_crowded_microarray_on_a_whole_slide_keeps_its_cores_apart():
+    disc, centres = np.hypot(*np.ogrid[-24:24, -24:24]) < 22, np.argwhere(np.ones((6, 6))) * 56 + 60
+    fixed = glass(420, 1400)
+    for number, (x, y) in enumerate(centres):
+        core = 200 - 190 * texture((48, 48), number, 1.8)
+        fixed[y - 24 : y + 24, x - 24 : x + 24][disc] = core[disc]
+    result = register(fixed, fixed[::-1, ::-1], pipeline="fast")
+    assert len(result.pieces) == 36 and result.verdict == "good"
+    assert np.allclose(result.to_moving(centres), (1399, 419) - centres, atol=0.5)
+
+
 @pytest.mark.parametrize("drop", [False, True])
 def test_another_microarray_of_the_same_layout_is_not_good(drop):
     spec = {"extends": "fast", "stages": [{"name": "pieces", "drop": True}] * drop}

@@ -14,6 +14,7 @@ from histowarp.values.transform import Transform
 
 _TILE_BITS = 6
 TILE = 1 << _TILE_BITS
+_TOGETHER = 64
 
 
 def tiled_shape(grid: Grid) -> tuple[int, ...]:
@@ -164,33 +165,61 @@ def _vector(
     tiles: Array, shape: tuple[int, int], place: tuple[float, ...], point: complex
 ) -> tuple[complex, complex, complex]:
     """`_bilinear` in world units."""
-    x, y = (point.real - place[0]) / place[2], (point.imag - place[1]) / place[3]
+    per_x, per_y = 1 / place[2], 1 / place[3]
+    x, y = (point.real - place[0]) * per_x, (point.imag - place[1]) * per_y
     vector, along_x, along_y = _bilinear(tiles, shape, x, y)
-    return vector, _times(along_x, 1 / place[2]), _times(along_y, 1 / place[3])
+    return vector, _times(along_x, per_x), _times(along_y, per_y)
+
+
+@inlined
+def _newton_step(miss: complex, along_x: complex, along_y: complex) -> complex:
+    xx, yx, xy, yy = 1 + along_x.real, along_x.imag, along_y.real, 1 + along_y.imag
+    area = xx * yy - xy * yx
+    if not area > 1e-6:
+        return miss
+    return _times(
+        complex(yy * miss.real - xy * miss.imag, xx * miss.imag - yx * miss.real), 1 / area
+    )
 
 
 @kernel
 def _undisplace(
     tiles: Array, shape: tuple[int, int], place: tuple[float, ...], points: Array, result: Array
 ) -> None:
+    """The first steps go round a few points at a time, whose work the processor can overlap."""
+    for first in range(0, len(points), _TOGETHER):
+        targets, found = points[first : first + _TOGETHER], result[first : first + _TOGETHER]
+        for step in range(3):
+            for i in range(len(targets)):
+                target = complex(targets[i, 0], targets[i, 1])
+                point = complex(found[i, 0], found[i, 1]) if step else target
+                vector, along_x, along_y = _vector(tiles, shape, place, point)
+                move = target - point - vector
+                if step:
+                    move = _newton_step(move, along_x, along_y)
+                    move = _times(move, max(abs(move.real), abs(move.imag)) < 4 * place[2])
+                found[i, 0], found[i, 1] = point.real + move.real, point.imag + move.imag
+        for i in range(len(targets)):
+            target, start = complex(targets[i, 0], targets[i, 1]), complex(found[i, 0], found[i, 1])
+            point = _settled(tiles, shape, place, target, start)
+            found[i, 0], found[i, 1] = point.real, point.imag
+
+
+@inlined
+def _settled(
+    tiles: Array, shape: tuple[int, int], place: tuple[float, ...], target: complex, point: complex
+) -> complex:
     """Newton's method in a trust region, so that it walks across steep stretches."""
-    for i in range(len(points)):
-        target = complex(points[i, 0], points[i, 1])
-        point = target - _vector(tiles, shape, place, target)[0]
-        best, least, longest, previous = point, np.inf, 4 * place[2], 0j
-        for _ in range(200):
-            vector, along_x, along_y = _vector(tiles, shape, place, point)
-            miss = target - point - vector
-            if _length(miss) < least:
-                best, least = point, _length(miss)
-            if not least > 1e-6 * place[2]:
-                break
-            xx, yx, xy, yy = 1 + along_x.real, along_x.imag, along_y.real, 1 + along_y.imag
-            step, area = miss, xx * yy - xy * yx
-            if area > 1e-6:
-                step = complex(yy * miss.real - xy * miss.imag, xx * miss.imag - yx * miss.real)
-                step = _times(step, 1 / area)
-            longest *= 0.5 if (step * previous.conjugate()).real < 0 else 1.2
-            previous = _times(step, min(1.0, longest / _length(step)))
-            point += previous
-        result[i, 0], result[i, 1] = best.real, best.imag
+    best, least, longest, previous = point, np.inf, 4 * place[2], 0j
+    for _ in range(200):
+        vector, along_x, along_y = _vector(tiles, shape, place, point)
+        miss = target - point - vector
+        if _length(miss) < least:
+            best, least = point, _length(miss)
+        if not least > 1e-6 * place[2]:
+            break
+        step = _newton_step(miss, along_x, along_y)
+        longest *= 0.5 if (step * previous.conjugate()).real < 0 else 1.2
+        previous = _times(step, min(1.0, longest / _length(step)))
+        point += previous
+    return best

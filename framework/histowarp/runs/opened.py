@@ -34,6 +34,7 @@ BACKDROP = "reference.jpg"
 """The picture that stands for a fixed image which is a bare grid."""
 _PIXELS_A_VOXEL = 4
 _RETURN_TOLERANCE = 0.1
+_IN_CACHE = 8192
 
 
 class FoldWarning(UserWarning):
@@ -61,11 +62,15 @@ class Mishaps:
         if to == "moving":
             carried = run.pixel_transform(points)
         else:
-            carried = np.full_like(points, np.nan)
+            carried = np.full(points.shape, np.nan)
             for rows, smooth, _ in numerics.branches(run.pixel_transform.inverse(), points):
-                carried[rows] = found = smooth(own := points[rows])
-                misses = smooth.inverse()(found) - own
-                self.folded += int((np.abs(misses) > _RETURN_TOLERANCE).any(axis=1).sum())
+                back = smooth.inverse()
+                for first in range(0, len(rows), _IN_CACHE):
+                    some = rows[first : first + _IN_CACHE]
+                    found = as_points(smooth(own := points.take(some, axis=0)))
+                    carried.view(complex).put(some, found.view(complex))  # A row as one number.
+                    far = np.abs(back(found) - own) > _RETURN_TOLERANCE
+                    self.folded += int(np.count_nonzero(far[:, 0] | far[:, 1]))
         self.total += len(points)
         self.lost += int((placed(points) & ~placed(carried)).sum())
         return carried

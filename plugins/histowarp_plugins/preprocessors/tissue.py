@@ -4,10 +4,13 @@ import attrs
 import numpy as np
 
 from histowarp import numerics
-from histowarp.plugin import Array, Preprocessor, Side, State, component, option
+from histowarp.plugin import Array, Image, Preprocessor, Side, State, component, option
+from histowarp_plugins._bodies import cores_in
 
 # These were chosen on the data of docs/performance.md. Lengths are in pixels at `_USUAL_SIZE`.
-_USUAL_SIZE = 224
+_USUAL_SIZE, _LARGEST_SIZE = 224, 2048
+_CROWDED, _CORE_RADIUS = 20, 20
+"""A microarray of so many cores is masked again, with cores of this radius."""
 _TEXTURE_SIGMA = 1.5
 """Texture is what smoothing by this much removes."""
 _TEXTURE_AS_TONE = 2.0
@@ -32,7 +35,7 @@ class TissueMask(Preprocessor):
     """Estimates where the tissue is, unless the user gave a mask. It never hides any pixel."""
 
     size: int = option(
-        _USUAL_SIZE, "Pixels along the image's longer side.", minimum=32, maximum=2048
+        _USUAL_SIZE, "Pixels along the image's longer side.", minimum=32, maximum=_LARGEST_SIZE
     )
 
     def apply(self, state: State) -> State:
@@ -43,20 +46,41 @@ class TissueMask(Preprocessor):
         if side.mask is not None:
             return side
         image = side.image(side.grid.fitted(self.size))
-        pixels = image.pixels
-        scale = max(round(max(image.grid.shape) / _USUAL_SIZE), 1)
-        texture = numerics.gaussian(
-            np.abs(pixels - numerics.gaussian(pixels, _TEXTURE_SIGMA * scale)), scale
-        )
-        difference = np.abs(numerics.gaussian(pixels, scale) - side.appearance.background_tone)
-        # Tissue both differs from the background and has texture; lighting and labels lack one.
-        signal = np.sqrt(
-            (difference + _TEXTURE_AS_TONE * texture) * (texture + _TONE_AS_TEXTURE * difference)
-        )
-        mask = _main_pieces((signal > _threshold(signal[image.valid])) & image.valid, scale)
+        mask = _mask(side, image, max(round(max(image.grid.shape) / _USUAL_SIZE), 1))
         if mask.sum() < _LEAST_PIXELS:
             return side
+        if (finer := _finer_for_cores(side, image, mask)) > 1:
+            image = side.image(side.grid.fitted(min(round(finer * self.size), _LARGEST_SIZE)))
+            mask = _mask(side, image, 1)
         return attrs.evolve(side, tissue=numerics.Scan.of(mask, image.grid))
+
+
+def _finer_for_cores(side: Side, image: Image, mask: Array) -> float:
+    """Return how much finer a crowded microarray's mask must be, for its cores to stay apart."""
+    rows, columns = (np.flatnonzero(mask.any(axis)) for axis in (1, 0))
+    grid = image.grid.crop(np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1])
+    if (zoom := max(mask.shape) // max(grid.shape)) > 1:  # It lies in a corner of a whole slide.
+        found = numerics.Scan.of(mask, image.grid)
+        image = side.image(grid.reduced(1 / zoom))
+        mask = found.covers(image.grid)
+    ink = np.abs(image.pixels - side.appearance.background_tone)
+    labels = cores_in(mask & (ink > np.median(ink[mask][::3]) / 2))
+    if labels is None or labels.max() < _CROWDED:
+        return 1.0
+    return float(zoom * _CORE_RADIUS / np.sqrt(np.count_nonzero(labels) / labels.max() / np.pi))
+
+
+def _mask(side: Side, image: Image, scale: int) -> Array:
+    pixels = image.pixels
+    texture = numerics.gaussian(
+        np.abs(pixels - numerics.gaussian(pixels, _TEXTURE_SIGMA * scale)), scale
+    )
+    difference = np.abs(numerics.gaussian(pixels, scale) - side.appearance.background_tone)
+    # Tissue both differs from the background and has texture; lighting and labels lack one.
+    signal = np.sqrt(
+        (difference + _TEXTURE_AS_TONE * texture) * (texture + _TONE_AS_TEXTURE * difference)
+    )
+    return _main_pieces((signal > _threshold(signal[image.valid])) & image.valid, scale)
 
 
 def _threshold(signal: Array) -> float:

@@ -70,6 +70,7 @@ class _Spool:
 
     def _encoded(self, pixels: Array) -> bytes:
         import imagecodecs
+        from isal import isal_zlib
 
         pixels = np.ascontiguousarray(pixels)
         if self._layout.lossy:
@@ -77,6 +78,8 @@ class _Spool:
                 imagecodecs.jpeg8_encode(pixels, level=self._options.quality, subsampling=(2, 2))
             )
         steps = imagecodecs.delta_encode(pixels, axis=1) if self.predicted else pixels
+        if self._options.effort == 1:  # ISA-L is twice as fast as libdeflate, and 3% larger.
+            return isal_zlib.compress(steps.tobytes(), 2)
         return bytes(imagecodecs.deflate_encode(steps.tobytes(), level=self._options.effort))
 
 

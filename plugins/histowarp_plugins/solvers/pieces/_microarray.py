@@ -22,6 +22,8 @@ _CORE_RADIUS = 22
 """Cores are compared at this radius in pixels, on this many rings and spokes."""
 _RINGS, _SPOKES = np.linspace(0.12, 0.85, 14), 96
 _RIM = 3
+_FINE_MASK = 300
+"""A mask of more pixels a side may tell apart cores that run together on the rough canvas."""
 _CANDIDATES, _CHECK_SIZE = 3, 56
 _SURE_LEAD, _LEAD_OVER_LAYOUT, _CONFIRMING_LEAD = 1.7, 3.0, 1.25
 """The leads from which a pair is believed; is believed against the layout; and confirms it."""
@@ -90,6 +92,8 @@ def split_microarray(state: State, rough: tuple[Canvas, Canvas], mirror: bool) -
     """Return the state split into cores, or None unless both images are microarrays."""
     sides = []
     for canvas in rough:
+        if (mask := canvas.side.tissue) and max(mask.grid.shape) > _FINE_MASK:
+            canvas = Canvas.of(canvas.side, min(canvas.grid.pixel, 2 * mask.grid.pixel))
         if (labels := cores_in(canvas.tissue & canvas.solid)) is None:
             return None
         canvas = Canvas.of(canvas.side, _Cores.of(canvas, labels).radius / _CORE_RADIUS)
