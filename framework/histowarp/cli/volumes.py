@@ -72,6 +72,8 @@ def stack(
             **keywords_of(options),
         )
     print_table(built.volumes)
+    if any(row["mm3"] is None for row in built.volumes):
+        print("Volumes in mm³ need the images' pixel sizes.")
     print(f"Volume: {built.path}")
     return announce_all(built.outcomes, output)
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import attrs
-import numpy as np
 
 from histowarp.composition.choosing import writer_for
 from histowarp.composition.composer import create
@@ -144,15 +143,12 @@ def _ending(path: Path) -> str:
 
 
 def _as_shapes(reader: MarkFormat, crossing: Crossing) -> Iterator[tuple[Annotations, Counting]]:
-    import shapely
+    from histowarp.inputs.row_shapes import shapes_of_rows
 
     if isinstance(reader, AnnotationFormat):
         yield from ((block, reader.counting) for block in annotation_blocks(reader, crossing.file))
     elif isinstance(reader, PointFormat):
-        for rows in point_blocks(reader, crossing.file, crossing.origin):
-            shapes = np.where(placed(rows.points), shapely.points(rows.points), None)
-            classes, names = rows.labels() if rows.labels else ((), ())
-            yield Annotations(shapes, classes or ("",) * len(shapes), names=names), rows.counting
+        yield from shapes_of_rows(point_blocks(reader, crossing.file, crossing.origin))
 
 
 def _count(annotations: Annotations) -> int:

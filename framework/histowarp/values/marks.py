@@ -38,7 +38,8 @@ class PointFile:
     rows that count as landmarks. `original` is whatever the format needs to write the rest of the
     rows again. They are written in the counting `rewritten`, by default the one that was read.
     `added` are more numbers (n,) to write, by their column's name. `labels` returns the rows'
-    classes and names, either of which may be empty, for when they become annotations.
+    classes and names, either of which may be empty, for when they become annotations. With
+    `outlines`, the successive rows of one name are then a polygon's vertices.
     """
 
     points: Points = attrs.field(converter=as_points)
@@ -49,6 +50,7 @@ class PointFile:
     rewritten: Counting | None = None
     added: Mapping[str, Array] = attrs.Factory(dict)
     labels: Callable[[], tuple[tuple[str, ...], tuple[str, ...]]] | None = None
+    outlines: bool = False
 
     @paired.default
     def _all_paired(self) -> Array:

@@ -57,6 +57,7 @@ class PointTable(PointFormat):
                 original=(rows, columns),
                 counting=counting,
                 labels=partial(_labels, rows),
+                outlines=bool(table.header) and table.names[columns[0]] == "vertex_x",
             )
 
     @contextmanager

@@ -1,4 +1,5 @@
 import gzip
+import json
 import zipfile
 
 import numpy as np
@@ -6,6 +7,7 @@ import openpyxl
 import pandas as pd
 import pytest
 import roifile
+import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 from support import read_csv, registered, result_with
@@ -209,3 +211,14 @@ def test_what_was_carried_past_an_edge_comes_back(tmp_path):
     there = carry(tmp_path, "X,Y\n10,10\n900,900\n", result=far).read_text()
     back = carry(tmp_path, there, result=far, to="moving")
     assert back.read_text() == "X,Y\n10,10\n900,900\n"
+
+
+@pytest.mark.parametrize("block", [30, 10_000])
+def test_xeniums_boundaries_become_polygons(tmp_path, monkeypatch, block):
+    monkeypatch.setattr(delimited, "_BLOCK", block)
+    square = (0, 0), (8, 0), (8, 8), (0, 8), (0, 0)
+    rows = (f"c{n},{400 + 40 * n + x},{800 + y}\n" for n in range(3) for x, y in square)
+    output = carry(tmp_path, "cell_id,vertex_x,vertex_y\n" + "".join(rows), out="out.geojson")
+    features = json.loads(output.read_text())["features"]
+    assert [feature["properties"]["name"] for feature in features] == ["c0", "c1", "c2"]
+    assert shapely.geometry.shape(features[1]["geometry"]).equals(shapely.box(120, 200, 122, 202))
