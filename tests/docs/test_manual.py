@@ -25,7 +25,7 @@ PAGES = sorted(path.name for path in DOCS.glob("*.md"))
 SMALLER = {
     r"--count (10|5|4)": "--count 2",
     "size (186|55)um": "size 500um",
-    "(locate .*) -o": r"\1 --finder '{use=\"sweep\",candidates=100}' --axis z -o",
+    "(locate .*) -o": r"\1 --axis z -o",
     "evaluations 20": "evaluations 3",
     r"gigapixels 1\.2": "gigapixels 0.002",
     r"cohorts\.py cohorts": r"\g<0> --only jobs stack --rows 2 --sections 2",

@@ -5,7 +5,6 @@ import numpy as np
 
 from histowarp import numerics
 from histowarp.plugin import Array, Image, Preprocessor, Side, State, component, option
-from histowarp_plugins._bodies import cores_in
 
 # These were chosen on the data of docs/performance.md. Lengths are in pixels at `_USUAL_SIZE`.
 _USUAL_SIZE, _LARGEST_SIZE = 224, 2048
@@ -57,6 +56,8 @@ class TissueMask(Preprocessor):
 
 def _finer_for_cores(side: Side, image: Image, mask: Array) -> float:
     """Return how much finer a crowded microarray's mask must be, for its cores to stay apart."""
+    from histowarp_plugins._bodies import cores_in
+
     rows, columns = (np.flatnonzero(mask.any(axis)) for axis in (1, 0))
     grid = image.grid.crop(np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1])
     if (zoom := max(mask.shape) // max(grid.shape)) > 1:  # It lies in a corner of a whole slide.
