@@ -52,4 +52,4 @@ def whole(module, function, *arguments):
 def report(work, ours, peer, theirs):
     """Print a ratio of times. Each side is its seconds, and its megabytes if they were measured."""
     own, other = (f"{s:.3g} s" + (f", {mb:.0f} MB" if mb else "") for s, mb in (ours, theirs))
-    print(f"{work} ({own}): {ours[0] / theirs[0]:.2f} of the time of {peer} ({other})", flush=True)
+    print(f"{work} ({own}): {ours[0] / theirs[0]:.3g} of the time of {peer} ({other})", flush=True)

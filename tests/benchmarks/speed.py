@@ -80,10 +80,12 @@ def _timed(name, manifest, threads=1):
     return seconds, peak
 
 
-def against(peer, ours, manifest, _):
-    theirs = _timed(peer, manifest)
-    for name in ours:
-        measuring.report(name, _timed(name, manifest), peer, theirs)
+def against(peer, ours, rounds, manifest, _):
+    """The contenders take turns, and each one's best round counts."""
+    turns = [[_timed(name, manifest) for name in (peer, *ours)] for _ in range(rounds)]
+    theirs, *own = map(min, zip(*turns, strict=True))
+    for name, timing in zip(ours, own, strict=True):
+        measuring.report(name, timing, peer, theirs)
 
 
 def threads(manifest, _):
@@ -109,9 +111,9 @@ def start(manifest, folder):
 
 
 PARTS = {
-    "opencv": partial(against, "opencv", ("default", "fast")),
-    "elastix": partial(against, "elastix", ("default",)),
-    "flow": partial(against, "tv_l1", ("flow",)),
+    "opencv": partial(against, "opencv", ("default", "fast"), 3),
+    "elastix": partial(against, "elastix", ("default",), 1),
+    "flow": partial(against, "tv_l1", ("flow",), 1),
     "threads": threads,
     "start": start,
     "cores": lambda _, folder: microarrays.compare(folder),

@@ -29,7 +29,7 @@ SMALLER = {
     "evaluations 20": "evaluations 3",
     r"gigapixels 1\.2": "gigapixels 0.002",
     r"cohorts\.py cohorts": r"\g<0> --only jobs stack --rows 2 --sections 2",
-    r"speed\.py lab/pairs\.csv": r"\g<0> --only opencv",
+    r"speed\.py lab/pairs\.csv": r"\g<0> --only flow",
 }
 
 

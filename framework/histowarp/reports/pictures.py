@@ -13,7 +13,7 @@ from histowarp.runs.record import Run
 from histowarp.values.arrays import Array, Points
 from histowarp.values.frames import Frame
 from histowarp.values.grid import Grid
-from histowarp.values.transform import IDENTITY, Transform
+from histowarp.values.transform import IDENTITY, Affine, Transform
 
 SPARE_COLOURS = (0, 90, 255), (0, 255, 0), (255, 0, 0), (0, 255, 255), (255, 0, 255), (255, 255, 0)
 _TONE_SIDE = 512
@@ -96,6 +96,17 @@ class Pictures:
         glass = _glass(shown[0], fixed, self.fixed), _glass(shown[1], moving, self.moving)
         return Overlay.fitted(shown, glass, fixed & moving)
 
+    @cached_property
+    def start(self) -> Transform:
+        """Without pixel sizes, a run starts pixel for pixel, which shows a speck of a slide."""
+        run = self.run
+        start = run.steps[0].transform or IDENTITY
+        before, after = (numerics.nearest_affine(t, run.grid).scale for t in (start, run.transform))
+        if (run.fixed.grid.calibrated and run.moving.grid.calibrated) or 0.5 < after / before < 2:
+            return start
+        centre = run.fixed.grid.centre
+        return Affine.about(np.eye(2) * after / before, centre, centre).then(start)
+
     def tissue(self, frame: Frame, grid: Grid) -> Array:
         """Return where one image's tissue lies on a grid of the fixed world."""
         own: Grid = getattr(self.run, frame).grid
@@ -108,10 +119,10 @@ class Pictures:
 
     def before_and_after(self, longest: int) -> Image.Image:
         grid = self.grid(longest)
-        fixed, start = self.fixed.on(grid), self.run.steps[0].transform or IDENTITY
+        fixed = self.fixed.on(grid)
         before, after = (
             upright(self.overlay(fixed, self.moving.on(grid, t)), self.run.fixed.orientation)
-            for t in (start, self.run.transform)
+            for t in (self.start, self.run.transform)
         )
         rule = np.full((len(before), 2, 3), 200, np.uint8)
         return Image.fromarray(np.hstack([before, rule, after]))

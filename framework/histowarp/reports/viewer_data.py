@@ -30,7 +30,11 @@ class ViewerData:
     def as_json(self) -> dict[str, Any]:
         run = self.pictures.run
         moved = [(step.name, step.transform) for step in run.steps if step.transform]
-        earlier = moved[:1] + moved[1:-1][-_MOST_STAGES:] if len(moved) > 1 else []
+        earlier = (
+            [(moved[0][0], self.pictures.start), *moved[1:-1][-_MOST_STAGES:]]
+            if len(moved) > 1
+            else []
+        )
         return {
             "sheet": self._sheet("fixed", self._grid, self._fixed),
             "stages": [*(self._stage(*pair) for pair in earlier), self._final()],

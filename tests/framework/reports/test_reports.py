@@ -224,3 +224,11 @@ def test_a_report_of_pure_noise_stays_under_5_mb(tmp_path):
 def test_a_notebook_shows_the_verdict_and_the_overlay():
     shown = registered()._repr_html_()
     assert "<strong>good</strong>" in shown and "data:image/jpeg" in shown
+
+
+def test_the_start_shows_the_whole_of_a_much_larger_slide():
+    fixed, moving = Grid((100, 100)), Grid((4000, 4000))
+    start, found = (Affine.about(np.eye(2) * k, fixed.centre, moving.centre) for k in (1, 40))
+    run = result_with(found, fixed, moving)
+    run = attrs.evolve(run, steps=(attrs.evolve(run.steps[0], transform=start), *run.steps))
+    assert np.allclose(Pictures(run, None, None).start(fixed.corners), moving.corners)
