@@ -28,6 +28,7 @@ SMALLER = {
     "(locate .*) -o": r"\1 --axis z -o",
     "evaluations 20": "evaluations 3",
     r"gigapixels 1\.2": "gigapixels 0.002",
+    "--count 20": "--count 1",
     r"cohorts\.py cohorts": r"\g<0> --only jobs stack --rows 2 --sections 2",
     r"speed\.py lab/pairs\.csv": r"\g<0> --only flow",
 }

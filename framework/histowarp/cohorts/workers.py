@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
 from contextlib import contextmanager
@@ -74,7 +75,9 @@ def start_workers(
     count = max(min(jobs or cores, tasks), 1)
     processes = _Processes(count, max(cores // count, 1))
     try:
-        yield Workers(processes, progress)
+        with warnings.catch_warnings():  # loky takes a large pair's memory for a leak.
+            warnings.filterwarnings("ignore", "A worker was restarted")
+            yield Workers(processes, progress)
     finally:
         processes.stop()
 
