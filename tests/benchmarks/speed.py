@@ -3,6 +3,7 @@
     python tests/benchmarks/speed.py PAIRS.csv [--only PART ...]
 
 A pair's time is a warm mean, from the files to a transform. Commands are timed as whole processes.
+The part `flow` needs pairs of one size that are roughly aligned.
 """
 
 import argparse

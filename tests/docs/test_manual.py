@@ -30,7 +30,7 @@ SMALLER = {
     r"gigapixels 1\.2": "gigapixels 0.002",
     "--count 20": "--count 1",
     r"cohorts\.py cohorts": r"\g<0> --only jobs stack --rows 2 --sections 2",
-    r"speed\.py lab/pairs\.csv": r"\g<0> --only flow",
+    r"speed\.py lab/pairs\.csv": r"\g<0> --only opencv",
 }
 
 
