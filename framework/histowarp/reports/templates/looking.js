@@ -18,7 +18,10 @@ function drawPieces(pane) {
     for (const ring of rings) pane.line(ring, TONES[verdict], { closed: true });
     const longest = rings.reduce((a, b) => (b.length > a.length ? b : a));
     const mean = (axis) => longest.reduce((sum, value, i) => sum + (i % 2 === axis ? value : 0), 0) / (longest.length / 2);
-    pane.tag(number, pane.toScreen([mean(0), mean(1)]), TONES[verdict], "#000");
+    const [centre, edge] = [[mean(0), mean(1)], longest].map((place) => pane.toScreen(place));
+    // Numbers would hide a microarray's cores, so a good one shows its own when it is zoomed in on.
+    const crowded = pane.view.sheet.pieces.length > 20 && Math.hypot(edge[0] - centre[0], edge[1] - centre[1]) < 24;
+    if (verdict !== "good" || !crowded) pane.tag(number, centre, TONES[verdict], "#000");
   }
 }
 
