@@ -44,8 +44,9 @@ class ZarrWriter(Writer):
         def add(tile: Tile) -> None:
             rows, columns, _ = tile.pixels.shape
             window = slice(tile.top, tile.top + rows), slice(tile.left, tile.left + columns)
-            where = (slice(None), *(tile.plane,) * volume, *window)
-            arrays[tile.level][where] = channels_first(tile.pixels)
+            # A chunk at a time: after an error, zarr would go on writing the others unseen.
+            for channel, pixels in enumerate(channels_first(tile.pixels)):
+                arrays[tile.level][(channel, *(tile.plane,) * volume, *window)] = pixels
             if tile.level == len(arrays) - 1:
                 finite = np.nan_to_num(tile.pixels, posinf=0, neginf=0)
                 extremes.extend([finite.min(axis=(0, 1)), finite.max(axis=(0, 1))])
