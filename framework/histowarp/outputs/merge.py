@@ -45,8 +45,9 @@ def merge(
     after the output's. The options are those of `histowarp merge`.
     """
     cases = cases_of(slides_of(runs, registry, allow_failed=allow_failed))
-    paths = [_tagged(Path(output), tag) for tag in _tags(cases)]
-    masks = [_tagged(Path(coverage), tag) for tag in _tags(cases)] if coverage else []
+    tags = _tags(cases)
+    paths = [_tagged(Path(output), tag) for tag in tags]
+    masks = [_tagged(Path(coverage), tag) for tag in tags] if coverage else []
 
     def files() -> Iterator[ImageFile]:
         """One case is open at a time."""
