@@ -63,6 +63,25 @@ def test_runs_of_format_1_warp_as_they_did(tmp_path, name):
         assert np.mean(np.abs(found - back)[found.any(axis=2)] > 2) < 0.01
 
 
+@pytest.mark.filterwarnings("ignore::histowarp.NoPlaceWarning")
+@pytest.mark.parametrize("name", ["torn", "located", "volume/02"])
+def test_runs_of_format_2_open_as_they_did(tmp_path, name):
+    """Release 0.2.0 made them from the phantom, and wrote what is expected of them."""
+    home = shutil.copytree(STORED.with_name("project-v2"), tmp_path / "project")
+    result, expected = histowarp.load(home / name), home / "expected" / name.partition("/")[0]
+    known = json.loads(expected.with_suffix(".json").read_text())
+    picture = whole(histowarp.open_image(expected.with_suffix(".png"))).astype(int)
+    for _ in range(2):
+        assert (result.verdict, list(result.reasons)) == (known["verdict"], known["reasons"])
+        assert [piece.placed for piece in result.pieces] == known["pieces"]
+        calls = {"fixed": result.to_fixed, "uncertainty": result.uncertainty, "scan": result.to_scan}
+        for key in calls.keys() & known.keys():
+            np.testing.assert_allclose(calls[key](known["moving"]), known[key], atol=1e-3)
+        assert np.abs(result.warped(pixel_size="1mm")[:] - picture).max() <= 1
+        result.save(home / "again", overwrite=True, report=False)
+        result = histowarp.load(home / "again")
+
+
 def test_a_run_finds_images_that_moved_with_it_and_refuses_changed_ones(cohort, tmp_path):
     home = shutil.copytree(cohort / "01", tmp_path / "a")
     histowarp.register(home / "blockface.png", home / "section.png").save(
