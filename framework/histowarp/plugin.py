@@ -35,7 +35,7 @@ from histowarp.interfaces.side import Appearance, Side
 from histowarp.interfaces.stages import DenseSolver, Flow, Preprocessor, Solver, Stage
 from histowarp.interfaces.state import State
 from histowarp.values.arrays import Array, Points, box_of
-from histowarp.values.errors import InputError
+from histowarp.values.errors import InputError, missing_extra
 from histowarp.values.frames import Frame
 from histowarp.values.grid import Grid, Window, level_grids
 from histowarp.values.image import Colours, Image
@@ -135,6 +135,7 @@ __all__ = [
     "hookimpl",
     "level_grids",
     "load_once",
+    "missing_extra",
     "new_table",
     "new_text",
     "open_text",

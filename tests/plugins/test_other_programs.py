@@ -9,7 +9,6 @@ import SimpleITK
 import tifffile
 from made_files import COLOUR, DEEP, OME, description, write_set, write_zarr
 from PIL import Image
-from pylibCZIrw import czi
 from support import whole
 
 from histowarp import InputError, open_image
@@ -38,7 +37,12 @@ def test_a_companion_describes_its_tiff(tmp_path, name):
     assert source.info.channel_index("m2") == 2
 
 
-def test_czi_with_mosaics_scenes_and_deep_channels(tmp_path):
+@pytest.fixture
+def czi():
+    return pytest.importorskip("pylibCZIrw.czi")
+
+
+def test_czi_with_mosaics_scenes_and_deep_channels(tmp_path, czi):
     with czi.create_czi(str(tmp_path / "a.czi"), compression_options="zstd0:") as file:
         for c in range(3):
             for left in (0, 96):
@@ -58,7 +62,7 @@ def test_czi_with_mosaics_scenes_and_deep_channels(tmp_path):
     assert np.array_equal(whole(open_image(tmp_path / "b.czi")), COLOUR)
 
 
-def test_a_czi_with_a_pyramid_has_levels_of_the_right_shape(tmp_path, monkeypatch):
+def test_a_czi_with_a_pyramid_has_levels_of_the_right_shape(tmp_path, monkeypatch, czi):
     with czi.create_czi(str(tmp_path / "a.czi")) as file:
         file.write(DEEP[:127, :191, :1].copy())
     pyramid = "<PyramidLayersCount>2</PyramidLayersCount><MinificationFactor>3</MinificationFactor>"

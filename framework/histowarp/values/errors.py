@@ -23,6 +23,7 @@ class PluginError(HistowarpError):
 
 
 def missing_extra(what: str, extra: str) -> InputError:
+    """Return the error that says how to install one of histowarp's extras."""
     return InputError(
         f"{what} needs histowarp's extra `{extra}`: install histowarp again as you did before, "
         f'with [{extra}] added, as in pip install ".[{extra}]"'

@@ -19,6 +19,7 @@ from histowarp.plugin import (
     Selection,
     Window,
     component,
+    missing_extra,
 )
 
 _TYPES = {
@@ -46,7 +47,10 @@ class CziReader(Reader):
 
 class _CziSource(ImageSource):
     def __init__(self, path: Path, selection: Selection) -> None:
-        from pylibCZIrw import czi
+        try:
+            from pylibCZIrw import czi
+        except ImportError as error:
+            raise missing_extra("CZI", "czi") from error
 
         self._file = file = czi.CziReader(
             str(path), cache_options=czi.CacheOptions(max_memory_usage=_CACHE)

@@ -4,8 +4,8 @@ import json
 from itertools import chain, pairwise
 from typing import Any
 
+import msgspec
 import numpy as np
-import orjson
 import shapely
 
 from histowarp.plugin import Array
@@ -33,7 +33,7 @@ def texts_of(shapes: Array) -> list[str | None]:
         rings = [points[start:stop] for start, stop in pairwise(ring_starts.tolist())]
         texts[bulk] = [
             '"type":"Polygon","coordinates":'
-            + orjson.dumps(rings[start:stop], option=orjson.OPT_SERIALIZE_NUMPY).decode()
+            + msgspec.json.encode([ring.tolist() for ring in rings[start:stop]]).decode()
             for start, stop in pairwise(starts.tolist())
         ]
     return list(texts)
