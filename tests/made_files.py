@@ -1,6 +1,7 @@
 """Small images as other programs write them."""
 
 import numpy as np
+import pydicom
 import tifffile
 import zarr
 from support import texture
@@ -47,3 +48,18 @@ def write_zarr(path, pixels, shift=0.0):
     group.attrs["multiscales"] = [{"version": "0.4", "axes": axes, "datasets": datasets}]
     group.attrs["omero"] = {"channels": [{"label": n} for n in range(pixels.shape[2])]}
     return group
+
+
+def write_dicom_level(path, rgb):
+    """Write one level of a whole slide, in one frame."""
+    level = pydicom.Dataset()
+    level.file_meta = pydicom.dataset.FileMetaDataset()
+    level.file_meta.TransferSyntaxUID = pydicom.uid.ExplicitVRLittleEndian
+    level.SOPClassUID = pydicom.uid.VLWholeSlideMicroscopyImageStorage
+    level.SeriesInstanceUID, level.SOPInstanceUID = "1.2.4", f"1.2.3.{len(rgb)}"
+    level.ImageType = ["ORIGINAL", "PRIMARY", "VOLUME", "NONE"]
+    level.DimensionOrganizationType, level.TotalPixelMatrixFocalPlanes = "TILED_FULL", 1
+    level.TotalPixelMatrixRows, level.TotalPixelMatrixColumns = rgb.shape[:2]
+    level.set_pixel_data(np.ascontiguousarray(rgb), "RGB", 8, generate_instance_uid=False)
+    level.NumberOfFrames = 1
+    level.save_as(path, enforce_file_format=True)

@@ -85,6 +85,7 @@ def locate(
     *,
     output: Output,
     axis: Literal["x", "y", "z"] | None = None,
+    scan_voxel_size: str | None = None,
     moving_pixel_size: str | None = None,
     moving_mask: Path | None = None,
     moving_exclude: Path | None = None,
@@ -107,6 +108,8 @@ def locate(
         A section, a blockface photograph, or a folder that `stack` wrote.
     axis
         The axis of the scan's world that the section lies across, within 35°.
+    scan_voxel_size
+        In place of its header's, as in 25um or 0.5x0.5x3mm.
     moving_pixel_size
         The section's. This and its other options are as for `register`.
     finder
@@ -120,6 +123,7 @@ def locate(
             section,
             output,
             axis=axis,
+            scan_voxel_size=scan_voxel_size,
             moving_pixel_size=moving_pixel_size,
             moving_mask=moving_mask,
             moving_exclude=moving_exclude,

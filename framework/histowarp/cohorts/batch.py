@@ -14,8 +14,7 @@ from histowarp.cohorts.workers import Failure, Workers, start_workers
 from histowarp.composition.pipeline import Pipeline, PipelineSource, compose
 from histowarp.composition.registry import Registry
 from histowarp.files.identity import has_digest
-from histowarp.files.ledger import read_ledger, written_in
-from histowarp.files.output import new_folder
+from histowarp.files.output import holds_only, new_folder
 from histowarp.files.tables.writing import write_table
 from histowarp.reports.index_page import write_index
 from histowarp.runs.storage import RECORD, read_run
@@ -83,9 +82,7 @@ def summary_folder(
 
     Those of the same job and cohort are brought up to date. Any others need `overwrite`.
     """
-    earlier = written_in(folder)
-    other_job = earlier and not (names[0] in read_ledger(folder) and earlier <= set(names))
-    if not overwrite and (other_job or _holds_other_cohort(folder, rows)):
+    if not overwrite and (not holds_only(folder, names) or _holds_other_cohort(folder, rows)):
         raise InputError(f"{folder} holds other finished output: use --overwrite to replace it")
     inputs = {Path(manifest), *(file for row in rows for file in row.files)}
     with new_folder(folder, names, overwrite=True, inputs=inputs, in_place=True) as scratch:

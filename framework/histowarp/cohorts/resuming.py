@@ -12,11 +12,14 @@ from histowarp.composition.composer import files_of
 from histowarp.composition.pipeline import Pipeline
 from histowarp.composition.registry import Registry
 from histowarp.files.identity import content_digest
+from histowarp.files.ledger import read_ledger
 from histowarp.files.output import check_folder
+from histowarp.inputs.masks import mask_files
 from histowarp.inputs.pair import Pair
 from histowarp.pairs.register import register_pair, versions_of
 from histowarp.pairs.result import Result
 from histowarp.reports.run_folder import PREVIEW, REPORT, RUN_FILES, store, write_report
+from histowarp.runs.storage import RECORD
 from histowarp.runs.summaries import Outcome
 from histowarp.values.digests import digest, package_digest
 from histowarp.values.errors import InputError
@@ -44,8 +47,11 @@ class Job:
         def stamp(value: object) -> str:
             if value in (self.pair.fixed.path, self.pair.moving.path):
                 return Path(str(value)).name  # The run holds an image's digest.
-            exists = isinstance(value, Path) and value.exists()
-            return content_digest([Path(str(value))]) if exists else str(value)
+            if not (isinstance(value, Path) and value.exists()):
+                return str(value)
+            sides = self.pair.fixed, self.pair.moving
+            is_mask = any(value in (side.mask, side.exclude) for side in sides)
+            return content_digest(mask_files(value, self.pipeline.registry) if is_mask else [value])
 
         return keep_or_make(
             self.name,
@@ -72,13 +78,14 @@ def keep_or_make(
     inputs: Collection[Path],
     registry: Registry,
 ) -> Outcome:
-    """A stale or damaged run is made again. One that `register` stored needs `overwrite`.
+    """A stale or damaged run is made again. Any other finished output needs `overwrite`.
 
     A row that `redo` corrected has no fingerprint, and is kept while its images are the same.
     """
     stored = None if overwrite else _stored(folder, registry)
     lacks_report = report and not (folder / REPORT).exists()
-    corrected = stored and not stored.fingerprint and stored.context.row == name
+    of_this_row = stored and stored.context.row == name and not stored.location
+    corrected = stored and of_this_row and not stored.fingerprint
     if (
         stored
         and (corrected or stored.fingerprint == fingerprint)
@@ -87,12 +94,13 @@ def keep_or_make(
         if lacks_report:
             write_report(folder, registry=registry)
         return Outcome.of(name, stored, kept=True)
-    check_folder(folder, RUN_FILES, overwrite=not stored or bool(stored.fingerprint), inputs=inputs)
+    replace = overwrite or (bool(stored.fingerprint) if stored else RECORD in read_ledger(folder))
+    check_folder(folder, RUN_FILES, overwrite=replace, inputs=inputs)
     del stored  # Windows removes no file that is still mapped.
     result = make()
     context = attrs.evolve(result.context, row=name, index=index)
     result = attrs.evolve(result, fingerprint=fingerprint, context=context)
-    store(result, folder, overwrite=True, report=report, inputs=inputs)
+    store(result, folder, overwrite=replace, report=report, inputs=inputs)
     return Outcome.of(name, result)
 
 

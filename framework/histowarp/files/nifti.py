@@ -11,10 +11,13 @@ from histowarp.values.errors import InputError
 _LONGEST_SIDE = 32767
 
 
-def write_nifti(path: Path, voxels: Array, affine: Array, *, rgb: bool, unit: str = "mm") -> None:
+def write_nifti(
+    path: Path, voxels: Array, affine: Array, *, rgb: bool, unit: str = "mm", comment: str = ""
+) -> None:
     """`voxels` is [k, j, i, channel], and the 4 x 4 `affine` maps (i, j, k, 1) to the world.
 
-    Colour of 8 bits is written as such, and other channels as a vector in each voxel.
+    Colour of 8 bits is written as such, and other channels as a vector in each voxel. A
+    `comment` goes in an extension of the header.
     """
     import nibabel
 
@@ -29,4 +32,6 @@ def write_nifti(path: Path, voxels: Array, affine: Array, *, rgb: bool, unit: st
     image.set_sform(affine, "scanner")
     image.header.set_xyzt_units(unit)
     image.header.set_intent("vector" if data.ndim == 5 else "none")
+    if comment:
+        image.header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", comment.encode()))
     image.to_filename(path)

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from histowarp.files.ledger import files_in, read_ledger, write_ledger
-from histowarp.files.scratch import scratch_for
+from histowarp.files.ledger import files_in, read_ledger, write_ledger, written_in
+from histowarp.files.scratch import finish_move, scratch_for
 from histowarp.values.errors import InputError
 
 
@@ -73,12 +73,23 @@ def added_file(folder: Path, name: str, *, overwrite: bool) -> Iterator[Path]:
         (scratch.new / name).replace(folder / name)
 
 
+def holds_only(folder: Path, names: Collection[str]) -> bool:
+    """Say whether a folder has no finished output but one of these `names`, and so of this kind."""
+    finish_move(folder)
+    earlier = written_in(folder)
+    return not earlier or (next(iter(names)) in read_ledger(folder) and earlier <= set(names))
+
+
 def check_folder(
     target: Path, names: Collection[str], *, overwrite: bool, inputs: Collection[Path] = ()
 ) -> None:
-    """Refuse now what `new_folder` would refuse later."""
+    """Refuse now what `new_folder` would refuse later.
+
+    A new output removes all of the old one, whichever command wrote it, so that needs `overwrite`.
+    """
     if target.exists() and not target.is_dir():
         raise InputError(f"{target} is a file, and the output is a folder")
+    finish_move(target)
     _spare(inputs, [target / name for name in names])
     ours = read_ledger(target)
     for name in names:
@@ -86,7 +97,7 @@ def check_folder(
             raise InputError(
                 f"{target / name} exists, and histowarp did not write it: move it away"
             )
-    if (target / next(iter(names))).exists() and not overwrite:
+    if written_in(target) and not overwrite:
         raise InputError(f"{target} holds finished output: use --overwrite to replace it")
 
 

@@ -1,7 +1,7 @@
 """The hidden, locked folder in which an output is made, and its move into place.
 
 A move of several files is written down first. If it is cut short, it is finished on the way out,
-or after a kill by the next writer, so the old output and the new are never both lost.
+or after a kill by the next reader or writer, so the old output and the new are never both lost.
 """
 
 import json
@@ -71,12 +71,24 @@ class Scratch:
         (self.home / "plan").unlink()
 
 
+def finish_move(folder: Path) -> None:
+    """Finish the move into a folder that a killed writer began, if there is one."""
+    for inside in (True, False):
+        if (_home_of(folder, inside=inside) / "plan").exists():
+            with scratch_for(folder, inside=inside):
+                pass
+
+
+def _home_of(target: Path, *, inside: bool) -> Path:
+    return target / ".partial" if inside else target.parent / f".{target.name}.partial"
+
+
 @contextmanager
 def scratch_for(target: Path, *, inside: bool) -> Iterator[Scratch]:
     """Lock a scratch folder beside the target, or `inside` it."""
     import filelock
 
-    home = target / ".partial" if inside else target.with_name(f".{target.name}.partial")
+    home = _home_of(target, inside=inside)
     scratch = Scratch(target, home)
     try:
         home.mkdir(parents=True, exist_ok=True)

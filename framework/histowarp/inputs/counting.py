@@ -22,6 +22,8 @@ def to_pixels(
             "slide's bounds: add a column `class` if it is, and else write X and Y"
         )
     unit = counting.unit if counting.stated or units is None else units.lower()
+    if unit == "itk":
+        return record.to_itk(record.file_pixel_size).inverse()
     shift = np.multiply(record.viewer_origin, bool(counting.bounds)) - 0.5 * counting.corner
     return Affine.about(np.diag(1 / np.array(_pixel_in(unit, record, frame))), (0, 0), shift)
 
@@ -29,13 +31,13 @@ def to_pixels(
 def _pixel_in(unit: str, record: ImageRecord, frame: Frame) -> tuple[float, float]:
     if unit == "fiji":
         return record.fiji_pixel_size or (1.0, 1.0)
-    if unit == "px" or (unit == "itk" and not record.file_pixel_size):
+    if unit == "px":
         return 1.0, 1.0
-    size = record.grid.spacing if record.grid.calibrated and unit != "itk" else None
+    size = record.grid.spacing if record.grid.calibrated else None
     if (size := size or record.file_pixel_size) is None:
         raise InputError(
             f"points in {unit} need the {frame} image's pixel size, which is unknown: "
             f"register with --{frame}-pixel-size"
         )
-    per_unit = MICROMETRES_PER["mm" if unit == "itk" else unit]
+    per_unit = MICROMETRES_PER[unit]
     return size[0] / per_unit, size[1] / per_unit

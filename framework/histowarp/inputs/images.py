@@ -1,7 +1,7 @@
 """Opens images through the reader plugins."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -58,6 +58,14 @@ def open_image(
             raise InputError(unread_kind(path, head) or unknown)
     with naming(path, reader):
         return _NamedSource(reader, path, Selection(scene, plane))
+
+
+def image_files(path: Path, registry: Registry, scene: int | None = None) -> list[Path]:
+    """Return every file and folder that an image consists of, as far as it can be opened."""
+    with suppress(InputError):
+        info = open_image(path, scene=scene or 1, plane=1, registry=registry).info
+        return list(dict.fromkeys([path, *info.files, *info.companions]))
+    return [path]
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import numpy as np
 
 from histowarp import numerics
 from histowarp.composition.registry import Registry
-from histowarp.inputs.images import ImageLike, grid_within, open_image
+from histowarp.inputs.images import ImageLike, grid_within, image_files, open_image
 from histowarp.inputs.marks import holds_annotations, read_annotations
 from histowarp.inputs.points import check_inside
 from histowarp.inputs.record import ImageRecord
@@ -49,6 +49,14 @@ def load_mask(
     if inside.all() and may_be_empty:
         raise InputError(f"{name} excludes the whole image")
     return numerics.Scan.of(inside, grid)
+
+
+def mask_files(given: ImageLike | None, registry: Registry) -> list[Path]:
+    """Return every file that a mask consists of."""
+    if not isinstance(given, str | PathLike):
+        return []
+    path = Path(given)
+    return [path] if holds_annotations(path, registry) else image_files(path, registry)
 
 
 def _marked(source: ImageSource, own: Grid, grid: Grid) -> Array:

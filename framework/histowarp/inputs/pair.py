@@ -12,7 +12,7 @@ from histowarp import numerics
 from histowarp.composition.execution import first_state
 from histowarp.composition.registry import Registry, unknown
 from histowarp.inputs.images import ImageLike, UnreadableError, open_image, with_channel
-from histowarp.inputs.masks import load_mask
+from histowarp.inputs.masks import load_mask, mask_files
 from histowarp.inputs.points import PointsLike, load_point_pairs
 from histowarp.inputs.record import ImageRecord
 from histowarp.inputs.start import load_start
@@ -135,6 +135,8 @@ def open_pair(pair: Pair, registry: Registry) -> OpenPair:
             moving.grid.to_world
         )
         state = attrs.evolve(state, transform=back).reporting(GuidedPose())
+    if isinstance(pair.start, str | PathLike):
+        records = records[0], records[1].with_marks([Path(pair.start)])
     return OpenPair(
         state,
         points("landmarks"),
@@ -161,7 +163,6 @@ def open_side(
         source.info,
         grid,
         given.path,
-        marks=tuple(str(file.resolve()) for file in given.files if file != given.path),
         pixel_size_source=pixel_size_source,
         channel=given.channel,
         scene=given.scene,
@@ -169,6 +170,9 @@ def open_side(
     )
     mask = load_mask(given.mask, record, registry, f"--{frame}-mask", may_be_empty=False)
     exclude = load_mask(given.exclude, record, registry, f"--{frame}-exclude", may_be_empty=True)
+    record = record.with_marks(
+        [*given.files, *mask_files(given.mask, registry), *mask_files(given.exclude, registry)]
+    )
     return Side(scan, appearance, mask, exclude, tissue=mask), record, source
 
 

@@ -1,44 +1,39 @@
-"""Opens an MRI or CT, and cuts images out of it."""
+"""Opens an MRI or CT, and other volumes in its world, and cuts images out of them."""
 
 import math
+import re
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import attrs
 import numpy as np
 
 from histowarp.inputs.images import naming
+from histowarp.inputs.itk_space import NIFTI_ENDINGS
+from histowarp.inputs.volume_files import NRRD_ENDINGS, VolumeFile, read_volume
 from histowarp.values.arrays import Array
 from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid, Window
+from histowarp.values.length import parse_length
 from histowarp.values.paths import FilePath
 from histowarp.values.source import Channel, ImageInfo, ImageSource, usable_type
 from histowarp.values.volume import Plane, Volume
 
 VolumeLike: TypeAlias = FilePath | Volume
 
-MAX_VOXELS = 1024**3
-_NIFTI, _NRRD = (".nii", ".nii.gz"), (".nrrd", ".nhdr")
-_MILLIMETRES = {
-    "micron": 1e-3,
-    "microns": 1e-3,
-    "um": 1e-3,
-    "µm": 1e-3,
-    "cm": 10,
-    "meter": 1e3,
-    "m": 1e3,
-}
-_NRRD_SIGNS = {
-    **dict.fromkeys(("left-posterior-superior", "lps"), (-1, -1, 1)),
-    **dict.fromkeys(("left-anterior-superior", "las"), (-1, 1, 1)),
-}
+_COARSEST_MM = 8.0
+"""No scanner's finest side is so coarse, while an atlas that counts µm has 10 or more."""
+_WIDEST_MM = 1000.0
+"""A whole body is longer than this along one axis only."""
 
 
 def is_volume(given: object) -> bool:
     """Say whether this is a volume, or a file of one with more than one plane."""
     name = str(given).lower() if isinstance(given, str | PathLike) else ""
-    if not name.endswith(_NIFTI):
-        return name.endswith(_NRRD) or isinstance(given, Volume)
+    if not name.endswith(NIFTI_ENDINGS):
+        return name.endswith(NRRD_ENDINGS) or isinstance(given, Volume)
     import nibabel
 
     with naming(Path(str(given))):
@@ -46,64 +41,74 @@ def is_volume(given: object) -> bool:
     return len(image.shape) > 2 and min(image.shape[:3]) > 1
 
 
-def open_volume(given: VolumeLike) -> Volume:
+def open_scan(given: VolumeLike, voxel_size: str | None = None) -> tuple[Volume, Array]:
+    """Return a scan in millimetres, and the 4 x 4 matrix to there from ITK's world for its file."""
     if isinstance(given, Volume):
-        return given
-    path = Path(given)
-    with naming(path):
-        path.stat()
-        if not path.name.lower().endswith(_NIFTI + _NRRD):
-            raise InputError("a scan is NIfTI or NRRD: convert DICOM with dcm2niix or Slicer")
-        volume = _nifti(path) if path.name.lower().endswith(_NIFTI) else _nrrd(path)
-        if volume.voxels.dtype.kind not in "uif":
-            raise InputError("it holds colours or complex numbers: save one value for each voxel")
-        if not np.isfinite(volume.affine).all() or np.linalg.cond(volume.affine[:3, :3]) > 1e4:
-            raise InputError("its header gives its voxels no size or no orientation")
-    return volume
+        name, file = "the scan", VolumeFile((given,))
+    else:
+        name, file = str(given), read_volume(Path(given), is_scan=True)
+    (stored,) = file.layers
+    if not np.fmin.reduce(stored.voxels, None) < np.fmax.reduce(stored.voxels, None):
+        raise InputError(f"{name} is blank: no voxel differs from the others")
+    if voxel_size is not None:
+        axes, correction = stored.affine[:3, :3], np.eye(4)
+        scales = _parse_voxel_size(voxel_size) / stored.spacing
+        correction[:3, :3] = axes * scales @ np.linalg.inv(axes)
+        return _mapped(stored, correction), correction
+    volume = _mapped(stored, file.to_millimetres)
+    if not isinstance(given, Volume) and (doubt := file.doubt or _size_doubt(volume)):
+        raise InputError(f"{name}: {doubt}. Give --scan-voxel-size, as in 25um or 0.5x0.5x3mm")
+    return volume, file.to_millimetres
 
 
-def _check(shape: tuple[int, ...]) -> tuple[int, ...]:
-    """Return the three sizes, before the voxels are read."""
-    size = " x ".join(map(str, shape))
-    if math.prod(shape[3:]) > 1:
-        raise InputError(f"it is {len(shape)}-D ({size}): save one time point, echo or channel")
-    if len(shape) < 3 or min(shape[:3]) < 2:
-        raise InputError(f"it is one plane ({size}): give it to `register`")
-    if math.prod(shape) > MAX_VOXELS:
-        raise InputError(f"{size} is past the limit of 1024³ voxels: crop it, or make it coarser")
-    return shape[:3]
+def open_volume(given: VolumeLike) -> Volume:
+    """Return a scan in the millimetres that its header states."""
+    return open_scan(given)[0]
 
 
-def _nifti(path: Path) -> Volume:
-    import nibabel
+def open_beside_scan(given: VolumeLike, correction: Array, pixel: float) -> VolumeFile:
+    """Open a volume in the world of a scan, for which `open_scan` gave this `correction`.
 
-    image: Any = nibabel.load(path, mmap=False)
-    shape, stored = _check(image.shape), image.dataobj
-    affine = (
-        np.diag([*[_MILLIMETRES.get(image.header.get_xyzt_units()[0], 1)] * 3, 1]) @ image.affine
+    What was drawn on the scan shares its header's faults, and gets the same correction. If its
+    voxels would then be about 1,000 times off the scan's `pixel`, in mm, it counts in its own unit.
+    """
+    if isinstance(given, Volume):
+        return VolumeFile((given,))
+    file = read_volume(Path(given), is_scan=False)
+
+    def thousands_off(matrix: Array) -> int:
+        return abs(round(math.log(_mapped(file.layers[0], matrix).spacing.min() / pixel, 1000)))
+
+    matrix = min(correction, file.to_millimetres, key=thousands_off)
+    return VolumeFile(tuple(_mapped(layer, matrix) for layer in file.layers), file.names)
+
+
+def _mapped(volume: Volume, matrix: Array) -> Volume:
+    return attrs.evolve(volume, affine=matrix @ volume.affine)
+
+
+def _size_doubt(volume: Volume) -> str:
+    """Catch a header that counts µm and does not say so."""
+    extent = volume.spacing * volume.voxels.shape
+    if volume.spacing.min() < _COARSEST_MM and np.median(extent) <= _WIDEST_MM:
+        return ""
+    voxel, whole = (
+        " x ".join(f"{n:.4g}" for n in sides) for sides in (volume.spacing, extent / 1e3)
     )
-    return Volume(
-        stored.get_unscaled().reshape(shape, order="A"),
-        affine,
-        (float(stored.slope), float(stored.inter)),
-    )
+    return f"if its voxels are {voxel} mm it measures {whole} m, so they may count another unit"
 
 
-def _nrrd(path: Path) -> Volume:
-    import nrrd
-
-    header: Any = nrrd.read_header(str(path))
-    shape = _check(tuple(header["sizes"].tolist()))
-    affine = np.eye(4)
-    if "space directions" in header:
-        affine[:3, :3] = np.array(header["space directions"][:3], float).T
-    elif "spacings" in header:
-        affine[:3, :3] = np.diag(header["spacings"][:3])
-    affine[:3, 3] = header.get("space origin", 0)
-    scale = _MILLIMETRES.get(header.get("space units", ["mm"])[0], 1)
-    signs = _NRRD_SIGNS.get(header.get("space", "").lower(), (1, 1, 1))
-    voxels = nrrd.read(str(path))[0].reshape(shape, order="A")
-    return Volume(voxels, np.diag([*np.multiply(signs, scale), 1]) @ affine)
+def _parse_voxel_size(text: str) -> Array:
+    """Return three sides in mm. A side without a unit has the last one's."""
+    sides = [side.strip() for side in re.split("[x×]", str(text).lower())]
+    unit = sides[-1].lstrip("0123456789.,e+- ")
+    try:
+        sizes = [parse_length(side + unit * side[-1:].isdigit()) for side in sides]
+    except InputError as error:
+        raise InputError(f"--scan-voxel-size: {error}") from error
+    if len(sizes) not in (1, 3) or min(sizes) <= 0:
+        raise InputError(f"--scan-voxel-size is one side or three, as in 0.5x0.5x3mm, not {text!r}")
+    return np.resize(np.divide(sizes, 1000), 3)
 
 
 class PlaneImage(ImageSource):
@@ -154,3 +159,17 @@ class PlaneImage(ImageSource):
                 voxels, indices[inside].T, dtype, order, "nearest"
             )
         return values.reshape(*grid.shape, 1)
+
+
+class Layers(ImageSource):
+    """Images of one plane, as the channels of one image."""
+
+    def __init__(self, images: Sequence[PlaneImage], names: Sequence[str]) -> None:
+        self._images = images
+        self.info = attrs.evolve(images[0].info, channels=tuple(map(Channel, names)))
+
+    def read(self, level: int, window: Window) -> Array:
+        return np.dstack([image.read(level, window) for image in self._images])
+
+    def read_labels(self, window: Window) -> Array:
+        return np.dstack([image.read_labels(window) for image in self._images])

@@ -8,6 +8,7 @@ import numpy as np
 
 from histowarp import numerics
 from histowarp.inputs.images import ImageLike, grid_within
+from histowarp.inputs.itk_space import itk_space_of
 from histowarp.inputs.record import ImageRecord
 from histowarp.runs.opened import OpenRun
 from histowarp.values.errors import InputError
@@ -108,7 +109,8 @@ def onto_record(run: OpenRun, to: Frame, onto: ImageLike, option: str = "--onto"
             f"{name} lies on the {other} image, not on the {to} one: --onto names what things are "
             "carried onto, and the --drawn-on of `points` what they come from"
         )
-    return ImageRecord.of(source.info, grid_within(source, record.grid, name))
+    itk = itk_space_of(Path(onto)) if isinstance(onto, str | PathLike) else ()
+    return ImageRecord.of(source.info, grid_within(source, record.grid, name), itk=itk)
 
 
 def files_among(*given: object) -> list[Path]:

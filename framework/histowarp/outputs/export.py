@@ -7,7 +7,7 @@ import numpy as np
 from histowarp import numerics
 from histowarp.files.output import new_file
 from histowarp.runs.opened import OpenRun, RunLike, open_run
-from histowarp.values.arrays import Points
+from histowarp.values.arrays import Array, Points
 from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid
 from histowarp.values.paths import FilePath
@@ -19,10 +19,10 @@ _TOLERANCE = 0.08
 
 
 def export(run: RunLike, output: FilePath, *, overwrite: bool = False) -> Grid:
-    """Write moving = p + u(p) as MetaImage, in mm or, for an image without a size, in pixels.
+    """Write moving = p + u(p) as MetaImage, in the spaces that ITK gives the two images' files.
 
     A name that ends in .csv gets the largest piece's best affine instead: 3 x 3, from moving to
-    fixed pixels. One in .tfm gets it as an ITK transform, in the field's units and direction.
+    fixed pixels. One in .tfm gets it as an ITK transform, in the field's spaces and direction.
     Returns the grid that the field lies on, or that the affine was fitted on.
     """
     run = open_run(run)
@@ -35,16 +35,18 @@ def export(run: RunLike, output: FilePath, *, overwrite: bool = False) -> Grid:
             f"cannot write {target}: its name must end in .mha, or .csv or .tfm for the affine"
         )
     grid = _nodes(run)
-    fixed, moving = (1e-3 if s.grid.calibrated else 1.0 for s in (run.fixed, run.moving))
+    fixed, moving = run.fixed.world_to_itk, run.moving.world_to_itk
     rows, columns = grid.shape
-    zero = np.array(run.fixed.grid.origin)  # Only a volume's frame starts elsewhere.
+    nodes = grid.to_world.then(fixed)
+    spacing = np.linalg.norm(nodes.linear, axis=0)
     header = {
         "ObjectType": "Image",
         "NDims": 2,
         "BinaryData": True,
         "BinaryDataByteOrderMSB": False,
-        "Offset": " ".join(repr(fixed * value) for value in (grid.origin - zero).tolist()),
-        "ElementSpacing": " ".join(repr(fixed * value) for value in grid.spacing),
+        "TransformMatrix": _numbers((nodes.linear / spacing).T),
+        "Offset": _numbers(nodes.matrix[:2, 2]),
+        "ElementSpacing": _numbers(spacing),
         "DimSize": f"{columns} {rows}",
         "ElementNumberOfChannels": 2,
         "ElementType": "MET_DOUBLE",
@@ -57,7 +59,7 @@ def export(run: RunLike, output: FilePath, *, overwrite: bool = False) -> Grid:
         file.write("".join(f"{key} = {value}\n" for key, value in header.items()).encode())
         for top in range(0, rows, 64):
             points = grid.crop((slice(top, min(top + 64, rows)), slice(0, columns))).points()
-            file.write((moving * _shown(run, points) - fixed * (points - zero)).astype("<f8").data)
+            file.write((moving(_shown(run, points)) - fixed(points)).astype("<f8").data)
     return grid
 
 
@@ -89,16 +91,17 @@ def _write_affine(run: OpenRun, path: Path) -> Grid:
 
 
 def _itk_affine(run: OpenRun, to_moving: Affine) -> str:
-    fixed, moving = (
-        Affine(np.diag([*np.multiply(grid.spacing, 1e-3 if grid.calibrated else 1), 1]))
-        for grid in (run.fixed.grid, run.moving.grid)
-    )
+    fixed, moving = (side.grid.to_world.then(side.world_to_itk) for side in (run.fixed, run.moving))
     affine = fixed.inverse().then(to_moving).then(moving)
-    numbers = " ".join(map(repr, [*affine.linear.ravel().tolist(), *affine.matrix[:2, 2].tolist()]))
+    numbers = _numbers(np.append(affine.linear, affine.matrix[:2, 2]))
     return (
         "#Insight Transform File V1.0\n#Transform 0\nTransform: AffineTransform_double_2_2\n"
         f"Parameters: {numbers}\nFixedParameters: 0 0\n"
     )
+
+
+def _numbers(values: Array) -> str:
+    return " ".join(map(repr, values.ravel().tolist()))
 
 
 def _shown(run: OpenRun, points: Points) -> Points:

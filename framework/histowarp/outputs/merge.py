@@ -9,7 +9,7 @@ import attrs
 from histowarp import numerics
 from histowarp.composition.registry import Registry
 from histowarp.inputs.images import ImageLike
-from histowarp.outputs.canvas import Canvas, files_among
+from histowarp.outputs.canvas import Canvas
 from histowarp.outputs.cases import Slide, cases_of, slide_names, slides_of, stem_of
 from histowarp.outputs.sources import Merged, Stains, Warped
 from histowarp.outputs.warp import advise, listed_names
@@ -74,7 +74,9 @@ def merge(
             advise(canvas, first.folder if len(case) == 1 else None, "fixed", paths[number])
 
     inputs = [file for case in cases for slide in case for file in slide.run.own_files]
-    write_images(paths + masks, files(), inputs + files_among(onto), overwrite, progress)
+    write_images(
+        paths + masks, files(), inputs + cases[0][0].run.files_of(onto), overwrite, progress
+    )
     return paths
 
 

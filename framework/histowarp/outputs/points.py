@@ -16,7 +16,6 @@ from histowarp.inputs.images import ImageLike
 from histowarp.inputs.marks import annotation_blocks, format_of, point_blocks
 from histowarp.interfaces.component import blamed_sink, options_of
 from histowarp.interfaces.mark_formats import AnnotationFormat, MarkFormat, PointFormat
-from histowarp.outputs.canvas import files_among
 from histowarp.outputs.crossing import Crossing
 from histowarp.runs.opened import NoPlaceWarning, OpenRun, RunLike, open_run
 from histowarp.values.arrays import placed
@@ -66,7 +65,7 @@ def carry_points(
     if scan and run.location is None:
         raise InputError("--scan needs a run that `locate` wrote")
     crossing = Crossing.of(run, to, (drawn_on, onto), point_units, given)
-    inputs = [given, *files_among(onto, drawn_on), *run.own_files]
+    inputs = [given, *run.files_of(onto, drawn_on), *run.own_files]
     with ExitStack() as outputs:
 
         def sink(kind: Any, name: Path) -> Callable[[Any], None]:

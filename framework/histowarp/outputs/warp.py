@@ -75,7 +75,7 @@ def warp(
         files.append(
             ImageFile.of(Path(coverage), first.coverage(), canvas, opened.registry, labels=True)
         )
-    inputs = opened.own_files + files_among(image, onto)
+    inputs = opened.own_files + opened.files_of(image, onto)
     write_images([file.path for file in files], files, inputs, overwrite, progress)
     advise(canvas, opened.folder, to, Path(output))
     return canvas.grid

@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import attrs
-from numpy.typing import ArrayLike
 
 from histowarp.composition.pipeline import PipelineSource, compose
 from histowarp.inputs.images import ImageLike
-from histowarp.inputs.masks import load_mask
+from histowarp.inputs.masks import load_mask, mask_files
 from histowarp.inputs.pair import OpenPair, Pair, open_pair
 from histowarp.inputs.points import PointsLike
 from histowarp.pairs.register import register_opened
@@ -53,7 +52,10 @@ def redo(
             "histowarp 0.1 stored no guides or masks, so any that this run had are not used"
         )
     opened = open_pair(Pair.of(run.source("fixed"), run.source("moving"), options), run.registry)
-    given = [fixed_guides, moving_guides, fixed_exclude, moving_exclude]
+    given = [
+        Path(file) for file in (fixed_guides, moving_guides) if isinstance(file, str | PathLike)
+    ]
+    given += [file for region in added.values() for file in mask_files(region, run.registry)]
     result = register_opened(_as_before(opened, run, given), composed)
     context = attrs.evolve(result.context, row=run.context.row, index=run.context.index)
     return attrs.evolve(result, context=context)
@@ -67,12 +69,7 @@ def _image_options(run: OpenRun, frame: Frame) -> dict[str, Any]:
     return {f"{frame}_pixel_size": size, f"{frame}_channel": record.channel}
 
 
-def _as_before(
-    opened: OpenPair, run: OpenRun, given: list[ImageLike | ArrayLike | None]
-) -> OpenPair:
+def _as_before(opened: OpenPair, run: OpenRun, given: list[Path]) -> OpenPair:
     """The images were passed as sources, so their records and the landmarks are the run's."""
-    files = tuple(str(Path(file).resolve()) for file in given if isinstance(file, str | PathLike))
-    records = {
-        frame: attrs.evolve(own := getattr(run, frame), marks=own.marks + files) for frame in FRAMES
-    }
+    records = {frame: getattr(run, frame).with_marks(given) for frame in FRAMES}
     return attrs.evolve(opened, records=records, landmarks=run.landmarks)

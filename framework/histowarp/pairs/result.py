@@ -27,7 +27,7 @@ class Result(OpenRun):
         run, index = self, self.context.index
         if index and not Path(folder).resolve().joinpath(index).resolve().exists():
             run = attrs.evolve(self, context=attrs.evolve(self.context, row="", index=""))
-        store(run, Path(folder), overwrite=overwrite, report=report, inputs=self.input_files)
+        store(run, Path(folder), overwrite=overwrite, report=report)
 
     def warped(
         self,

@@ -20,8 +20,9 @@ RUN_FILES = RECORD, PREVIEW, REPORT
 
 
 def store(
-    run: OpenRun, folder: Path, *, overwrite: bool, report: bool, inputs: Collection[Path]
+    run: OpenRun, folder: Path, *, overwrite: bool, report: bool, inputs: Collection[Path] = ()
 ) -> None:
+    inputs = [*inputs, *run.input_files]
     with new_folder(folder, RUN_FILES, overwrite=overwrite, inputs=inputs) as scratch:
         write_run(run, scratch, folder)
         try:

@@ -1,6 +1,7 @@
 """A run's transforms and maps as entries of its record, with their arrays in files beside it."""
 
 import uuid
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -100,6 +101,27 @@ def read_map(entry: Entry | None, folder: Path) -> "numerics.Scan | None":
     if pixels.shape != grid.shape:
         raise ValueError(f"{entry['file']} does not fit its grid")
     return numerics.Scan.of(pixels, grid)
+
+
+def checksums_in(folder: Path) -> dict[str, int]:
+    return {path.name: _checksum(path) for path in sorted(folder.glob("*.np[yz]"))}
+
+
+def check_arrays(checksums: Mapping[str, int], folder: Path) -> None:
+    """A copy that was cut short, or a power cut, may leave a file of the right size with zeros."""
+    for name, known in checksums.items():
+        if _checksum(folder / Path(name).name) != known:
+            raise ValueError(f"{name} is not as it was written")
+
+
+def _checksum(path: Path) -> int:
+    from isal import isal_zlib
+
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            checksum = isal_zlib.crc32(block, checksum)
+    return checksum
 
 
 def _array(folder: Path, name: str) -> Array:

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Collection, Mapping
+from os import PathLike
 from pathlib import Path
 from typing import Self, TypeAlias
 
@@ -13,10 +14,11 @@ from numpy.typing import ArrayLike
 from histowarp import numerics
 from histowarp.composition.registry import Registry
 from histowarp.files.ledger import written_in
-from histowarp.inputs.images import ImageLike, open_image, with_channel
+from histowarp.inputs.images import ImageLike, image_files, open_image, with_channel
 from histowarp.inputs.record import ImageRecord
 from histowarp.inputs.turned import turned
-from histowarp.inputs.volumes import PlaneImage, is_volume, open_volume
+from histowarp.inputs.volume_files import to_former_world, volume_files
+from histowarp.inputs.volumes import Layers, PlaneImage, VolumeLike, is_volume, open_beside_scan
 from histowarp.runs.pieces import radii_at
 from histowarp.runs.record import Location, Run
 from histowarp.runs.storage import RECORD, read_run
@@ -28,7 +30,6 @@ from histowarp.values.paths import FilePath
 from histowarp.values.source import ArraySource, ImageSource
 from histowarp.values.transform import Transform
 from histowarp.values.verdict import Verdict
-from histowarp.values.volume import Volume
 
 BACKDROP = "reference.jpg"
 """The picture that stands for a fixed image which is a bare grid."""
@@ -113,8 +114,9 @@ class OpenRun(Run):
     @classmethod
     def load(cls, folder: FilePath, registry: Registry | None = None) -> Self:
         """Open a stored run. It needs neither the images nor the plugins that made it."""
+        read = read_run(Path(folder))
         stored = [Path(folder).absolute() / name for name in (RECORD, *written_in(Path(folder)))]
-        run = cls.of(read_run(Path(folder)), registry or Registry.installed(), stored=stored)
+        run = cls.of(read, registry or Registry.installed(), stored=stored)
         return attrs.evolve(run, folder=Path(folder))
 
     def to_moving(self, points: ArrayLike) -> Points:
@@ -170,15 +172,27 @@ class OpenRun(Run):
 
     @property
     def input_files(self) -> list[Path]:
-        """The images and marks that it was made from."""
-        sides = self.fixed, self.moving
-        files = [file for side in sides for file in (side.path, *side.marks)]
-        return [Path(file) for file in (*files, self.location and self.location.scan) if file]
+        """Every file of the images, marks and scan that it was made from."""
+        scan = self.location and self.location.scan
+        files = volume_files(scan) if scan else []
+        for side in (self.fixed, self.moving):
+            files += [*map(Path, side.marks), *filter(None, [side.path, side.annotations])]
+            if side.path and side.parts is None:
+                files += image_files(side.path, self.registry, side.scene)
+            files += side.parts or ()
+        return files
 
     @property
     def own_files(self) -> list[Path]:
         """Those, and the files that it was loaded from: nothing made from it may replace them."""
         return self.input_files + list(self._stored)
+
+    def files_of(self, *images: object) -> list[Path]:
+        """Return every file of those of some further images or volumes that are given as paths."""
+        paths = [Path(image) for image in images if isinstance(image, str | PathLike)]
+        return [
+            file for path in paths for file in volume_files(path) + image_files(path, self.registry)
+        ]
 
     def open_other(
         self, frame: Frame, image: ImageLike, *, scene: int | None, plane: int | None
@@ -188,7 +202,7 @@ class OpenRun(Run):
         Of a volume in the scan's world, that is the plane which was found.
         """
         if self.location and frame == "fixed" and is_volume(image):
-            return _cut(open_volume(image), self.location)  # type: ignore[arg-type]
+            return _cut(image, self.location)  # type: ignore[arg-type]
         source = open_image(image, scene=scene, plane=plane, registry=self.registry)
         return turned(source) if getattr(self, frame).turned else source
 
@@ -225,15 +239,23 @@ class OpenRun(Run):
         return with_channel(numerics.Scan(self.source(frame), record.grid), record.channel)
 
 
-def _cut(volume: Volume, location: Location) -> ImageSource:
+def _cut(given: VolumeLike, location: Location) -> ImageSource:
     """Pixels far smaller than the voxels, so that labels' borders move by little."""
-    grid = Grid(location.pixels.shape)
+    grid, correction = Grid(location.pixels.shape), location.correction
+    if correction is None:
+        known = location.scan and location.scan.exists()
+        correction = to_former_world(location.scan) if location.scan and known else np.eye(4)
+    pixel = float(np.linalg.norm(location.plane.matrix[:, 0]))
+    file = open_beside_scan(given, correction, pixel)
+    volume = file.layers[0]
     voxels = volume.to_voxels(location.plane(grid.fitted(128).points()))
     if not ((voxels > -1) & (voxels < volume.voxels.shape)).all(axis=1).any():
         raise InputError("this volume does not reach the section: it must lie in the scan's world")
-    side = np.linalg.norm(location.plane.matrix[:, 0]) / volume.spacing.min()
+    side = pixel / volume.spacing.min()
     finer = grid.reduced(1 / math.ceil(_PIXELS_A_VOXEL * side))
-    return PlaneImage(volume, location.plane.after(finer.to_world), finer.shape, outside=0)
+    plane = location.plane.after(finer.to_world)
+    images = [PlaneImage(layer, plane, finer.shape, outside=0) for layer in file.layers]
+    return Layers(images, file.names)
 
 
 RunLike: TypeAlias = OpenRun | FilePath

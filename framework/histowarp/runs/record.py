@@ -35,11 +35,16 @@ class Context:
 
 @attrs.frozen(kw_only=True, eq=False)
 class Location:
-    """A fixed image that was cut from a `scan`: its `pixels`, and the `plane` that they lie on."""
+    """A fixed image that was cut from a `scan`: its `pixels`, and the `plane` that they lie on.
+
+    The 4 x 4 `correction` maps the world that ITK gives the scan's file to the plane's, which is
+    in true millimetres. A run of release 0.2.0 has none.
+    """
 
     plane: Plane
     pixels: Array = attrs.field(repr=False)
     scan: Path | None = None
+    correction: Array | None = attrs.Factory(lambda: np.eye(4))
 
 
 @attrs.frozen(kw_only=True, eq=False)

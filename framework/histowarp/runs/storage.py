@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -10,10 +11,20 @@ import attrs
 import numpy as np
 
 from histowarp.composition.steps import Step
+from histowarp.files.scratch import finish_move
 from histowarp.inputs.record import ImageRecord
-from histowarp.runs.arrays import PartWriter, chained, read_map, read_parts, write_map
+from histowarp.runs.arrays import (
+    PartWriter,
+    chained,
+    check_arrays,
+    checksums_in,
+    read_map,
+    read_parts,
+    write_map,
+)
 from histowarp.runs.pieces import Piece
 from histowarp.runs.record import Context, Location, Run
+from histowarp.runs.whereabouts import Whereabouts, relative_paths
 from histowarp.values.arrays import Array, as_points
 from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid
@@ -74,14 +85,17 @@ def write_run(run: Run, folder: Path, home: Path) -> None:
         "finest_pixel": run.finest_pixel,
         "unmatched": run.unmatched,
         "location": run.location and _location_record(run.location, folder),
+        "relative_paths": relative_paths(_other_inputs(run), home),
     }
     if run.hints:
         np.savez_compressed(folder / _HINTS, **run.hints)  # type: ignore[arg-type]
-    text = json.dumps(record, indent=1, default=np.ndarray.tolist, allow_nan=False)
+    record["checksums"] = checksums_in(folder)
+    text = json.dumps(record, indent=1, default=_plain, allow_nan=False)
     (folder / RECORD).write_text(text, "utf-8")
 
 
 def read_run(folder: Path) -> Run:
+    finish_move(folder)
     if not (folder / RECORD).is_file():
         cause = f"it has no {RECORD}" if folder.exists() else "it does not exist"
         if inner := next(iter(sorted(folder.glob(f"[!.]*/{RECORD}"))), None):
@@ -99,15 +113,26 @@ def read_run(folder: Path) -> Run:
     )
 
 
+def _plain(value: Array | Path) -> Any:
+    return str(value) if isinstance(value, Path) else value.tolist()
+
+
+def _other_inputs(run: Run) -> Iterator[Path | str | None]:
+    yield run.location.scan if run.location else None
+    for side in (run.fixed, run.moving):
+        yield from (*side.marks, *(side.parts or ()), side.annotations)
+
+
 def _input_record(given: ImageRecord, home: Path) -> dict[str, Any]:
     record = attrs.asdict(given)
     if given.path is not None:
-        record |= {"path": str(given.path), "relative_path": relative_to(given.path, home)}
+        record["relative_path"] = relative_to(given.path, home)
     return record
 
 
 def _run(record: dict[str, Any], folder: Path) -> Run:
-    parts = read_parts(record["parts"], folder)
+    check_arrays(record.get("checksums", {}), folder)
+    parts, find = read_parts(record["parts"], folder), Whereabouts(record, folder)
 
     def step(entry: dict[str, Any]) -> Step:
         transform = chained(entry["transform"], parts) if entry["transform"] else None
@@ -115,8 +140,8 @@ def _run(record: dict[str, Any], folder: Path) -> Run:
 
     points = record["landmarks"]
     run = Run(
-        fixed=_input(record["fixed"], folder),
-        moving=_input(record["moving"], folder),
+        fixed=_input(record["fixed"], find),
+        moving=_input(record["moving"], find),
         steps=tuple(map(step, record["steps"])),
         grid=Grid(**record["grid"]),
         verdict=Verdict(record["verdict"]),
@@ -136,7 +161,8 @@ def _run(record: dict[str, Any], folder: Path) -> Run:
         run,
         pieces=tuple(_piece(entry, folder) for entry in record["pieces"]),
         context=Context(**record.get("context", {})),
-        location=record.get("location") and _location(record["location"], folder, run.fixed.grid),
+        location=record.get("location")
+        and _location(record["location"], folder, run.fixed.grid, find),
         hints=_hints(folder) if record.get("hints") else {},
         finest_pixel=record.get("finest_pixel") and float(record["finest_pixel"]),
         unmatched=record.get("unmatched") and float(record["unmatched"]),
@@ -152,15 +178,20 @@ def _location_record(location: Location, folder: Path) -> dict[str, Any]:
     return {
         "matrix": location.plane.matrix,
         "file": _PLANE,
-        "scan": location.scan and str(location.scan),
+        "scan": location.scan,
+        "correction": location.correction,
     }
 
 
-def _location(entry: dict[str, Any], folder: Path, grid: Grid) -> Location:
+def _location(entry: dict[str, Any], folder: Path, grid: Grid, find: Whereabouts) -> Location:
     if (pixels := np.load(folder / _PLANE, allow_pickle=False)).shape != grid.shape:
         raise ValueError(f"{_PLANE} does not fit its grid")
+    correction = entry.get("correction")
     return Location(
-        plane=Plane(entry["matrix"]), pixels=pixels, scan=entry["scan"] and Path(entry["scan"])
+        plane=Plane(entry["matrix"]),
+        pixels=pixels,
+        scan=entry["scan"] and find(entry["scan"]),
+        correction=correction and np.array(correction, float).reshape(4, 4),
     )
 
 
@@ -195,11 +226,8 @@ def _piece(entry: dict[str, Any], folder: Path) -> Piece:
     )
 
 
-def _input(record: dict[str, Any], folder: Path) -> ImageRecord:
-    """Prefer the image that has moved along with the run to the one in the old place."""
-    path = record["path"] and Path(record["path"])
-    if path and (beside := (folder.resolve() / record["relative_path"]).resolve()).exists():
-        path = beside
+def _input(record: dict[str, Any], find: Whereabouts) -> ImageRecord:
+    parts, itk = record.get("parts"), record.get("itk")
     grid = Grid(**record["grid"])
     # Format 1 kept only the size that was used.
     used = grid.spacing if record["pixel_size_source"] not in ("", "given") else None
@@ -208,11 +236,15 @@ def _input(record: dict[str, Any], folder: Path) -> ImageRecord:
         grid=grid,
         file_pixel_size=own and (float(own[0]), float(own[1])),
         fiji_pixel_size=fiji and (float(fiji[0]), float(fiji[1])),
-        path=path,
+        path=record["path"] and find(record["path"]),
+        annotations=record.get("annotations") and find(record["annotations"]),
+        parts=None if parts is None else tuple(map(find, parts)),
+        companions=tuple(record.get("companions", ())),
+        itk=None if itk is None else tuple(map(tuple, itk)),
         stamp=record.get("stamp", ""),
         orientation=int(record.get("orientation", 1)),
         turned=bool(record.get("turned", True)),
-        marks=tuple(record["marks"]),
+        marks=tuple(str(find(mark)) for mark in record["marks"]),
         viewer_origin=(record["viewer_origin"][0], record["viewer_origin"][1]),
         tissue=record["tissue"] and tuple(record["tissue"]),
         **{

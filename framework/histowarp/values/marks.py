@@ -18,8 +18,8 @@ _SLIVER = 0.05
 class Counting:
     """How a file counts its coordinates. By default they are pixels, with centres at whole numbers.
 
-    The `unit` "fiji" is the one that Fiji shows the image in. "itk" is mm if the image's file is
-    calibrated, and else pixels. `--point-units` replaces a unit that is not `stated` in the file.
+    The `unit` "fiji" is the one that Fiji shows the image in. "itk" is the physical space that
+    ITK gives the image's file. `--point-units` replaces a unit that is not `stated` in the file.
     `corner` puts (0, 0) at the first pixel's top left corner. `bounds` counts from where a slide's
     scanned area begins, as QuPath does, and is None if the file does not show whether it does.
     """

@@ -59,6 +59,7 @@ class ImageInfo:
     `place` is what `warp` or `merge` stored. The file has so many `planes`, `plane_spacing` µm
     apart. `orientation` is the EXIF number by which pictures for people are turned. `files` are
     all the files and folders that hold its pixels, by default the one that was opened.
+    `companions` are any others that it consists of, such as its metadata or its other scenes.
     """
 
     levels: tuple[Grid, ...]
@@ -74,6 +75,7 @@ class ImageInfo:
     plane_spacing: float | None = None
     orientation: int = 1
     files: tuple[Path, ...] = ()
+    companions: tuple[Path, ...] = ()
 
     def __attrs_post_init__(self) -> None:
         check_size(self.shape)

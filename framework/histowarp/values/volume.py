@@ -1,4 +1,4 @@
-"""An MRI or CT, and planes in it. Its world is the one that nibabel gives, in millimetres."""
+"""An MRI or CT, and planes in it. Its world is in millimetres, to the right, front and top."""
 
 from functools import cached_property
 

@@ -112,9 +112,7 @@ class Panel(QtWidgets.QWidget):  # type: ignore[misc]
         replace = (folder / RECORD).exists()
         if replace and not self._agrees(f"{folder.name} holds a run. Replace it?"):
             return
-        work = partial(
-            store, self.run, folder, overwrite=replace, report=True, inputs=self.run.input_files
-        )
+        work = partial(store, self.run, folder, overwrite=replace, report=True)
         self._in_background("Saving…", work, lambda _: self.status.setText(f"Saved in {folder}"))
 
     def _agrees(self, question: str) -> bool:

@@ -10,15 +10,15 @@ from histowarp.files.tables.writing import write_table
 from histowarp.reports.index_page import Section, write_index
 from histowarp.runs.summaries import Outcome, tally
 from histowarp.values.length import format_pixel_size
-from histowarp.values.paths import FilePath, relative_to
+from histowarp.values.paths import FilePath
 from histowarp.volumes.assembly import Assembly
+from histowarp.volumes.classes import HEADINGS
 from histowarp.volumes.planes import PLANES
 from histowarp.volumes.planning import Plan
 
 
 def write_overview(
     folder: Path,
-    home: Path,
     manifest: FilePath,
     volume: Assembly,
     plan: Plan,
@@ -27,26 +27,25 @@ def write_overview(
     *,
     report: bool,
 ) -> None:
-    """Write into `folder`, which will become `home`."""
+    """These files are shared, so they name no folder, which might name a patient."""
     rows = [
         attrs.evolve(row, notes={**row.notes, "plane": str(plane + 1)})
         for row, plane in zip(volume.planes.rows, volume.planes.indices, strict=True)
     ]
     write_summary(folder / "summary.csv", rows, outcomes)
-    write_table(folder / PLANES, list(_plane_rows(home, volume)))
+    write_table(folder / PLANES, list(_plane_rows(volume)))
     sections = _sections(folder, volume, plan, volumes, report)
     headline = f"{_extent(volume)} Sections: {tally(outcomes)}."
     cards = [(outcome.name, outcome) for outcome in outcomes]
     write_index(folder, manifest, headline, sections, cards, linked=report)
 
 
-def _plane_rows(home: Path, volume: Assembly) -> Iterator[dict[str, object]]:
+def _plane_rows(volume: Assembly) -> Iterator[dict[str, object]]:
     for number, row in enumerate(volume.planes.rows):
         yield {
             "name": row.name,
             "z_um": repr(row.z),
             "shown": "yes" if number in volume.runs else "no",
-            "annotations": row.annotations and relative_to(row.annotations, home),
         }
 
 
@@ -79,9 +78,7 @@ def _sections(
         for link in plan.links
     ]
     write_table(folder / "links.csv", links)
-    sections = [Section("Annotated volumes", table=volumes, headings={"mm3": "mm³"})] * bool(
-        volumes
-    )
+    sections = [Section("Annotated volumes", table=volumes, headings=HEADINGS)] * bool(volumes)
     if report:
         from histowarp.reports.plots import plot_cuts
 

@@ -70,6 +70,10 @@ class Placement:
     def files(self) -> list[Path]:
         return [*self.row.files, self.folder]
 
+    @property
+    def _annotations(self) -> Path | None:
+        return self.row.annotations and self.row.annotations.resolve()
+
     def __call__(self) -> Outcome:
         folders = [n.folder for n in self.neighbours] + [*filter(None, [self.onto_photograph])]
         folders += [self.model.folder] if self.model else []
@@ -81,7 +85,8 @@ class Placement:
         if self.model:
             poses.append(self.model.to_neighbour(self.frame.fitted(8).points()).round(2).tolist())
         make = self._in_pieces if self.model else self._among_neighbours
-        known = self.record, self.frame, self.judgement, [n.distance for n in self.neighbours]
+        distances = [n.distance for n in self.neighbours]
+        known = self.record, self._annotations, self.frame, self.judgement, distances
         return keep_or_make(
             self.name,
             self.folder,
@@ -199,9 +204,12 @@ class Placement:
             fixed=ImageRecord(
                 grid=self.frame,
                 pixel_size_source="the volume",
+                file_pixel_size=self.frame.spacing if self.frame.calibrated else None,
                 tissue=tuple(corners[[0, 2]].ravel().tolist()),
             ),
-            moving=moving,
+            moving=attrs.evolve(
+                moving.with_marks(self.row.pair.files), annotations=self._annotations
+            ),
             steps=tuple(Step(name, 0.0, t) for name, t in {"start": start, **transforms}.items()),
             grid=self.frame,
             verdict=self.judgement.verdict,

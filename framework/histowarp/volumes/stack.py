@@ -22,7 +22,7 @@ from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid
 from histowarp.values.length import parse_length
 from histowarp.values.paths import FilePath
-from histowarp.values.progress import Progress, silent
+from histowarp.values.progress import Progress, log, silent
 from histowarp.volumes.assembly import Assembly
 from histowarp.volumes.linking import Linker
 from histowarp.volumes.overview import write_overview
@@ -122,7 +122,13 @@ def stack(
         if any(row.annotations for row in rows):
             volumes = volume.write_labels(scratch / f"labels.{ending}")
             write_table(scratch / "volumes.csv", volumes)
-        write_overview(scratch, folder, manifest, volume, plan, outcomes, volumes, report=report)
+        for number, row in enumerate(rows):
+            if row.annotations and number not in shown:
+                log.warning(
+                    f"{row.name} has no place in the volume, so its annotations are left out, "
+                    "and its neighbours stand for it"
+                )
+        write_overview(scratch, manifest, volume, plan, outcomes, volumes, report=report)
     return Stack(
         path=folder / f"volume.{ending}", frame=plan.frame, outcomes=outcomes, volumes=volumes
     )

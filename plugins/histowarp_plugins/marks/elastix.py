@@ -27,7 +27,7 @@ _TRANSFORMIX = re.compile(r"OutputPoint = \[ (\S+) (\S+) \]")
 class ElastixPoints(PointFormat):
     """elastix's `point` and `index` files, and transformix's output. It writes `point`.
 
-    An `index` counts pixels. A `point` is in mm if its image's file is calibrated, as ITK reads it.
+    An `index` counts pixels. A `point` is in the physical space that ITK gives its image's file.
     """
 
     endings = ".txt", ".pts"

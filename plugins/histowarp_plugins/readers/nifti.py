@@ -6,10 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from histowarp.plugin import ArraySource, ImageSource, InputError, Reader, Selection, component
+from histowarp.plugin import (
+    ArraySource,
+    ImageSource,
+    InputError,
+    Place,
+    Reader,
+    Selection,
+    component,
+)
 from histowarp_plugins.readers._common import MAX_DECODED_BYTES
 
 _MICROMETRES = {"micron": 1.0, "mm": 1e3, "meter": 1e6}
+_COMMENT = 6
 _UNSET = 1000.0
 """ITK writes 1 mm for an image without a pixel size."""
 
@@ -40,9 +49,14 @@ class NiftiReader(Reader):
             pixels = np.dstack([pixels[name] for name in pixels.dtype.names[:3]])
         unit = _MICROMETRES.get(image.header.get_xyzt_units()[0], 0)
         x, y = (float(f"{image.header.get_zooms()[axis] * unit:.7g}") for axis in axes)
+        texts = (
+            part.get_content() for part in image.header.extensions if part.get_code() == _COMMENT
+        )
+        places = (Place.from_text(text.decode("latin-1"), pixels.shape[:2]) for text in texts)
         return ArraySource(
             np.ascontiguousarray(pixels),
             pixel_size=(x, y) if min(x, y) > 0 and not x == y == _UNSET else None,
             pixel_size_source="NIfTI header",
+            place=next(filter(None, places), None),
             planes=math.prod(others),
         )

@@ -1,5 +1,6 @@
 """Vendor slides that need OpenSlide."""
 
+import struct
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -25,6 +26,8 @@ _NOT_A_SLIDE = {
     ".dcm": "it is no whole slide that OpenSlide knows: convert a radiology DICOM to NIfTI",
     ".mrxs": "an MRXS file needs the folder of the same name beside it, with Slidedat.ini",
 }
+_HAMAMATSU_FILES = "MapFile", "OptimisationFile", "MacroImage"
+_SERIES_TAG = 0x0020000E
 _COARSEST_REAL_SIZE = 80.0
 """OpenSlide reports print resolutions as pixel sizes: 300 dpi is 84.7 µm."""
 
@@ -70,6 +73,31 @@ def _files_of(path: Path, properties: Mapping[str, str]) -> tuple[Path, ...]:
     return path, *(path.with_name(name) for name in named)
 
 
+def _companions_of(path: Path, properties: Mapping[str, str]) -> tuple[Path, ...]:
+    """Return a DICOM slide's other instances, or a Hamamatsu slide's map and index."""
+    if properties.get("openslide.vendor") == "dicom":
+        series = _series_of(path)
+        others = (file for file in sorted(path.parent.iterdir()) if file.name != path.name)
+        return tuple(file for file in others if series and _series_of(file) == series)
+    names = (properties.get(f"hamamatsu.{key}") for key in _HAMAMATSU_FILES)
+    return tuple(path.with_name(name) for name in names if name)
+
+
+def _series_of(path: Path) -> str | None:
+    """Return a DICOM file's series. OpenSlide too passes over a file that it cannot read."""
+    from pydicom.errors import BytesLengthException, InvalidDicomError
+    from pydicom.filereader import read_partial
+
+    if not path.is_file():
+        return None
+    try:
+        with path.open("rb") as file:
+            header = read_partial(file, stop_when=lambda tag, *_: tag > _SERIES_TAG)
+        return str(header.get("SeriesInstanceUID", ""))
+    except (InvalidDicomError, BytesLengthException, OSError, EOFError, ValueError, struct.error):
+        return None
+
+
 class _SlideSource(ImageSource):
     def __init__(self, path: Path) -> None:
         import openslide
@@ -96,6 +124,7 @@ class _SlideSource(ImageSource):
             pixel_size_source="OpenSlide",
             viewer_origin=pair("bounds"),
             files=_files_of(path, slide.properties),
+            companions=_companions_of(path, slide.properties),
         )
 
     def read(self, level: int, window: Window) -> Array:

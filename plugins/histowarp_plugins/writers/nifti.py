@@ -41,5 +41,10 @@ class NiftiWriter(Writer):
             affine[:2, 3] = np.multiply(grid.origin, -scale)
             voxels = np.memmap(file, layout.dtype, "r", shape=shape)
             write_nifti(
-                path, voxels, affine, rgb=layout.rgb, unit="mm" if grid.calibrated else "unknown"
+                path,
+                voxels,
+                affine,
+                rgb=layout.rgb,
+                unit="mm" if grid.calibrated else "unknown",
+                comment=layout.place.to_text() if layout.place else "",
             )

@@ -1,10 +1,11 @@
+import json
 import os
 import shutil
 
 import numpy as np
 import pytest
 import tifffile
-from made_files import DEEP, write_set, write_zarr
+from made_files import COLOUR, DEEP, OME, description, write_dicom_level, write_set, write_zarr
 from support import result_with
 
 import histowarp
@@ -39,7 +40,52 @@ def set_case(folder):
     return "c0.ome.tif", lambda copy: blacken(copy / "c2.ome.tif")
 
 
-@pytest.mark.parametrize("case", [zarr_case, tiff_case, set_case])
+def companion_case(folder):
+    text = description("all", [("a", page) for page in range(3)])
+    (folder / "a.companion.ome").write_text(text)
+    link = OME.format("a", '<BinaryOnly MetadataFile="a.companion.ome" UUID="urn:uuid:all"/>')
+    planes = np.moveaxis(DEEP, 2, 0)
+    tifffile.imwrite(
+        folder / "a.ome.tif", planes, photometric="minisblack", description=link, metadata=None
+    )
+    return "a.ome.tif", lambda copy: (copy / "a.companion.ome").write_text(text.replace("M1", "M7"))
+
+
+def dicom_case(folder):
+    (
+        write_dicom_level(folder / "1.dcm", COLOUR),
+        write_dicom_level(folder / "2.dcm", COLOUR[::2, ::2]),
+    )
+    return "2.dcm", lambda copy: write_dicom_level(copy / "1.dcm", COLOUR[::-1])
+
+
+CASES = [zarr_case, tiff_case, set_case, companion_case, dicom_case]
+
+
+@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("role", ["registered", "by release 0.2.0", "mask", "warped"])
+def test_no_file_of_an_image_is_replaced_even_after_a_move(tmp_path, case, role):
+    (home := tmp_path / "home").mkdir()
+    name, _ = case(home)
+    files = [file.relative_to(home) for file in home.rglob("*") if file.is_file()]
+    moving = COLOUR if role in ("mask", "warped") else home / name
+    mask = home / name if role == "mask" else None
+    result = histowarp.register(COLOUR, moving, moving_mask=mask, pipeline={"stages": ["contrast"]})
+    result.save(home / "run", report=False)
+    if role == "by release 0.2.0":
+        record = json.loads((home / "run/result.json").read_text())
+        del record["moving"]["parts"], record["moving"]["companions"], record["relative_paths"]
+        (home / "run/result.json").write_text(json.dumps(record))
+    home = home.rename(tmp_path / "moved")
+    image = {"mask": COLOUR, "warped": home / name}.get(role)
+    for file in files:
+        (link := tmp_path / "link.png").symlink_to(home / file)  # A name that `warp` writes.
+        with pytest.raises(InputError, match="is an input"):
+            histowarp.warp(home / "run", link, image, overwrite=True)
+        link.unlink()
+
+
+@pytest.mark.parametrize("case", CASES)
 def test_new_pixels_are_a_change_but_a_copy_and_stray_files_are_not(tmp_path, case, monkeypatch):
     monkeypatch.setattr(identity, "_SMALL", 1600)
     (home := tmp_path / "home").mkdir()

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import shapely
-from support import registered, small_phantom, whole
+from support import registered, run_python, small_phantom, whole
 
 import histowarp
 from histowarp import InputError
@@ -74,7 +74,11 @@ def test_runs_of_format_2_open_as_they_did(tmp_path, name):
     for _ in range(2):
         assert (result.verdict, list(result.reasons)) == (known["verdict"], known["reasons"])
         assert [piece.placed for piece in result.pieces] == known["pieces"]
-        calls = {"fixed": result.to_fixed, "uncertainty": result.uncertainty, "scan": result.to_scan}
+        calls = {
+            "fixed": result.to_fixed,
+            "uncertainty": result.uncertainty,
+            "scan": result.to_scan,
+        }
         for key in calls.keys() & known.keys():
             np.testing.assert_allclose(calls[key](known["moving"]), known[key], atol=1e-3)
         assert np.abs(result.warped(pixel_size="1mm")[:] - picture).max() <= 1
@@ -107,3 +111,48 @@ def test_a_damaged_run_is_called_damaged(folder, pattern, kept):
     file.write_bytes(file.read_bytes()[: int(kept * file.stat().st_size)])
     with pytest.raises(InputError, match="damaged"):
         histowarp.load(folder)
+
+
+@pytest.mark.parametrize("name", ["torn", "located"])
+def test_one_changed_bit_in_any_array_is_damage(tmp_path, name):
+    histowarp.load(STORED.with_name("project-v2") / name).save(tmp_path / "run", report=False)
+    for file in (files := list((tmp_path / "run").glob("*.npy"))):
+        data = file.read_bytes()
+        file.write_bytes(data[:-4] + bytes([data[-4] ^ 1]) + data[-3:])
+        with pytest.raises(InputError, match=f"damaged.*{file.name}"):
+            histowarp.load(tmp_path / "run")
+        file.write_bytes(data)
+    assert len(files) > 3
+
+
+@pytest.mark.parametrize("stored_again", [False, True])
+def test_the_landmarks_and_scan_that_moved_with_a_run_are_spared(tmp_path, stored_again):
+    home = shutil.copytree(STORED.with_name("project-v2"), tmp_path / "a")
+    for name in ("torn", "located") if stored_again else ():
+        histowarp.load(home / name).save(home / name, overwrite=True, report=False)
+    home = home.rename(tmp_path / "b")
+    with pytest.raises(InputError, match="is an input"):
+        histowarp.export(home / "torn", home / "block.csv", overwrite=True)
+    with pytest.raises(InputError, match="is an input"):
+        histowarp.warp(home / "located", home / "scan.nii.gz", overwrite=True)
+
+
+def test_a_runs_start_is_spared(tmp_path):
+    (start := tmp_path / "start.csv").write_text("1,0,2\n0,1,3\n")
+    image = small_phantom().blockface
+    result = histowarp.register(image, image, start=start, pipeline={"stages": ["contrast"]})
+    with pytest.raises(InputError, match="is an input"):
+        histowarp.export(result, start, overwrite=True)
+
+
+def test_a_run_opens_after_a_kill_in_the_middle_of_its_replacement(tmp_path):
+    folder = shutil.copytree(STORED, tmp_path / "run")
+    code = (
+        "import histowarp, os, sys; run = histowarp.load(sys.argv[1])\n"
+        "moves_array = lambda event, paths: event == 'os.rename' and '.npy' in str(paths[1])\n"
+        "sys.addaudithook(lambda *call: moves_array(*call) and os._exit(0))\n"
+        "run.save(sys.argv[1], overwrite=True, report=False)"
+    )
+    run_python(code, folder)
+    assert not (folder / "result.json").exists()
+    assert histowarp.load(folder).verdict == "good" and not (folder / ".partial").exists()

@@ -37,6 +37,7 @@ def locate(
     output: FilePath | None = None,
     *,
     axis: Literal["x", "y", "z"] | None = None,
+    scan_voxel_size: str | None = None,
     moving_pixel_size: str | None = None,
     moving_mask: ImageLike | None = None,
     moving_exclude: ImageLike | None = None,
@@ -54,8 +55,9 @@ def locate(
     """Find a section, or a blockface, in a NIfTI or NRRD `scan`, and store the run in `output`.
 
     The `Result`'s fixed image is the plane that was found. `axis` is the one of the scan's world
-    that the section lies across, within 35°. `finder` is a name, a table or a component. The
-    section's options are those of `register`.
+    that the section lies across, within 35°. `scan_voxel_size`, as in "25um" or "0.5x0.5x3mm",
+    replaces its header's. `finder` is a name, a table or a component. The section's options
+    are those of `register`.
 
     If `section` is a folder that `stack` wrote, all its sections are placed together, and
     `output` gets their runs and the volumes on the scan's grid.
@@ -73,13 +75,15 @@ def locate(
     if isinstance(section, str | PathLike) and is_stack(Path(section)):
         if any(option is not None for option in attrs.astuple(given, recurse=False)[1:]):
             raise InputError("a stack's sections have their options already: drop --moving-...")
-        search = Search.of(scan, finder, axis, composed)
+        search = Search.of(scan, scan_voxel_size, finder, axis, composed)
         return locate_stack(
             search, Path(section), Path(output) if output else None, report, overwrite, progress
         )
     if output is not None:
         check_folder(Path(output), RUN_FILES, overwrite=overwrite, inputs=given.files)
-    result = _located(Search.of(scan, finder, axis, composed), Subject.opened(given, composed))
+    result = _located(
+        Search.of(scan, scan_voxel_size, finder, axis, composed), Subject.opened(given, composed)
+    )
     if output is not None:
         result.save(output, overwrite=overwrite, report=report)
     return result

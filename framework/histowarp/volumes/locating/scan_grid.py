@@ -7,7 +7,6 @@ import attrs
 import numpy as np
 
 from histowarp import numerics
-from histowarp.composition.registry import Registry
 from histowarp.files.nifti import write_nifti
 from histowarp.files.tables.writing import write_table
 from histowarp.outputs.sources import fill_of
@@ -19,6 +18,7 @@ from histowarp.values.source import RGB
 from histowarp.values.volume import Plane, Volume
 from histowarp.volumes.channels import shared_channels
 from histowarp.volumes.classes import Classes
+from histowarp.volumes.locating.search import Search
 
 _MAX_BYTES = 8 * 2**30
 
@@ -33,10 +33,13 @@ class Slab:
     placed: bool
 
 
-def write_on_scan(
-    folder: Path, volume: Volume, slabs: Sequence[Slab], registry: Registry
-) -> list[dict[str, object]]:
-    """Each voxel shows the nearest section. Returns each class's label and volume."""
+def write_on_scan(folder: Path, search: Search, slabs: Sequence[Slab]) -> list[dict[str, object]]:
+    """Each voxel shows the nearest section. Returns each class's label and volume.
+
+    The files state the scan's world as ITK reads it, so that they overlay it in any viewer.
+    """
+    volume, registry = search.volume, search.pipeline.registry
+    affine = np.linalg.inv(search.correction) @ volume.affine
     normal = slabs[0].plane.normal
     depths = np.array([slab.plane.matrix[:, 2] @ normal for slab in slabs])
     normal, depths = (normal, depths) if depths[-1] > depths[0] else (-normal, -depths)
@@ -56,9 +59,10 @@ def write_on_scan(
     histology = np.zeros((*shape, len(shared.channels)), shared.dtype)
     labels = np.zeros((*shape, 1), np.uint16)
     for slab, low, high in zip(slabs, borders, borders[1:], strict=False):
-        if not slab.placed:
-            continue
         run = Result.load(slab.run, registry)
+        if not slab.placed:
+            classes.leave_out(slab.annotations, run, (high - low) * 1000)
+            continue
         picture, to_picture = _picture(run, volume)
         drawn = classes.drawn(slab.annotations, run, (high - low) * 1000)
         for k, (j, i) in _voxels_between(volume, normal, low, high):
@@ -68,10 +72,10 @@ def write_on_scan(
             histology[k, j[inside, None], i[inside, None], places] = picture[rows, columns]
             inside, rows, columns = _nearest(xy, Grid(drawn.shape[:2]))
             labels[k, j[inside], i[inside]] = drawn[rows, columns]
-    write_nifti(folder / "histology.nii.gz", histology, volume.affine, rgb=shared.channels == RGB)
+    write_nifti(folder / "histology.nii.gz", histology, affine, rgb=shared.channels == RGB)
     if not any(slab.annotations for slab in slabs):
         return []
-    write_nifti(folder / "labels.nii.gz", labels, volume.affine, rgb=False)
+    write_nifti(folder / "labels.nii.gz", labels, affine, rgb=False)
     write_table(folder / "volumes.csv", volumes := classes.volumes(calibrated=True))
     return volumes
 

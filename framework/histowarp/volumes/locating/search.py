@@ -9,34 +9,44 @@ import numpy as np
 
 from histowarp.composition.composer import create
 from histowarp.composition.pipeline import Pipeline
-from histowarp.inputs.volumes import VolumeLike, open_volume
+from histowarp.inputs.volumes import VolumeLike, open_scan
 from histowarp.interfaces.component import blaming
 from histowarp.interfaces.planes import Fit, PlaneFinder, Section
 from histowarp.values.arrays import Array
 from histowarp.values.errors import InputError, PluginError
+from histowarp.values.progress import log
 from histowarp.values.volume import Volume
 
 
 @attrs.frozen(eq=False)
 class Search:
+    """`correction` is the one that `open_scan` gave for the `volume`."""
+
     volume: Volume
+    correction: Array
     path: Path | None
     finder: PlaneFinder
     axis: Array | None
     pipeline: Pipeline
 
     @classmethod
-    def of(cls, scan: VolumeLike, finder: Any, axis: str | None, pipeline: Pipeline) -> "Search":
+    def of(
+        cls,
+        scan: VolumeLike,
+        voxel_size: str | None,
+        finder: Any,
+        axis: str | None,
+        pipeline: Pipeline,
+    ) -> "Search":
         if axis is not None and axis.lower() not in ("x", "y", "z"):
             raise InputError(f"--axis must be x, y or z, not {axis!r}")
-        component, volume = create(PlaneFinder, finder, pipeline.registry), open_volume(scan)
+        component = create(PlaneFinder, finder, pipeline.registry)
+        volume, correction = open_scan(scan, voxel_size)
         path = None if isinstance(scan, Volume) else Path(scan).resolve()
-        if not np.fmin.reduce(volume.voxels, None) < np.fmax.reduce(volume.voxels, None):
-            raise InputError(
-                f"{scan if path else 'the scan'} is blank: no voxel differs from the others"
-            )
+        log.info("Scan's voxel size: {:.4g}x{:.4g}x{:.4g}mm".format(*volume.spacing))
         return cls(
             volume,
+            correction,
             path,
             component,
             np.eye(3)["xyz".index(axis.lower())] if axis else None,

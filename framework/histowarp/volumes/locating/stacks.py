@@ -8,16 +8,20 @@ import attrs
 import numpy as np
 
 from histowarp.files.output import check_folder, new_folder
+from histowarp.files.scratch import finish_move
 from histowarp.files.tables.writing import write_table
 from histowarp.files.text import open_text
 from histowarp.inputs.pair import ImageOptions
 from histowarp.pairs.result import Result
 from histowarp.reports.index_page import Section, write_index
+from histowarp.reports.run_folder import RUN_FILES, store
+from histowarp.runs.storage import read_run
 from histowarp.runs.summaries import Outcome, tally
 from histowarp.values.errors import InputError
 from histowarp.values.progress import Progress, log
 from histowarp.values.verdict import Verdict
 from histowarp.values.volume import Plane
+from histowarp.volumes.classes import HEADINGS
 from histowarp.volumes.locating.doubts import search_verdict
 from histowarp.volumes.locating.scan_grid import Slab, write_on_scan
 from histowarp.volumes.locating.search import Search
@@ -44,12 +48,17 @@ class LocatedStack:
 
 @attrs.frozen
 class _Row:
+    """A section, the digest of its image, and all the `files` that it was made from."""
+
     name: str
     depth: float
+    digest: str
     annotations: Path | None
+    files: Sequence[Path]
 
 
 def is_stack(folder: Path) -> bool:
+    finish_move(folder)
     return (folder / "links.csv").is_file()
 
 
@@ -67,6 +76,9 @@ def locate_stack(
         raise InputError(f"{folder} is the stack itself: choose another output")
     check_folder(folder, _FILES, overwrite=overwrite)
     rows = _rows(stack)
+    replaces = {row.name: overwrite or _was_cut_short(folder, row) for row in rows}
+    for name, replace in replaces.items():
+        check_folder(folder / name, RUN_FILES, overwrite=replace)
     picked = [
         rows[n] for n in np.unique(np.linspace(0, len(rows) - 1, _SEARCHED).round().astype(int))
     ]
@@ -77,7 +89,7 @@ def locate_stack(
     verdict = search_verdict(search.volume, fits, tissue, frame.calibrated)
     del subjects
     known = np.array([plane.matrix.ravel() for plane in fits[0].planes])
-    inputs = [*filter(None, [search.path, *(row.annotations for row in rows)]), stack]
+    inputs = [stack, *filter(None, [search.path]), *(file for row in rows for file in row.files)]
     with new_folder(folder, _FILES, overwrite=overwrite, inputs=inputs, in_place=True) as scratch:
         outcomes, slabs = [], []
         for number, row in enumerate(rows, 1):
@@ -87,7 +99,7 @@ def locate_stack(
             found = _subject(search, stack, row).registered(search, plane, verdict.pose_lead)
             context = attrs.evolve(found.context, row=row.name, index="../index.html")
             result = attrs.evolve(verdict.applied(found), context=context)
-            result.save(folder / row.name, overwrite=overwrite, report=report)
+            store(result, folder / row.name, overwrite=replaces[row.name], report=report)
             assert result.location is not None
             outcomes.append(Outcome.of(row.name, result))
             slabs.append(
@@ -99,11 +111,9 @@ def locate_stack(
                 )
             )
             progress("Sections", number, len(rows))
-        volumes = write_on_scan(scratch, search.volume, slabs, search.pipeline.registry)
+        volumes = write_on_scan(scratch, search, slabs)
         write_table(scratch / "summary.csv", [outcome.record() for outcome in outcomes])
-        sections = [Section("Annotated volumes", table=volumes, headings={"mm3": "mm³"})] * bool(
-            volumes
-        )
+        sections = [Section("Annotated volumes", table=volumes, headings=HEADINGS)] * bool(volumes)
         cards = [(outcome.name, outcome) for outcome in outcomes]
         write_index(
             scratch,
@@ -115,6 +125,15 @@ def locate_stack(
         )
     planes = {slab.run.name: slab.plane for slab in slabs}
     return LocatedStack(path=folder / _FILES[1], outcomes=outcomes, planes=planes, volumes=volumes)
+
+
+def _was_cut_short(folder: Path, row: _Row) -> bool:
+    """Say whether a section's run in an unfinished folder is from an earlier try at locating it."""
+    try:
+        run = read_run(folder / row.name)
+    except InputError:
+        return False
+    return bool(run.location) and (run.context.row, run.moving.digest) == (row.name, row.digest)
 
 
 def _rows(stack: Path) -> list[_Row]:
@@ -130,8 +149,11 @@ def _rows(stack: Path) -> list[_Row]:
             entry["name"] if (stack / entry["name"]).exists() else entry["name"].removeprefix("'")
         )
         if entry["shown"] == "yes":
-            marks = stack.resolve() / entry["annotations"] if entry["annotations"] else None
-            rows.append(_Row(name, float(entry["z_um"]) / 1000, marks))
+            run = Result.load(stack / name)
+            listed_by_0_2 = entry.get("annotations") and stack.resolve() / entry["annotations"]
+            marks = run.moving.annotations or listed_by_0_2 or None
+            files = [*run.input_files, *filter(None, [marks])]
+            rows.append(_Row(name, float(entry["z_um"]) / 1000, run.moving.digest, marks, files))
         else:
             log.warning(f"{name} is left out, since the stack could not place it")
     if len(rows) < 2:

@@ -1,7 +1,6 @@
 """A section that is being located, and its ordinary run onto a plane."""
 
 from itertools import takewhile
-from pathlib import Path
 
 import attrs
 import numpy as np
@@ -25,7 +24,7 @@ from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid
 from histowarp.values.source import ArraySource, ImageSource
 from histowarp.values.transform import IDENTITY, Transform
-from histowarp.values.volume import Plane, Volume
+from histowarp.values.volume import Plane
 from histowarp.volumes.locating.search import Search
 
 WORKING_SIDE = 256
@@ -67,8 +66,8 @@ class Subject:
 
     def registered(self, search: Search, plane: Plane, lead: float) -> Result:
         """Register it to the volume's image on a plane, which maps the search's world."""
-        volume, scan, pipeline = search.volume, search.path, search.pipeline
-        location = _cut_around(volume, plane, self.tissue_points, scan)
+        scan, pipeline = search.path, search.pipeline
+        location = _cut_around(search, plane, self.tissue_points)
         size = float(np.linalg.norm(location.plane.matrix[:, 0]) * 1000)
         source = ArraySource(location.pixels, pixel_size=(size, size), pixel_size_source="the scan")
         fixed, record, _ = open_side(ImageOptions(source), "fixed", pipeline.registry)
@@ -98,8 +97,9 @@ def grid_around(subjects: list[Subject], like: Grid) -> Grid:
     return like.around(points, length / WORKING_SIDE, 0.1 * length)
 
 
-def _cut_around(volume: Volume, plane: Plane, tissue: Points, scan: Path | None) -> Location:
+def _cut_around(search: Search, plane: Plane, tissue: Points) -> Location:
     """The image has square pixels, and lies as the section does."""
+    volume = search.volume
     left, _, right = np.linalg.svd(plane.matrix[:, :2], full_matrices=False)
     upright = Plane(np.column_stack([left @ right, plane.matrix[:, 2]]))
     points = upright.nearest(plane(tissue))
@@ -113,4 +113,9 @@ def _cut_around(volume: Volume, plane: Plane, tissue: Points, scan: Path | None)
             "the scan is blank wherever the section would fit: check their pixel sizes"
         )
     background = numerics.Scan.of(pixels, grid).background()[0]
-    return Location(plane=on_pixels, pixels=np.where(known, pixels, background), scan=scan)
+    return Location(
+        plane=on_pixels,
+        pixels=np.where(known, pixels, background),
+        scan=search.path,
+        correction=search.correction,
+    )

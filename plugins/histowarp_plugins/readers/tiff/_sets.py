@@ -1,5 +1,6 @@
 """OME-TIFF whose metadata or channels lie in other files."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -39,6 +40,20 @@ def lacks_files(file: Any) -> bool:
     names = _named_files(file.ome_metadata) if file.is_ome else []
     folder = Path(file.filehandle.dirname)
     return len(names) > 1 and not all((folder / name).is_file() for name in names)
+
+
+def companions_of(path: Path, file: Any, read: tuple[Path, ...]) -> tuple[Path, ...]:
+    """Return its set's files besides those that are `read`: the metadata, and other scenes."""
+    if not file.is_ome:
+        return ()
+    names = [path.name]
+    with suppress(ElementTree.ParseError):  # tifffile then reads it as a plain TIFF.
+        # A lone file may have been renamed, and another may have taken the name that it states.
+        names += named if len(named := _named_files(file.ome_metadata)) > 1 else []
+        links = ElementTree.fromstring(file.pages.first.description).iterfind("{*}BinaryOnly")
+        names += [Path(link.get("MetadataFile", "")).name for link in links]
+    found = {(path.parent / name).resolve() for name in names} - {own.resolve() for own in read}
+    return tuple(sorted(other for other in found if other.is_file()))
 
 
 def own_levels(pages: list[Any]) -> list[list[Any]]:

@@ -6,6 +6,7 @@ import weakref
 from pathlib import Path
 from typing import Any
 
+import attrs
 import numpy as np
 import tifffile
 
@@ -35,7 +36,12 @@ from histowarp_plugins.readers.tiff._metadata import (
     viewer_origin_of,
 )
 from histowarp_plugins.readers.tiff._pages import PageReader
-from histowarp_plugins.readers.tiff._sets import lacks_files, open_with_metadata, own_levels
+from histowarp_plugins.readers.tiff._sets import (
+    companions_of,
+    lacks_files,
+    open_with_metadata,
+    own_levels,
+)
 
 _PROBE_SIDE = 1024
 
@@ -44,6 +50,8 @@ def open_tiff(path: Path, selection: Selection) -> ImageSource:
     file = open_with_metadata(path)
     try:
         source = _TiffSource(file, selection)
+        companions = companions_of(path, file, source.info.files)
+        source.info = attrs.evolve(source.info, companions=companions)
     except BaseException:
         file.close()
         raise
