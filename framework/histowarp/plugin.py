@@ -1,5 +1,6 @@
 """All that a plugin imports, beside `histowarp.numerics`. Importing it loads nothing heavy."""
 
+from histowarp.files.budget import MemoryBudget
 from histowarp.files.nifti import write_nifti
 from histowarp.files.tables.finding import find_table
 from histowarp.files.tables.table import Rows, Table, column_name
@@ -41,7 +42,7 @@ from histowarp.values.grid import Grid, Window, level_grids
 from histowarp.values.image import Colours, Image
 from histowarp.values.landmarks import Landmarks
 from histowarp.values.length import MICROMETRES_PER, Length, parse_length
-from histowarp.values.marks import Annotations, Counting, PointFile
+from histowarp.values.marks import Annotations, ColumnPair, Counting, PointFile
 from histowarp.values.place import Place
 from histowarp.values.source import (
     RGB,
@@ -70,6 +71,7 @@ __all__ = [
     "ArraySource",
     "Channel",
     "Colours",
+    "ColumnPair",
     "Component",
     "Counting",
     "DenseSolver",
@@ -93,6 +95,7 @@ __all__ = [
     "Layout",
     "Length",
     "MarkFormat",
+    "MemoryBudget",
     "Metric",
     "Note",
     "Objective",

@@ -20,11 +20,11 @@ RESULT = result_with(Affine([[1, 0, -10], [0, 1, -20]]), GRID, GRID)
 RING = shapely.box(100, 100, 300, 300).difference(shapely.box(150, 150, 200, 200))
 ASAP = """<?xml version="1.0"?>
 <ASAP_Annotations><Annotations>
-<Annotation Name="A &amp; B" Type="Rectangle" PartOfGroup="Tumor" Color="#FF0000"><Coordinates>
+<Annotation Name="A &amp; B" Type="Rectangle" PartOfGroup="Tumor" Color="#F4FA58"><Coordinates>
 <Coordinate Order="0" X="100,0" Y="100"/><Coordinate Order="1" X="300" Y="100"/>
 <Coordinate Order="3" X="100" Y="300"/><Coordinate Order="2" X="300" Y="300"/>
 </Coordinates></Annotation></Annotations>
-<AnnotationGroups><Group Name="Tumor" PartOfGroup="None" Color="#00ff00"/></AnnotationGroups>
+<AnnotationGroups><Group Name="Tumor" PartOfGroup="None" Color="#ff0000"/></AnnotationGroups>
 </ASAP_Annotations>"""
 APERIO = """<Annotations MicronsPerPixel="0.5"><Annotation Id="1" Name="Tumor" LineColor="255">
 <Regions><RegionAttributeHeaders/>
@@ -66,7 +66,7 @@ def test_xml_becomes_geojson_with_its_names_and_colours(tmp_path, text, area):
 def test_xml_keeps_its_own_format_and_all_else_in_it(tmp_path):
     (tmp_path / "a.xml").write_text(ASAP), (tmp_path / "b.xml").write_text(APERIO)
     asap, aperio = (ElementTree.parse(carry(tmp_path, f"{n}.xml", f"{n}2.xml")) for n in "ab")
-    assert asap.find(".//Group").get("Color") == "#00ff00"
+    assert asap.find(".//Group").get("Color") == "#ff0000"
     assert asap.find(".//Coordinate").attrib == {"Order": "0", "X": "110", "Y": "120"}
     assert [
         (r.get("Text"), r.get("Type"), r.get("NegativeROA")) for r in aperio.iter("Region")

@@ -176,7 +176,7 @@ def points(
     drawn_on
         They are in this file's pixels, such as a crop that warp or merge wrote.
     columns
-        The x and y columns of a table that no known program wrote, as in X,Y.
+        The x and y columns of a table that no known program wrote, as in X,Y or X,Y,XM,YM.
     uncertainty
         Add a column with the radius that holds each true place 9 times in 10.
     scan

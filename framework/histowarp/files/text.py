@@ -13,6 +13,8 @@ from histowarp.values.errors import InputError
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 """Those that Excel and Notepad save in, the surest first."""
+_STREAMED = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED
+"""Python unpacks a zip's other methods without any bound on memory."""
 _SAMPLE, _MOST_SAMPLES = 2**20, 128
 
 
@@ -53,7 +55,8 @@ def new_text(path: Path, ending: str = ".txt") -> Iterator[TextIO]:
             file = archive.open(name, "w", force_zip64=True)
         else:
             file = gzip.open(path, "wb", 2) if path.suffix.lower() == ".gz" else path.open("wb")  # noqa: SIM115
-        yield opened.enter_context(io.TextIOWrapper(file, "utf-8", newline=""))
+        # JSON can hold half of an emoji, which UTF-8 cannot. It is written as JSON's own escape.
+        yield opened.enter_context(io.TextIOWrapper(file, "utf-8", "backslashreplace", newline=""))
 
 
 def _telling_part(file: Any) -> bytes:
@@ -83,6 +86,8 @@ def _unpacked(path: Path) -> Iterator[Any]:
                 file = gzip.GzipFile(fileobj=file)
             elif file.peek(4).startswith(b"PK\3\4"):
                 archive = zipfile.ZipFile(file)
+                if any(at.compress_type not in _STREAMED for at in archive.infolist()):
+                    raise InputError(f"{path} is a zip that is not packed by Deflate: unpack it")
                 names = [name for name in archive.namelist() if not name.startswith("__MACOSX")]
                 file.seek(0)
                 file = archive.open(names[0]) if len(names) == 1 else file

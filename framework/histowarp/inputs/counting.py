@@ -21,6 +21,11 @@ def to_pixels(
             f"a table of just x and y with tabs may be QuPath's, which counts from the {frame} "
             "slide's bounds: add a column `class` if it is, and else write X and Y"
         )
+    own = (
+        counting.on_image(record.path) if counting.on_image and record.path and not units else None
+    )
+    if own is not None:
+        return own
     unit = counting.unit if counting.stated or units is None else units.lower()
     if unit == "itk":
         return record.to_itk(record.file_pixel_size).inverse()

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import attrs
 import numpy as np
 
 from histowarp.composition.choosing import reader_for
 from histowarp.composition.registry import Registry
+from histowarp.files.budget import MemoryBudget
 from histowarp.files.text import unpacked_head
 from histowarp.inputs.counting import to_pixels
 from histowarp.inputs.record import ImageRecord
@@ -22,8 +23,8 @@ from histowarp.values.marks import Annotations, PointFile
 
 B = TypeVar("B", PointFile, Annotations)
 
-MAX_HELD_POINTS = 20_000_000
-"""Landmarks and masks are held whole, unlike what `points` carries."""
+_BYTES_PER_ROW, _BYTES_PER_SHAPE, _BYTES_PER_VERTEX = 256, 1000, 48
+"""What each takes in memory, with the copies that converting it makes."""
 
 
 def format_of(path: Path, registry: Registry) -> MarkFormat:
@@ -96,11 +97,17 @@ def _whole(reader: AnnotationFormat, path: Path) -> Annotations:
 
 
 def _held(blocks: Iterator[B], path: Path) -> list[B]:
-    held, count = [], 0
+    """Landmarks and masks are held whole, unlike what `points` carries."""
+    held: list[B] = []
+    budget = MemoryBudget(f"{path}, as landmarks or a mask,", "keep fewer points or shapes")
     for block in blocks:
-        if (count := count + len(block.points)) > MAX_HELD_POINTS:
-            raise InputError(
-                f"{path} is past the limit of {MAX_HELD_POINTS:,} points for landmarks or a mask"
-            )
-        held.append(attrs.evolve(block, original=None))
+        if isinstance(block, PointFile):
+            unneeded: dict[str, Any] = {"labels": None, "parts": (), "more": ()}
+            texts, size = sum(map(len, block.groups)), _BYTES_PER_ROW * len(block.points)
+        else:
+            unneeded = {"names": (), "colours": ()}
+            texts = sum(len(name or "") for name in block.classes)
+            size = _BYTES_PER_SHAPE * len(block.shapes) + _BYTES_PER_VERTEX * len(block.points)
+        budget.spend(size + texts)
+        held.append(attrs.evolve(block, original=None, **unneeded))
     return held

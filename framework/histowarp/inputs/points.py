@@ -50,7 +50,7 @@ def load_points(
     else:
         name, file = f"the {frame} {what}", PointFile(given)
     pixels = to_pixels(file.counting, record, frame, units)(file.points[file.paired])
-    groups = tuple(np.array(file.groups or [""] * len(file.paired))[file.paired].tolist())
+    groups = tuple(np.array(file.groups or [""] * len(file.paired), object)[file.paired].tolist())
     if not isinstance(given, str | PathLike):
         check_inside(pixels, record.grid, name)
     if len(known := pixels[placed(pixels)]) == 0:
@@ -82,5 +82,5 @@ def load_point_pairs(
         )
     if not (both := placed(fixed) & placed(moving)).any():
         raise InputError(f"no row of the {what} has a place in both images")
-    names = np.array(groups if any(groups) else others)[both].tolist()
+    names = np.array(groups if any(groups) else others, object)[both].tolist()
     return Landmarks(fixed[both], moving[both], tuple(names))

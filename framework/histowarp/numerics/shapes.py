@@ -7,9 +7,9 @@ import attrs
 import numpy as np
 import shapely
 
-from histowarp.numerics.piecewise import NO_ROUTE, Piecewise, around_pieces
+from histowarp.numerics.piecewise import NO_ROUTE, Piecewise, around_pieces, branches
 from histowarp.numerics.territories import Territories
-from histowarp.values.arrays import Array, Points
+from histowarp.values.arrays import Array, Points, placed
 from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid
 from histowarp.values.marks import DECIMALS, Annotations, mended
@@ -22,12 +22,54 @@ MAX_VERTICES = 20_000_000
 def carried(annotations: Annotations, transform: Transform) -> tuple[Annotations, Annotations]:
     """Return the shapes that a transform carries, and, as they were, those that it cannot.
 
-    Edges that may bend gain vertices. A shape that spans a tear is cut there. Each result has None
-    in place of the other's shapes, and both have a shape that is only partly without a place.
+    Edges that may bend gain vertices. A shape that spans a tear is cut there, and so is a margin of
+    glass that would land on another piece. Each result has None in place of the other's shapes,
+    and both have a shape that is only partly without a place.
     """
-    shapes, lost = _carried(annotations.shapes, transform)
-    moved = attrs.evolve(annotations, shapes=mended(shapes))
-    return moved, attrs.evolve(annotations, shapes=np.where(lost, annotations.shapes, None))  # type: ignore[call-overload]
+    given = annotations.shapes
+    pointwise = (shapely.get_dimensions(given) == 0) & (around_pieces(transform) is not None)
+    shapes, lost = _carried(np.where(pointwise, None, given), transform)  # type: ignore[call-overload]
+    rows = np.flatnonzero(pointwise)
+    shapes[rows], kept = _carried_points(given[rows], transform)
+    lost[rows[list(kept)]] = True
+    moved = attrs.evolve(
+        annotations, shapes=mended(shapes), kept={int(rows[n]): own for n, own in kept.items()}
+    )
+    return moved, attrs.evolve(annotations, shapes=np.where(lost, given, None))  # type: ignore[call-overload]
+
+
+def carried_whole(points: Points, outlines: Array, transform: Transform) -> Points:
+    """Carry vertices, each by the piece that holds most of its outline, so that none is stretched.
+
+    `outlines` (n,) numbers them from 0. An outline that is mostly without a place becomes NaN.
+    """
+    found, result = list(branches(transform, points)), np.full(points.shape, np.nan)
+    count = outlines.max() + 1
+    unplaced = np.bincount(outlines, placed(points), count)
+    most, chosen = np.zeros(count), np.full(count, NO_ROUTE)
+    for number, branch in enumerate(found):
+        votes = np.bincount(outlines[branch.rows], minlength=count)
+        chosen[votes > most] = number
+        most, unplaced = np.maximum(most, votes), unplaced - votes
+    chosen[unplaced > most] = NO_ROUTE
+    for number, branch in enumerate(found):
+        rows = (chosen[outlines] == number) & placed(points)
+        result[rows] = branch.transform(points[rows])
+    return result
+
+
+def _carried_points(shapes: Array, transform: Transform) -> tuple[Array, dict[int, Array]]:
+    """Sets of points keep their order. Also return which points remain of each that lost some."""
+    if len(shapes) == 0:
+        return shapes, {}
+    points, owners = shapely.get_coordinates(shapes, return_index=True)
+    points = transform(points).round(DECIMALS)
+    result, kept = shapely.set_coordinates(shapes.copy(), points), {}
+    for number in np.unique(owners[~placed(points)]).tolist():
+        own = points[slice(*np.searchsorted(owners, [number, number + 1]))]
+        kept[number] = placed(own)
+        result[number] = shapely.multipoints(own[kept[number]]) if kept[number].any() else None
+    return result, kept
 
 
 def _carried(shapes: Array, transform: Transform) -> tuple[Array, Array]:
@@ -41,13 +83,26 @@ def _carried(shapes: Array, transform: Transform) -> tuple[Array, Array]:
         if number == NO_ROUTE:
             lost[rows] = True
             continue
-        moved, gone = _carried(cut, pieces.routes[number].transform.then(after))
+        moved, gone = _carried(_along_route(cut, pieces, number), after)
         lost[rows] |= gone
         for row, shape in zip(rows.tolist(), moved, strict=True):
-            parts.setdefault(row, []).append(shape)
+            if _exists(shape):
+                parts.setdefault(row, []).append(shape)
     for row, own in parts.items():
         result[row] = own[0] if len(own) == 1 else shapely.union_all(mended(np.array(own, object)))
-    return result, lost
+    return result, lost | (_exists(shapes) & ~_exists(result))
+
+
+def _along_route(shapes: Array, pieces: Piecewise, number: int) -> Array:
+    """Carry shapes by one route, and keep what lands on its own territories, as `warp` does."""
+    moved = mended(_smoothly(shapes, pieces.routes[number].transform))
+    labels = np.array(list(pieces.target.windows))
+    own = tuple(labels[pieces.owns(number, labels)].tolist())
+    return _within(moved, _polygon(pieces.target, own, shapely.total_bounds(moved).reshape(2, 2)))
+
+
+def _exists(shapes: Any) -> Any:
+    return ~(shapely.is_missing(shapes) | shapely.is_empty(shapes))
 
 
 def _smoothly(shapes: Array, transform: Transform, decimals: int = 9) -> Array:
@@ -61,7 +116,7 @@ def _smoothly(shapes: Array, transform: Transform, decimals: int = 9) -> Array:
 
 def _by_route(shapes: Array, pieces: Piecewise) -> Iterator[tuple[int, Array, Array]]:
     """Yield a route's number, the rows of the shapes that take it, and their parts that do."""
-    present = np.flatnonzero(~(shapely.is_missing(shapes) | shapely.is_empty(shapes)))
+    present = np.flatnonzero(_exists(shapes))
     if len(present) == 0:
         return
     extent = shapely.total_bounds(shapes).reshape(2, 2)
@@ -69,12 +124,17 @@ def _by_route(shapes: Array, pieces: Piecewise) -> Iterator[tuple[int, Array, Ar
     for number in np.unique(pieces.route_of[list(pieces.source.windows)]).tolist():
         labels = tuple(label for label in pieces.source.windows if pieces.route_of[label] == number)
         region = _polygon(pieces.source, labels, extent)
-        shapely.prepare(region)
         rows = present[tree.query(region, "intersects")]
-        cut, spanning = shapes[rows], ~shapely.covers(region, shapes[rows])
-        cut[spanning] = [_part_in(shape, region) for shape in mended(cut[spanning])]
-        kept = ~shapely.is_empty(cut)
-        yield number, rows[kept], cut[kept]
+        cut = _within(shapes[rows], region)
+        if (kept := _exists(cut)).any():
+            yield number, rows[kept], cut[kept]
+
+
+def _within(shapes: Array, region: Any) -> Array:
+    shapely.prepare(region)
+    cut, spanning = shapes.copy(), ~shapely.covers(region, shapes)
+    cut[spanning] = [_part_in(shape, region) for shape in mended(shapes[spanning])]
+    return cut
 
 
 def _part_in(shape: Any, region: Any) -> Any:

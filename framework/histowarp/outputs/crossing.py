@@ -1,5 +1,6 @@
 """Takes one file's coordinates across a run, and keeps count of what to tell the user."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -9,17 +10,24 @@ import numpy as np
 from histowarp import numerics
 from histowarp.inputs.counting import to_pixels
 from histowarp.inputs.images import ImageLike
+from histowarp.inputs.marks import point_blocks
 from histowarp.inputs.points import check_inside
 from histowarp.inputs.record import ImageRecord
+from histowarp.interfaces.mark_formats import PointFormat
 from histowarp.outputs.canvas import onto_record, scale_of
 from histowarp.runs.opened import Mishaps, OpenRun
-from histowarp.values.arrays import Points, placed
+from histowarp.values.arrays import Array, Points, placed
+from histowarp.values.errors import InputError
 from histowarp.values.frames import Frame, other_frame
-from histowarp.values.marks import Annotations, Counting, PointFile
+from histowarp.values.marks import Annotations, ColumnPair, Counting, PointFile
 from histowarp.values.progress import log
-from histowarp.values.transform import Affine
+from histowarp.values.transform import Affine, Transform
 
 _SAMPLED_IN_A_BLOCK = 1000
+_SAME_PLACE = 0.02
+"""Two pairs of columns agree if their median distance is below this share of the image's side."""
+_SAME_SIZE = 1e-3
+"""An area or a length that changes by less than this share still holds."""
 
 
 @attrs.define(slots=False)
@@ -34,6 +42,7 @@ class Crossing:
     file: Path
     _mishaps: Mishaps = attrs.Factory(Mishaps)
     _sample: list[Points] = attrs.Factory(list)
+    _left: tuple[str, ...] = ()
 
     @classmethod
     def of(
@@ -57,17 +66,26 @@ class Crossing:
     def origin(self) -> Frame:
         return other_frame(self.to)
 
+    def read_rows(self, reader: PointFormat) -> Iterator[PointFile]:
+        """Yield the file's rows, unless its pairs of coordinates contradict each other."""
+        for block in point_blocks(reader, self.file, self.origin):
+            for pair in block.more if block.guessed else ():
+                self._check_same_places(block, pair)
+            yield block
+
     def rows(self, block: PointFile, *, uncertainty: bool, scan: bool) -> PointFile:
         pixels = self._from_file(block.counting)(block.points)
         self._note(pixels)
+        self._left = block.left
         to_file, added = self._to_file(block.rewritten or block.counting, self.units), {}
-        carried = self._mishaps.carry(self.run, pixels, self.to)
+        carried = self._carry_rows(block, pixels)
         if uncertainty:
             added["uncertainty"] = self.run.uncertainty(pixels, self.to) * to_file.scale
         if scan and self.run.location:
             places = self.run.location.plane(carried if self.to == "fixed" else pixels)
             added |= {f"scan_{axis}_mm": places[:, n] for n, axis in enumerate("xyz")}
-        return attrs.evolve(block, points=to_file(carried), added=added)
+        more = tuple(map(self._carry_pair, block.more))
+        return attrs.evolve(block, points=to_file(carried), added=added, more=more)
 
     def shapes(
         self, block: Annotations, read: Counting, written: Counting
@@ -75,15 +93,21 @@ class Crossing:
         """Return the shapes that are carried, and those without a place in their own image."""
         from histowarp.numerics.shapes import carried
 
-        from_file, across = self._from_file(read), self.run.pixel_transform
+        from_file = self._from_file(read)
         self._note(pixels := from_file(block.points))
         if self.to == "fixed" and self._folds:
             self._mishaps.folded += Mishaps.of(self.run, pixels, self.to).folded
             self._mishaps.total += len(pixels)
-        across = across.inverse() if self.to == "fixed" else across
-        moved, left = carried(block, from_file.then(across).then(self._to_file(written, None)))
+        block = attrs.evolve(block, pixel_size=_pixel_size(self.source) or block.pixel_size)
+        to_file = self._to_file(written, None)
+        moved, left = carried(block, from_file.then(self._across).then(to_file))
+        size = _pixel_size(self.target) or (block.pixel_size and block.pixel_size * self._shrinking)
+        moved = attrs.evolve(moved, pixel_size=size)
         own = self._from_file(written).inverse()
-        return moved, left if read == written else left.moved(from_file.then(own))
+        return (
+            attrs.evolve(moved, resized=_resized(block, moved)),
+            left if read == written else left.moved(from_file.then(own)),
+        )
 
     def finish(self) -> None:
         """Refuse a file that belongs to another image, and warn of what went amiss."""
@@ -91,6 +115,42 @@ class Crossing:
         if not self._overhangs(sample):
             check_inside(sample, getattr(self.run, self.origin).grid, str(self.file))
         self._mishaps.warn(stacklevel=4)
+        if self._left:
+            log.warning(
+                f"The columns {', '.join(self._left)} look like coordinates, and were not carried. "
+                "To carry several pairs, name them all, as in --columns X,Y,XM,YM."
+            )
+
+    def _check_same_places(self, block: PointFile, pair: ColumnPair) -> None:
+        """Pairs that disagree count in other units or frames than their names suggest."""
+        ambiguous = f"{self.file} has {' and '.join(pair.names)} beside other coordinates"
+        advice = "name the columns to carry with --columns, and their unit with --point-units"
+        first = self._from_file(block.counting)(block.points)
+        try:
+            gaps = first - self._from_file(pair.counting)(pair.points)
+        except InputError as error:
+            raise InputError(f"{ambiguous}, and {error}; or {advice}") from error
+        distances = np.hypot(*gaps[placed(gaps)].T)
+        side = max(getattr(self.run, self.origin).grid.shape)
+        if len(distances) and np.median(distances) > _SAME_PLACE * side:
+            raise InputError(f"{ambiguous}, and they give different places: {advice}")
+
+    def _carry_rows(self, block: PointFile, pixels: Points) -> Points:
+        carried = self._mishaps.carry(self.run, pixels, self.to)
+        if block.outlines:
+            from histowarp.numerics.piecewise import around_pieces
+            from histowarp.numerics.shapes import carried_whole
+
+            if around_pieces(self._across) and (outlines := block.outline_numbers()) is not None:
+                whole = carried_whole(pixels, outlines, self._across)
+                self._mishaps.lost += int(placed(carried).sum() - placed(whole).sum())
+                return whole
+        return carried
+
+    def _carry_pair(self, pair: ColumnPair) -> ColumnPair:
+        self._note(pixels := self._from_file(pair.counting)(pair.points))
+        carried = self._mishaps.carry(self.run, pixels, self.to)
+        return pair._replace(points=self._to_file(pair.counting, self.units)(carried))
 
     def _overhangs(self, pixels: Points) -> bool:
         """What was carried here may reach past this image, and yet lie within the other one.
@@ -140,5 +200,38 @@ class Crossing:
         return attrs.evolve(self.target, file_pixel_size=(x, y))
 
     @cached_property
+    def _across(self) -> Transform:
+        to_moving = self.run.pixel_transform
+        return to_moving.inverse() if self.to == "fixed" else to_moving
+
+    @cached_property
+    def _shrinking(self) -> float:
+        """How many of the source's pixels one of the target's spans."""
+        return scale_of(self.run, self.to) * _side(self.target) / _side(self.source)
+
+    @cached_property
     def _folds(self) -> bool:
         return bool(numerics.area_ratios(self.run.transform, self.run.grid.fitted(512)).min() <= 0)
+
+
+def _side(record: ImageRecord) -> float:
+    return float(np.sqrt(np.prod(record.grid.spacing)))
+
+
+def _pixel_size(record: ImageRecord) -> float | None:
+    """In µm, if it is known."""
+    if record.grid.calibrated:
+        return _side(record)
+    return float(np.sqrt(np.prod(record.file_pixel_size))) if record.file_pixel_size else None
+
+
+def _resized(before: Annotations, after: Annotations) -> Array:
+    """Say which shapes have another area or length, in pixels or in µm."""
+    import shapely
+
+    same = np.full(len(before.shapes), True)
+    if before.pixel_size and after.pixel_size:
+        same &= np.isclose(before.pixel_size, after.pixel_size, _SAME_SIZE)
+    for measure in (shapely.area, shapely.length):
+        same &= np.isclose(measure(before.shapes), measure(after.shapes), _SAME_SIZE)
+    return ~same

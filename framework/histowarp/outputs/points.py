@@ -13,7 +13,7 @@ from histowarp.composition.choosing import writer_for
 from histowarp.composition.composer import create
 from histowarp.files.output import new_file
 from histowarp.inputs.images import ImageLike
-from histowarp.inputs.marks import annotation_blocks, format_of, point_blocks
+from histowarp.inputs.marks import annotation_blocks, format_of
 from histowarp.interfaces.component import blamed_sink, options_of
 from histowarp.interfaces.mark_formats import AnnotationFormat, MarkFormat, PointFormat
 from histowarp.outputs.crossing import Crossing
@@ -46,8 +46,8 @@ def carry_points(
     Returns the number of points or shapes. Every other column and property is kept. The output's
     name gives its format, or `writer` does. `onto` is the target image at another size, or a file
     that `warp` or `merge` wrote, and `drawn_on` is such a file on which the input counts. `columns`
-    names a table's x and y. `uncertainty` adds a column of radii, in the table's unit. `scan` adds
-    a located section's places in its scan, in mm.
+    names a table's x and y, or several such pairs. `uncertainty` adds a column of radii, in the
+    table's unit. `scan` adds a located section's places in its scan, in mm.
 
     A row without a place keeps empty coordinates. Shapes without one go, unchanged, to a second
     file whose name ends in `-unplaced`.
@@ -66,6 +66,8 @@ def carry_points(
         raise InputError("--scan needs a run that `locate` wrote")
     crossing = Crossing.of(run, to, (drawn_on, onto), point_units, given)
     inputs = [given, *run.files_of(onto, drawn_on), *run.own_files]
+    second = _unplaced_name(target, chosen)
+    stale = isinstance(chosen, AnnotationFormat) and _is_stale(second, inputs, overwrite=overwrite)
     with ExitStack() as outputs:
 
         def sink(kind: Any, name: Path) -> Callable[[Any], None]:
@@ -74,14 +76,25 @@ def carry_points(
 
         add = sink(chosen, target)
         if isinstance(chosen, PointFormat):
-            count = 0
-            for block in point_blocks(chosen, given, crossing.origin):
+            count = lost = 0
+            for block in crossing.read_rows(chosen):
                 add(moved := crossing.rows(block, uncertainty=uncertainty, scan=scan))
                 count += int(placed(moved.points).sum())
         else:
-            count = _carry_shapes(crossing, reader, chosen, add, sink, target)
+            count, lost = _carry_shapes(crossing, reader, chosen, add, sink, second)
         crossing.finish()
+    if stale and not lost:
+        second.unlink(missing_ok=True)
     return count
+
+
+def _is_stale(unplaced: Path, inputs: list[Path], *, overwrite: bool) -> bool:
+    """An earlier output's unplaced shapes would pass for this one's."""
+    if not unplaced.is_file() or any(at.exists() and at.samefile(unplaced) for at in inputs):
+        return False
+    if not overwrite:
+        raise InputError(f"{unplaced} exists: use --overwrite to replace it")
+    return True
 
 
 def _carry_shapes(
@@ -90,9 +103,10 @@ def _carry_shapes(
     chosen: Any,
     add: Callable[[Annotations], None],
     sink: Callable[[Any, Path], Callable[[Any], None]],
-    target: Path,
-) -> int:
-    second, count, lost = _unplaced_name(target, chosen), 0, 0
+    second: Path,
+) -> tuple[int, int]:
+    """Return how many shapes were carried, and how many went to the `second` file."""
+    count = lost = 0
     add_unplaced = cache(partial(sink, chosen, second))
     for block, counting in _as_shapes(reader, crossing):
         block = block if chosen is reader else attrs.evolve(block, original=None)
@@ -104,7 +118,7 @@ def _carry_shapes(
     if lost:
         message = f"{lost} shapes lie on tissue that has no place in the other image"
         warnings.warn(f"{message}; they are, unchanged, in {second}", NoPlaceWarning, 3)
-    return count
+    return count, lost
 
 
 def _reader(given: Path, columns: str | Sequence[str] | None, run: OpenRun) -> MarkFormat:
@@ -112,7 +126,7 @@ def _reader(given: Path, columns: str | Sequence[str] | None, run: OpenRun) -> M
     if columns is None:
         return reader
     names = [name.strip() for name in (columns.split(",") if isinstance(columns, str) else columns)]
-    if len(set(names)) != 2 or not all(names):
+    if not names or len(names) % 2 or len(set(names)) < len(names) or not all(names):
         raise InputError(f"--columns names the x column and the y column, as in X,Y, not {columns}")
     if "columns" not in {option.name for option in options_of(type(reader))}:
         raise InputError(f"--columns is for tables with a header, and {given} is {reader.name}")
@@ -147,7 +161,7 @@ def _as_shapes(reader: MarkFormat, crossing: Crossing) -> Iterator[tuple[Annotat
     if isinstance(reader, AnnotationFormat):
         yield from ((block, reader.counting) for block in annotation_blocks(reader, crossing.file))
     elif isinstance(reader, PointFormat):
-        yield from shapes_of_rows(point_blocks(reader, crossing.file, crossing.origin))
+        yield from shapes_of_rows(crossing.read_rows(reader))
 
 
 def _count(annotations: Annotations) -> int:

@@ -1,13 +1,15 @@
 """What users mark on an image: rows of points, and shapes."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
 import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
 from histowarp.values.arrays import Array, Points, as_points
+from histowarp.values.transform import Affine
 
 DECIMALS = 3
 _SLIVER = 0.05
@@ -22,12 +24,24 @@ class Counting:
     ITK gives the image's file. `--point-units` replaces a unit that is not `stated` in the file.
     `corner` puts (0, 0) at the first pixel's top left corner. `bounds` counts from where a slide's
     scanned area begins, as QuPath does, and is None if the file does not show whether it does.
+
+    Some programs relate their tables to their images in a third file. `on_image` takes an image's
+    path, and returns the map from the coordinates to its pixels, or None for any other image.
     """
 
     unit: Literal["px", "um", "fiji", "itk"] = "px"
     stated: bool = False
     corner: bool = False
     bounds: bool | None = False
+    on_image: Callable[[Path], Affine | None] | None = None
+
+
+class ColumnPair(NamedTuple):
+    """The `points` (n, 2) in a table's x and y columns of these `names`."""
+
+    names: tuple[str, str]
+    points: Points
+    counting: Counting
 
 
 @attrs.frozen(eq=False)
@@ -38,8 +52,14 @@ class PointFile:
     rows that count as landmarks. `original` is whatever the format needs to write the rest of the
     rows again. They are written in the counting `rewritten`, by default the one that was read.
     `added` are more numbers (n,) to write, by their column's name. `labels` returns the rows'
-    classes and names, either of which may be empty, for when they become annotations. With
-    `outlines`, the successive rows of one name are then a polygon's vertices.
+    classes and names, either of which may be empty, for when they become annotations.
+
+    With `outlines`, the successive rows of one name are a polygon's vertices, and a block holds
+    whole polygons. `parts` tells apart polygons that share a name, as a cell's nuclei do.
+
+    `more` are the rows' further pairs of coordinates, which are carried too. If they are `guessed`,
+    each must give about the same places as `points`. `left` names columns that look like
+    coordinates and are not carried, so that the user is told.
     """
 
     points: Points = attrs.field(converter=as_points)
@@ -51,10 +71,22 @@ class PointFile:
     added: Mapping[str, Array] = attrs.Factory(dict)
     labels: Callable[[], tuple[tuple[str, ...], tuple[str, ...]]] | None = None
     outlines: bool = False
+    parts: tuple[str, ...] = ()
+    more: tuple[ColumnPair, ...] = ()
+    guessed: bool = False
+    left: tuple[str, ...] = ()
 
     @paired.default
     def _all_paired(self) -> Array:
         return np.ones(len(self.points), bool)
+
+    def outline_numbers(self) -> Array | None:
+        """Return which outline each row is a vertex of, counted from 0, if they are vertices."""
+        names = self.labels()[1] if self.outlines and self.labels else ()
+        if not names:
+            return None
+        keys = np.array([names, self.parts or names], object)
+        return np.concatenate([[0], np.cumsum((keys[:, 1:] != keys[:, :-1]).any(axis=0))])
 
 
 def _objects(shapes: ArrayLike) -> Array:
@@ -68,7 +100,10 @@ class Annotations:
     A shape that is None is left out of a file. `classes` has each shape's class, or None for one
     that is part of another, as a cell's nucleus is. `original` is whatever the format needs to
     write the rest of the file again, and is None when another format read it. `names` and `colours`
-    (red, green, blue) are for other formats, and may be left empty.
+    (red, green, blue) are for other formats, and may be left empty. `pixel_size` is in µm.
+
+    Shapes that were carried say which of them are `resized` (n,), so that a format keeps no stale
+    area. If a set of points lost some, `kept` marks those that remain, by the shape's number.
     """
 
     shapes: Array = attrs.field(converter=_objects)
@@ -76,6 +111,9 @@ class Annotations:
     original: Any = None
     names: tuple[str, ...] = ()
     colours: tuple[tuple[int, int, int] | None, ...] = ()
+    pixel_size: float | None = None
+    resized: Array | None = None
+    kept: Mapping[int, Array] = attrs.Factory(dict)
 
     @property
     def points(self) -> Points:

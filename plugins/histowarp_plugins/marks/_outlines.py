@@ -6,18 +6,22 @@ from typing import Any
 import attrs
 import numpy as np
 
-from histowarp.plugin import Annotations, Points
+from histowarp.plugin import Annotations, Array, Points
 
 
 @attrs.frozen
 class Entry:
-    """One shape, and the `original` that its own format read it from."""
+    """One shape, and the `original` that its own format read it from.
+
+    `kept` marks the points that remain of a set that lost some.
+    """
 
     shape: Any
     kind: str | None
     name: str = ""
     colour: tuple[int, int, int] | None = None
     original: Any = None
+    kept: Array | None = None
 
 
 def as_block(entries: Sequence[Entry], document: Any = None) -> Annotations:
@@ -39,7 +43,8 @@ def entries_of(blocks: Sequence[Annotations]) -> Iterator[Entry]:
             if shape is not None and not shape.is_empty:
                 name, colour = (some[n] if some else None for some in (block.names, block.colours))
                 original = block.original and block.original[1][n]
-                yield Entry(shape, kind, name or "", colour, original)  # type: ignore[arg-type]
+                kept = block.kept.get(n)
+                yield Entry(shape, kind, name or "", colour, original, kept)  # type: ignore[arg-type]
 
 
 def shape_of(vertices: Points, *, closed: bool) -> Any:
@@ -52,13 +57,6 @@ def shape_of(vertices: Points, *, closed: bool) -> Any:
         return shapely.Point(vertices[0]) if len(vertices) else None
     enough = closed and len(np.unique(vertices, axis=0)) > 2
     return shapely.Polygon(vertices) if enough else shapely.LineString(vertices)
-
-
-def ellipse(box: Points) -> Points:
-    """Return the outline of the upright ellipse between two corners."""
-    angles = np.linspace(0, 2 * np.pi, 96, endpoint=False)
-    circle = np.column_stack([np.cos(angles), np.sin(angles)])
-    return np.asarray(box.mean(axis=0) + circle * np.ptp(box, axis=0) / 2)
 
 
 def simple_parts(shape: Any) -> Iterator[Any]:

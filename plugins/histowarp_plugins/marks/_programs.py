@@ -1,25 +1,39 @@
 """The columns in which programs write x and y, and how each of them counts."""
 
 import re
+from functools import partial
 from pathlib import Path
 
-from histowarp.plugin import Counting, Table, column_name
+import attrs
 
-_XENIUM = Counting(unit="um", corner=True)
+from histowarp.plugin import Counting, Frame, InputError, Table, column_name
+from histowarp_plugins.marks._companions import merscope_to_pixels, visium_to_pixels
+
+Pair = tuple[str, str]
+
+_MICROMETRES = Counting(unit="um", corner=True)
 _QUPATH = Counting(corner=True, bounds=True)
+_PLAIN = "x", "y"
+_VISIUM = "pxl_col_in_fullres", "pxl_row_in_fullres"
+_MERSCOPE = "global_x", "global_y"
+_KEYPOINTS = {"fixed": ("fixedx", "fixedy"), "moving": ("alignmentx", "alignmenty")}
+"""Xenium Explorer's, in the pixels of Xenium's own image and of the one that is aligned to it."""
+_NAPARI = [(f"axis_{n + 1}", f"axis_{n}") for n in reversed(range(4))]
+"""Its last axis is the column."""
 
 _KNOWN = {
-    ("x", "y"): Counting(),
+    _PLAIN: Counting(),
     ("centroid_x_μm", "centroid_y_μm"): Counting(unit="um", stated=True, corner=True, bounds=True),
     ("centroid_x_um", "centroid_y_um"): Counting(unit="um", stated=True, corner=True, bounds=True),
     ("centroid_x_px", "centroid_y_px"): Counting(stated=True, corner=True, bounds=True),
-    ("x_centroid", "y_centroid"): _XENIUM,
-    ("x_location", "y_location"): _XENIUM,
-    ("vertex_x", "vertex_y"): _XENIUM,
-    ("pxl_col_in_fullres", "pxl_row_in_fullres"): Counting(stated=True),
-    # napari's last axis is the column.
-    **{(f"axis_{n + 1}", f"axis_{n}"): Counting() for n in reversed(range(4))},
+    ("x_centroid", "y_centroid"): _MICROMETRES,
+    ("x_location", "y_location"): _MICROMETRES,
+    ("vertex_x", "vertex_y"): _MICROMETRES,
+    _VISIUM: Counting(stated=True),
 }
+_AXIS_WORDS = ("x", "y"), ("col", "row"), ("column", "row"), ("centroid_1", "centroid_0")
+_NO_COORDINATES = {"array_col", "array_row"}
+_GEOMETRIES = {"geometry", "wkt"}
 _MCMICRO = {"cellid", "majoraxislength"}
 _QUPATH_POINTS = {"x", "y", "c", "z", "t", "class", "name", "color"}
 _BARCODE = re.compile(r"[ACGT]{16}-\d+")
@@ -44,23 +58,66 @@ _OTHER_HEADS = {
 }
 
 
-def known_columns(header: list[str]) -> tuple[str, str] | None:
+def known_pairs(header: list[str], frame: Frame) -> list[Pair]:
+    """Return the x and y columns that count on the image of this `frame`."""
     names = set(map(column_name, header))
-    return next((pair for pair in _KNOWN if names.issuperset(pair)), None)
+    if names.issuperset(_KEYPOINTS["fixed"] + _KEYPOINTS["moving"]):
+        return [_KEYPOINTS[frame]]
+    if names.issuperset(_MERSCOPE) and _is_merscope(names):
+        return [_MERSCOPE]  # Its x and y count within one field of view.
+    napari = [pair for pair in _NAPARI if names.issuperset(pair)]
+    return [pair for pair in _KNOWN if names.issuperset(pair)] + napari[:1]
 
 
-def counting_of(table: Table, columns: tuple[str, str], *, named: bool) -> Counting:
+def other_coordinates(table: Table, used: set[int]) -> tuple[str, ...]:
+    """Return the other columns that look like coordinates: names that differ as x and y do."""
+    names = {name for n, name in enumerate(table.names) if n not in used} - _NO_COORDINATES
+    found = names & _GEOMETRIES
+    for name in names:
+        for x, y in _AXIS_WORDS:
+            partners = {
+                name[: at.start()] + y + name[at.end() :] for at in re.finditer(x, name[:99])
+            }
+            if partners := partners & names:
+                found |= {name, *partners}
+    return tuple(
+        cell for cell, name in zip(table.header, table.names, strict=True) if name in found
+    )
+
+
+def refuse_local(table: Table, pairs: list[Pair], others: tuple[str, ...]) -> None:
+    """Beside global coordinates, a plain x and y count within a tile or a field of view."""
+    if pairs == [_PLAIN] and (wider := [name for name in others if "global" in name.casefold()]):
+        raise InputError(
+            f"{table.path} has {' and '.join(wider[:2])} beside x and y, which may count within "
+            "one field of view: name the slide's columns with --columns"
+        )
+
+
+def counting_of(table: Table, columns: Pair, *, named: bool) -> Counting:
     pair = column_name(columns[0]), column_name(columns[1])
     if pair == ("x_centroid", "y_centroid") and _is_mcmicro(table):
         return Counting()
     if (
-        pair == ("x", "y")
+        pair == _PLAIN
         and not named
         and table.separator == "\t"
         and set(table.header) <= _QUPATH_POINTS
     ):
         return _QUPATH if len(table.header) > 2 else Counting(bounds=None)
+    if pair == _VISIUM:
+        return visium_counting(table)
+    if pair == _MERSCOPE and _is_merscope(set(table.names)):
+        return attrs.evolve(_MICROMETRES, on_image=partial(merscope_to_pixels, table.path))
     return _KNOWN.get(pair, Counting())
+
+
+def visium_counting(table: Table) -> Counting:
+    return attrs.evolve(_KNOWN[_VISIUM], on_image=partial(visium_to_pixels, table.path))
+
+
+def _is_merscope(names: set[str]) -> bool:
+    return bool(names & {"barcode_id", "global_z", "fov"})
 
 
 def _is_mcmicro(table: Table) -> bool:

@@ -12,14 +12,16 @@ from xml.etree.ElementTree import Element, SubElement
 import attrs
 import numpy as np
 
-from histowarp.plugin import AnnotationFormat, Annotations, Counting, component
-from histowarp_plugins.marks import _outlines, _xml
+from histowarp.plugin import AnnotationFormat, Annotations, Counting, Points, component
+from histowarp_plugins.marks import _curves, _outlines, _xml
 from histowarp_plugins.marks._outlines import Entry
 from histowarp_plugins.marks._whole import gathering
 
 _FREEHAND, _RECTANGLE, _ELLIPSE, _ARROW, _RULER, _POINT = "012345"
 _STALE = "Length", "Area", "LengthMicrons", "AreaMicrons"
 _GREEN = 0, 255, 0
+_PIXEL_SIZE = "MicronsPerPixel"
+_VERTEX = '<Vertex X="{x}" Y="{y}" Z="0" />'
 _HEAD = re.compile(rb"<Annotations(\s[^>]*MicronsPerPixel|[^>]*>\s*<Annotation\s[^>]*\bId=)")
 
 
@@ -34,79 +36,92 @@ class Aperio(AnnotationFormat):
         return bool(_HEAD.search(head.replace(b"\0", b"")))
 
     def read(self, path: Path) -> Iterator[Annotations]:
-        with _xml.reading(path, "Aperio") as root:
+        with _xml.reading(path, "Aperio", "Vertex") as document:
+            root = document.root
             layers = enumerate(root.iterfind("Annotation"))
-            entries = [entry for number, layer in layers for entry in _entries(layer, number)]
+            entries = [entry for n, layer in layers for entry in _entries(document, layer, n)]
         for regions in root.iterfind("Annotation/Regions"):
             regions[:] = [child for child in regions if child.tag != "Region"]
-        root.attrib.pop("MicronsPerPixel", None)
-        yield _outlines.as_block(entries, root)
+        stated = root.attrib.pop(_PIXEL_SIZE, "").replace(",", ".")
+        size = float(stated) if re.fullmatch(r"\d{0,9}\.?\d+", stated) else None
+        yield attrs.evolve(_outlines.as_block(entries, root), pixel_size=size or None)
 
     def create(self, path: Path) -> AbstractContextManager[Callable[[Annotations], None]]:
         return gathering(partial(_write, path))
 
 
-def _entries(layer: Element, number: int) -> list[Entry]:
+def _entries(document: _xml.Document, layer: Element, number: int) -> list[Entry]:
     """An entry's `original` is its layer's number, its region, and the negative ones in it."""
-    import shapely
-
     red, green, blue, _ = (int(layer.get("LineColor", 0xFF00)) % 2**32).to_bytes(4, "little")
     kind = layer.get("Name") or f"Layer {layer.get('Id', number + 1)}"
-    entries = [
-        Entry(_shape(at), kind, at.get("Text", ""), (red, green, blue), (number, at, []))
-        for at in layer.iterfind("Regions/Region")
-    ]
-    negative = [entry for entry in entries if entry.original[1].get("NegativeROA") == "1"]
-    entries = [entry for entry in entries if entry.original[1].get("NegativeROA") != "1"]
-    for hole in negative:
+    drawn: list[Entry] = []
+    holes: list[Entry] = []
+    for region in layer.iterfind("Regions/Region"):
+        shape = _shape(region.get("Type"), document.vertices_in(region.find("Vertices")))
+        entry = Entry(shape, kind, region.get("Text", ""), (red, green, blue), (number, region, []))
+        (holes if region.get("NegativeROA") == "1" else drawn).append(entry)
+    return _without_holes(drawn, holes) if holes else drawn
+
+
+def _without_holes(entries: list[Entry], holes: list[Entry]) -> list[Entry]:
+    """Cut negative regions out of those around them. One that cuts nothing stays, with no class."""
+    import shapely
+
+    tree = shapely.STRtree([entry.shape for entry in entries])
+    for hole in holes:
         area = shapely.make_valid(hole.shape, method="structure")
         around = [
             n
-            for n, entry in enumerate(entries)
-            if entry.kind
-            and shapely.intersects(entry.shape, area)
-            and not area.covers(entry.shape)
-            and entry.shape.area > 0 < area.area
+            for n in tree.query(area, "intersects").tolist()
+            if not area.covers(entries[n].shape) and entries[n].shape.area > 0 < area.area
         ]
         for n in around:
             cut = shapely.make_valid(entries[n].shape, method="structure").difference(area)
             entries[n] = attrs.evolve(entries[n], shape=cut)
             entries[n].original[2].append(hole.original[1])
-        entries += (
-            []
-            if around
-            else [attrs.evolve(hole, kind=None, name=f"{hole.name} (negative)".strip())]
-        )
+        if not around:
+            entries.append(attrs.evolve(hole, kind=None, name=f"{hole.name} (negative)".strip()))
     return entries
 
 
-def _shape(region: Element) -> Any:
-    vertices, kind = _xml.coordinates(region.iterfind("Vertices/Vertex")), region.get("Type")
+def _shape(kind: str | None, vertices: Points) -> Any:
+    """ImageScope repeats the first vertex of a closed outline. Any other stroke is open."""
     if kind == _ELLIPSE and len(vertices) == 2:
-        vertices = _outlines.ellipse(vertices)
+        vertices = _curves.ellipse(vertices)
     elif kind == _RECTANGLE and len(vertices) == 2:
         vertices = np.column_stack([vertices[[0, 1, 1, 0], 0], vertices[[0, 0, 1, 1], 1]])
-    return _outlines.shape_of(vertices, closed=kind not in (_ARROW, _RULER))
+    returns = kind not in (_ARROW, _RULER) and np.array_equal(vertices[:1], vertices[-1:])
+    return _outlines.shape_of(vertices, closed=returns or kind in (_RECTANGLE, _ELLIPSE))
 
 
 def _write(path: Path, blocks: list[Annotations]) -> None:
     own = blocks and blocks[0].original
-    root = copy.deepcopy(own[0]) if own else Element("Annotations", MicronsPerPixel="")
+    root = copy.deepcopy(own[0]) if own else Element("Annotations")
     layers: dict[Any, Element] = dict(enumerate(root.iterfind("Annotation")))
+    vertices = {}
+
+    def draw(layer: Element, like: Element, part: Any) -> Element:
+        region, points = _drawn(like, part)
+        layer.findall("Regions")[0].append(region)
+        vertices[_xml.emptied(region, "Vertices")] = points
+        return region
+
     for entry in _outlines.entries_of(blocks):
         new = Element("Region", Id="", Type=_FREEHAND, Text=entry.name, NegativeROA="0")
         key, region, holes = entry.original or (entry.kind, new, [])
         if key not in layers:
             layers[key] = _new_layer(root, entry)
-        (regions,) = layers[key].findall("Regions")[:1]
         for part in _parts(entry.shape):
-            regions.append(_drawn(region, part))
+            draw(layers[key], region, part)
             for n, ring in enumerate(getattr(part, "interiors", ())):
-                regions.append(_drawn(holes[n] if n < len(holes) else region, ring))
-                regions[-1].set("NegativeROA", "1")
+                hole = draw(layers[key], holes[n] if n < len(holes) else region, ring)
+                hole.set("NegativeROA", "1")
     for layer in layers.values():
         _give_unique_ids(layer.findall("Regions/Region"))
-    _xml.write(path, root)
+    size = blocks[0].pixel_size if blocks else None
+    if size or not layers:  # A file without layers is known by this attribute alone.
+        root.set(_PIXEL_SIZE, f"{size:.6f}" if size else "")
+    _xml.write(path, root, vertices, _VERTEX)
 
 
 def _new_layer(root: Element, entry: Entry) -> Element:
@@ -122,7 +137,7 @@ def _parts(shape: Any) -> Iterator[Any]:
         yield from getattr(part, "geoms", [part])
 
 
-def _drawn(like: Element, part: Any) -> Element:
+def _drawn(like: Element, part: Any) -> tuple[Element, Points]:
     region, vertices = copy.deepcopy(like), _outlines.vertices_of(part)
     if part.geom_type in ("Polygon", "LinearRing"):
         vertices = np.vstack([vertices, vertices[:1]])
@@ -131,10 +146,7 @@ def _drawn(like: Element, part: Any) -> Element:
     else:
         region.set("Type", _POINT if len(vertices) == 1 else _FREEHAND)
     region.attrib = {key: value for key, value in region.attrib.items() if key not in _STALE}
-    listed = _xml.emptied(region, "Vertices")
-    for point in vertices.tolist():
-        SubElement(listed, "Vertex", _xml.attributes(point), Z="0")
-    return region
+    return region, vertices
 
 
 def _give_unique_ids(regions: list[Element]) -> None:

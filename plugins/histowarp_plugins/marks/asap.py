@@ -1,21 +1,21 @@
 """ASAP's XML."""
 
 import copy
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement
 
-from histowarp.plugin import AnnotationFormat, Annotations, Counting, component
+from histowarp.plugin import AnnotationFormat, Annotations, Counting, Points, component
 from histowarp_plugins.marks import _outlines, _xml
 from histowarp_plugins.marks._outlines import Entry
 from histowarp_plugins.marks._whole import gathering
 
 _NO_GROUP = "None", "Unclassified", "", None
 _USUAL_COLOUR = 244, 250, 88
+_VERTEX = '<Coordinate Order="{order}" X="{x}" Y="{y}" />'
 
 
 @component("asap")
@@ -29,8 +29,13 @@ class Asap(AnnotationFormat):
         return b"<ASAP_Annotations" in head.replace(b"\0", b"")
 
     def read(self, path: Path) -> Iterator[Annotations]:
-        with _xml.reading(path, "ASAP") as root:
-            entries = [_entry(element) for element in root.iterfind("Annotations/Annotation")]
+        with _xml.reading(path, "ASAP", "Coordinate") as document:
+            root = document.root
+            groups = {at.get("Name"): _colour(at) for at in root.iterfind("AnnotationGroups/Group")}
+            entries = [
+                _entry(element, document.vertices_in(element.find("Coordinates")), groups)
+                for element in root.iterfind("Annotations/Annotation")
+            ]
         _xml.emptied(root, "Annotations")
         yield _outlines.as_block(entries, root)
 
@@ -38,46 +43,57 @@ class Asap(AnnotationFormat):
         return gathering(partial(_write, path))
 
 
-def _entry(element: Element) -> Entry:
+def _entry(element: Element, vertices: Points, groups: Mapping[str | None, Any]) -> Entry:
+    """ASAP draws an annotation in its group's colour, and only one without a group in its own."""
     import shapely
 
-    listed = element.iterfind("Coordinates/Coordinate")
-    vertices = _xml.coordinates(sorted(listed, key=lambda at: int(at.get("Order", 0))))
     kind, group = element.get("Type"), element.get("PartOfGroup")
     shape = _outlines.shape_of(vertices, closed=kind not in ("Measurement", "Dot"))
-    colour = re.fullmatch("#([0-9a-fA-F]{6})", element.get("Color", ""))
-    red, green, blue = bytes.fromhex(colour[1]) if colour else _USUAL_COLOUR
     return Entry(
         shapely.MultiPoint(vertices) if kind == "PointSet" else shape,
         "Unclassified" if group in _NO_GROUP else group,
         element.get("Name", ""),
-        (red, green, blue),
+        groups.get(group) or _colour(element) or _USUAL_COLOUR,
         element,
     )
+
+
+def _colour(element: Element) -> tuple[int, int, int] | None:
+    """It may be #RRGGBB, or a name such as magenta."""
+    from PIL import ImageColor
+
+    try:
+        red, green, blue, *_ = ImageColor.getrgb(element.get("Color", ""))
+    except ValueError:
+        return None
+    return red, green, blue
 
 
 def _write(path: Path, blocks: list[Annotations]) -> None:
     own = blocks and blocks[0].original
     root = copy.deepcopy(own[0]) if own else Element("ASAP_Annotations")
-    annotations, groups = _xml.emptied(root, "Annotations"), {}
+    annotations, vertices = _xml.emptied(root, "Annotations"), {}
+    groups: dict[str, str] = {}
     for entry in _outlines.entries_of(blocks):
         colour = "#" + bytes(c % 256 for c in entry.colour or _USUAL_COLOUR).hex().upper()
         group = "None" if entry.kind in _NO_GROUP else str(entry.kind)
-        groups[group] = colour
+        if entry.colour or group not in groups:
+            groups[group] = colour
         for part in _outlines.simple_parts(entry.shape):
             name = entry.name or f"Annotation {len(annotations)}"
             new = Element("Annotation", Name=name, Type="", PartOfGroup=group, Color=colour)
             annotations.append(new if entry.original is None else copy.deepcopy(entry.original))
-            _draw(annotations[-1], part)
+            vertices[_xml.emptied(annotations[-1], "Coordinates")] = _draw(annotations[-1], part)
     if not own:
         listed = _xml.emptied(root, "AnnotationGroups")
         for group in filter(lambda name: name != "None", groups):
             new = SubElement(listed, "Group", Name=group, PartOfGroup="None", Color=groups[group])
             SubElement(new, "Attributes")
-    _xml.write(path, root)
+    _xml.write(path, root, vertices, _VERTEX)
 
 
-def _draw(element: Element, part: Any) -> None:
+def _draw(element: Element, part: Any) -> Points:
+    """Give an annotation its type, and return its vertices."""
     vertices, kind = _outlines.vertices_of(part), "Polygon"
     if part.geom_type == "Polygon":
         vertices = _outlines.with_holes_slit(part) if part.interiors else vertices
@@ -89,6 +105,4 @@ def _draw(element: Element, part: Any) -> None:
     else:  # ASAP has no open line, so it is drawn there and back.
         vertices = vertices[[*range(len(vertices)), *range(len(vertices) - 2, 0, -1)]]
     element.set("Type", kind)
-    coordinates = _xml.emptied(element, "Coordinates")
-    for order, point in enumerate(vertices.tolist()):
-        SubElement(coordinates, "Coordinate", {"Order": str(order), **_xml.attributes(point)})
+    return vertices

@@ -13,6 +13,7 @@ from histowarp.plugin import (
     Counting,
     Frame,
     InputError,
+    MemoryBudget,
     PointFile,
     PointFormat,
     component,
@@ -22,7 +23,7 @@ from histowarp.plugin import (
     open_text,
     read_text,
 )
-from histowarp_plugins.marks._whole import gathering, refuse_added
+from histowarp_plugins.marks._whole import gathering, json_bytes, refuse_added
 
 _COUNTING = Counting(unit="fiji")
 _ROW = re.compile(
@@ -87,6 +88,8 @@ class BigWarpJson(PointFormat):
 
     def read(self, path: Path, frame: Frame) -> Iterator[PointFile]:
         text = read_text(path, _MAX_BYTES)
+        # It is parsed to be read and to be written, and its points are copied.
+        MemoryBudget(str(path), "export the landmarks as CSV").spend(4 * json_bytes(text))
         try:
             found = _landmarks_in(json.loads(text))
             points = {side: _xy(found[f"{side}Points"]) for side in ("moving", "fixed")}

@@ -1,6 +1,7 @@
 """elastix's point sets, and what transformix makes of them."""
 
 import re
+import string
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -9,6 +10,7 @@ from histowarp.plugin import (
     Counting,
     Frame,
     InputError,
+    MemoryBudget,
     PointFile,
     PointFormat,
     component,
@@ -18,6 +20,7 @@ from histowarp.plugin import (
 from histowarp_plugins.marks._whole import gathering, refuse_added
 
 _MAX_BYTES = 64 * 2**20
+_BYTES_PER_WORD = 300
 _POINT = Counting(unit="itk")
 _HEAD = re.compile(rb"\W*((point|index)[ \t]*[\r\n]|Point\t[^\n]*OutputPoint)", re.IGNORECASE)
 _TRANSFORMIX = re.compile(r"OutputPoint = \[ (\S+) (\S+) \]")
@@ -40,6 +43,8 @@ class ElastixPoints(PointFormat):
         if pairs := _TRANSFORMIX.findall(text):
             yield PointFile([_floats(pair, path) for pair in pairs], counting=_POINT)
             return
+        words = sum(map(text.count, string.whitespace))
+        MemoryBudget(str(path), "save the points as CSV").spend(_BYTES_PER_WORD * words)
         (kind,), *lines = [line.split() for line in text.splitlines() if line.strip()]
         if not lines or lines[0] != [str(len(lines) - 1)]:
             count = max(len(lines) - 1, 0)

@@ -4,28 +4,37 @@ import dataclasses
 import re
 import struct
 import zipfile
+import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from functools import partial, reduce
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from histowarp.plugin import AnnotationFormat, Annotations, Counting, InputError, component
+from histowarp.plugin import (
+    AnnotationFormat,
+    Annotations,
+    Counting,
+    InputError,
+    MemoryBudget,
+    component,
+)
 from histowarp_plugins.marks import _outlines
 from histowarp_plugins.marks._outlines import Entry
-from histowarp_plugins.marks._whole import gathering
+from histowarp_plugins.marks._roi_shapes import CENTRE, CLOSE, LINE_TO, MOVE_TO, shape_of_roi
+from histowarp_plugins.marks._whole import BYTES_PER_SHAPE, BYTES_PER_VERTEX, gathering
 
-_MAX_BYTES = 256 * 2**20
-_MOVE_TO, _LINE_TO, _CLOSE = 0, 1, 4
-_CENTRE = 0.5
-"""ImageJ counts areas from a pixel's corner, but lines and points from its centre."""
+_BYTES_PER_STORED_BYTE, _BYTES_PER_POINT, _BYTES_PER_PATH_NUMBER = 8, 400, 100
+"""What each takes in memory while it becomes a shape."""
+_DAMAGE = ValueError, TypeError, RuntimeError, struct.error, zipfile.BadZipFile, zlib.error
 _KEPT = (
     *("props", "group", "stroke_color", "fill_color", "stroke_width", "float_stroke_width"),
     *("position", "c_position", "z_position", "t_position"),
 )
+_OF_EACH_POINT = "counters", "counter_positions"
 _CLASS = re.compile(r"^class: (.*)$", re.MULTILINE)
 
 
@@ -40,11 +49,12 @@ class ImageJRois(AnnotationFormat):
         return head.startswith(b"Iout") or (head.startswith(b"PK") and b".roi" in head)
 
     def read(self, path: Path) -> Iterator[Annotations]:
-        from roifile import ImagejRoi
-
+        budget = MemoryBudget(str(path), "split it, or convert it to GeoJSON")
         try:
-            entries = [_entry(ImagejRoi.frombytes(data), name) for name, data in _stored(path)]
-        except (ValueError, RuntimeError, struct.error, zipfile.BadZipFile) as error:
+            entries = [_entry(data, name, budget) for name, data in _stored(path, budget)]
+        except InputError:
+            raise
+        except _DAMAGE as error:
             raise InputError(f"cannot read the ROIs of {path}: {error}") from error
         yield _outlines.as_block(entries)
 
@@ -52,45 +62,36 @@ class ImageJRois(AnnotationFormat):
         return gathering(partial(_write, path))
 
 
-def _stored(path: Path) -> list[tuple[str, bytes]]:
+def _stored(path: Path, budget: MemoryBudget) -> Iterator[tuple[str, bytes]]:
     if not zipfile.is_zipfile(path):
-        return [(path.stem, path.read_bytes())]
+        budget.spend(_BYTES_PER_STORED_BYTE * path.stat().st_size)
+        yield path.stem, path.read_bytes()
+        return
     with zipfile.ZipFile(path) as archive:
         rois = [
             at for at in archive.infolist() if re.fullmatch(r"(?!__MACOSX).*\.roi", at.filename)
         ]
-        if sum(at.file_size for at in rois) > _MAX_BYTES:
-            raise ValueError(f"they are past the limit of {_MAX_BYTES >> 20} MB")
-        return [(Path(at.filename).stem, archive.read(at)) for at in rois]
+        budget.spend(sum(BYTES_PER_SHAPE + _BYTES_PER_STORED_BYTE * at.file_size for at in rois))
+        for member in rois:
+            with archive.open(member) as file:
+                yield Path(member.filename).stem, file.read(member.file_size)
 
 
-def _entry(roi: Any, name: str) -> Entry:
-    colour = tuple(roi.stroke_color[1:]) if any(roi.stroke_color or b"") else None
+def _entry(data: bytes, name: str, budget: MemoryBudget) -> Entry:
+    import shapely
+    from roifile import ROI_TYPE, ImagejRoi
+
+    roi = ImagejRoi.frombytes(data)
+    if roi.roitype == ROI_TYPE.POINT:
+        budget.spend(_BYTES_PER_POINT * roi.n_coordinates)
+    budget.spend(_BYTES_PER_PATH_NUMBER * max(roi.shape_roi_size, 0))
+    shape = shape_of_roi(roi)
+    budget.spend(BYTES_PER_VERTEX * int(shapely.get_num_coordinates(shape)))
+    _, red, green, blue = roi.stroke_color
+    colour = (red, green, blue) if any(roi.stroke_color) else None
     stated = _CLASS.search(roi.props)
     kind = stated[1] if stated else f"Group {roi.group}" if roi.group else "Unclassified"
-    return Entry(_shape(roi), kind, roi.name or name, colour, roi)
-
-
-def _shape(roi: Any) -> Any:
-    import shapely
-    from roifile import ROI_TYPE
-
-    parts = [np.asarray(part, float) for part in roi.coordinates(multi=True)]
-    if roi.composite:  # Where outlines overlap, they leave a hole.
-        areas = (
-            shapely.make_valid(shapely.Polygon(p), method="structure") for p in parts if len(p) > 3
-        )
-        return reduce(shapely.symmetric_difference, areas, shapely.Polygon())
-    if roi.roitype in (ROI_TYPE.RECT, ROI_TYPE.OVAL):
-        box = np.array([[roi.left, roi.top], [roi.right, roi.bottom]], float)
-        if roi.widthd:
-            box = np.cumsum([[roi.xd, roi.yd], [roi.widthd, roi.heightd]], axis=0)
-        oval = roi.roitype == ROI_TYPE.OVAL
-        return shapely.Polygon(_outlines.ellipse(box)) if oval else shapely.box(*box.ravel())
-    if roi.roitype == ROI_TYPE.POINT and len(parts[0]) > 1:
-        return shapely.MultiPoint(parts[0] + _CENTRE)
-    closed = roi.roitype in (ROI_TYPE.POLYGON, ROI_TYPE.FREEHAND, ROI_TYPE.TRACED)
-    return _outlines.shape_of(parts[0] + (0 if closed else _CENTRE), closed=closed)
+    return Entry(shape, kind, roi.name or name, colour, roi)
 
 
 def _write(path: Path, blocks: list[Annotations]) -> None:
@@ -121,7 +122,7 @@ def _drawn(shape: Any) -> Iterator[Any]:
         yield _composite(rings)
     for part in (part for part in parts if part.geom_type != "Polygon"):
         kind = ROI_TYPE.POLYLINE if part.geom_type == "LineString" else ROI_TYPE.POINT
-        roi = ImagejRoi.frompoints(_outlines.vertices_of(part) - _CENTRE)
+        roi = ImagejRoi.frompoints(_outlines.vertices_of(part) - CENTRE)
         yield dataclasses.replace(roi, roitype=kind)
 
 
@@ -129,8 +130,8 @@ def _composite(rings: list[Any]) -> Any:
     from roifile import ROI_TYPE, ImagejRoi
 
     def steps(ring: Any) -> Any:
-        kinds = [_MOVE_TO] + [_LINE_TO] * (len(ring) - 1)
-        return np.append(np.column_stack([kinds, ring]), _CLOSE)
+        kinds = [MOVE_TO] + [LINE_TO] * (len(ring) - 1)
+        return np.append(np.column_stack([kinds, ring]), CLOSE)
 
     path = np.concatenate([steps(ring) for ring in rings]).astype(np.float32)
     box = ImagejRoi.frompoints(np.vstack(rings))
@@ -141,15 +142,27 @@ def _composite(rings: list[Any]) -> Any:
 
 
 def _described(roi: Any, entry: Entry) -> Any:
+    from roifile import ROI_TYPE
+
     facts: dict[str, Any] = {"name": entry.name or entry.kind or "ROI"}
     if entry.original:
         facts |= {key: getattr(entry.original, key) for key in _KEPT}
-        if entry.original.n_coordinates == roi.n_coordinates:
-            facts |= {
-                key: getattr(entry.original, key) for key in ("counters", "counter_positions")
-            }
+        if roi.roitype == ROI_TYPE.POINT and entry.original.counters is not None:
+            kept = slice(None) if entry.kept is None else entry.kept
+            facts |= {key: getattr(entry.original, key)[kept] for key in _OF_EACH_POINT}
     else:
         facts["props"] = f"class: {' '.join(entry.kind.split())}\n" if entry.kind else ""
         if entry.colour:
             facts["stroke_color"] = bytes([255, *(part % 256 for part in entry.colour)])
+    for key in ("name", "props"):
+        facts[key] = _JavaText(facts[key].encode(errors="replace").decode())
     return dataclasses.replace(roi, **facts)
+
+
+class _JavaText(str):
+    """roifile stores `len` as a text's length, where ImageJ counts an emoji as two characters."""
+
+    __slots__ = ()
+
+    def __len__(self) -> int:
+        return len(self.encode("utf-16-le")) // 2

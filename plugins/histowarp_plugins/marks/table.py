@@ -2,11 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
 
 from histowarp.plugin import (
     TABLE_ENDINGS,
+    ColumnPair,
     Counting,
     Frame,
     InputError,
@@ -23,41 +27,58 @@ from histowarp.plugin import (
 )
 from histowarp_plugins.marks import _programs
 
+_CLASSES = "class", "classification", "group", "type", "cell_type", "feature_name", "gene"
+_NAMES = "name", "cell_id", "cellid", "barcode", "label", "id", "label_id"
+
+
+class _Coordinates(NamedTuple):
+    names: tuple[str, str]
+    columns: tuple[int, int]
+    counting: Counting
+
 
 @component("table")
 class PointTable(PointFormat):
-    """The tables of ImageJ, QuPath, Xenium, Visium, MCMICRO and napari, or any with X and Y.
+    """The tables of ImageJ, QuPath, Xenium, Visium, MERSCOPE, MCMICRO and napari.
 
-    It reads text, workbooks and Parquet, and is tried last.
+    It reads any other with X and Y too, as text, workbooks and Parquet, and is tried last.
     """
 
     priority = -1
     endings = TABLE_ENDINGS
 
-    columns: list[str] | None = option(None, "The names of the x column and the y column.")
+    columns: list[str] | None = option(
+        None, "The names of the x column and the y column, or of several such pairs."
+    )
 
     def accepts(self, path: Path, head: bytes) -> bool:
         return True
 
     def read(self, path: Path, frame: Frame) -> Iterator[PointFile]:
-        table, columns, counting = self._open(path)
+        table, (first, *others) = self._open(path, frame)
+        columns = [column for pair in (first, *others) for column in pair.columns]
+        left = _programs.other_coordinates(table, set(columns))
+        if not self.columns:
+            _programs.refuse_local(table, [pair.names for pair in (first, *others)], left)
+        outlines = column_name(first.names[0]) == "vertex_x"
+        name, part = _column(table, *_NAMES), _column(table, "label_id")
         group = table.index("group") if "group" in table.names else None
-        image = table.index("image") if counting.bounds and "image" in table.names else None
-        images: set[str] = set()
-        for rows in table.blocks():
-            if image is not None and len(images := images | set(rows.text(image))) > 1:
-                raise InputError(
-                    f"{path} holds the objects of several images, such as "
-                    f"{' and '.join(sorted(images)[:2])}: export each image's by itself"
-                )
+        blocks = table.blocks([*name, *part] if outlines and name else ())
+        for rows in _of_one_image(table, blocks) if first.counting.bounds else blocks:
             groups = () if group is None else tuple(cell.casefold() for cell in rows.text(group))
             yield PointFile(
-                rows.numbers(columns),
+                rows.numbers(first.columns),
                 groups,
                 original=(rows, columns),
-                counting=counting,
-                labels=partial(_labels, rows),
-                outlines=bool(table.header) and table.names[columns[0]] == "vertex_x",
+                counting=first.counting,
+                labels=cache(partial(_labels, rows)),
+                outlines=outlines,
+                parts=_cells(rows, part) if outlines else (),
+                more=tuple(
+                    ColumnPair(p.names, rows.numbers(p.columns), p.counting) for p in others
+                ),
+                guessed=not self.columns,
+                left=left,
             )
 
     @contextmanager
@@ -66,40 +87,63 @@ class PointTable(PointFormat):
             rows, columns = block.original
             if block.added and not rows.header:
                 raise InputError(f"{rows.table.path} needs a header to gain a column")
-            append(rows.with_numbers(columns, block.points, block.added))
+            points = np.hstack([block.points, *(pair.points for pair in block.more)])
+            append(rows.with_numbers(columns, points, block.added))
 
         with new_table(path) as append:
             yield add
 
-    def _open(self, path: Path) -> tuple[Table, tuple[int, int], Counting]:
+    def _open(self, path: Path, frame: Frame) -> tuple[Table, list[_Coordinates]]:
         if kind := _programs.other_kind(path, unpacked_head(path)):
             raise InputError(f"histowarp cannot read {path}, which is {kind}")
-        if table := find_table(path, lambda cells: bool(self._named_in(cells))):
-            names = self._named_in(table.header)
-            assert names is not None
-            columns = table.index(names[0]), table.index(names[1])
-            return table, columns, _programs.counting_of(table, names, named=bool(self.columns))
+        if table := find_table(path, lambda cells: bool(self._pairs_in(cells, frame))):
+            return table, [
+                _Coordinates(
+                    (x, y),
+                    (table.index(x), table.index(y)),
+                    _programs.counting_of(table, (x, y), named=bool(self.columns)),
+                )
+                for x, y in self._pairs_in(table.header, frame)
+            ]
         if self.columns:
             wanted = " and ".join(map(repr, self.columns))
             raise InputError(f"{path} has no header with the columns {wanted}")
         if table := find_table(path, _programs.is_visium_row, has_header=False):
-            return table, _programs.VISIUM_COLUMNS, Counting(stated=True)
+            counting = _programs.visium_counting(table)
+            return table, [_Coordinates(("x", "y"), _programs.VISIUM_COLUMNS, counting)]
         raise InputError(
             f"{path} has no header with the columns 'x' and 'y', or with those of a program that "
             "histowarp knows: for `points`, name them with --columns"
         )
 
-    def _named_in(self, header: list[str]) -> tuple[str, str] | None:
+    def _pairs_in(self, header: list[str], frame: Frame) -> list[tuple[str, str]]:
         if not self.columns:
-            return _programs.known_columns(header)
+            return _programs.known_pairs(header, frame)
         present = set(map(column_name, self.columns)) <= set(map(column_name, header))
-        return (self.columns[0], self.columns[-1]) if present else None
+        return list(zip(self.columns[::2], self.columns[1::2], strict=False)) if present else []
+
+
+def _of_one_image(table: Table, blocks: Iterator[Rows]) -> Iterator[Rows]:
+    """QuPath exports the measurements of a whole project as one table."""
+    images: set[str] = set()
+    for rows in blocks:
+        if len(images := images | set(_cells(rows, _column(table, "image")))) > 1:
+            raise InputError(
+                f"{table.path} holds the objects of several images, such as "
+                f"{' and '.join(sorted(images)[:2])}: export each image's by itself"
+            )
+        yield rows
 
 
 def _labels(rows: Rows) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    def first_of(*wanted: str) -> tuple[str, ...]:
-        present = [name for name in wanted if name in rows.table.names]
-        return tuple(rows.text(rows.table.names.index(present[0]))) if present else ()
+    return _cells(rows, _column(rows.table, *_CLASSES)), _cells(rows, _column(rows.table, *_NAMES))
 
-    classes = first_of("class", "classification", "group", "type", "cell_type", "feature_name")
-    return classes, first_of("name", "cell_id", "cellid", "barcode", "label", "id")
+
+def _column(table: Table, *wanted: str) -> list[int]:
+    """Return the number of the first of these columns that the table has, or nothing."""
+    names = table.names
+    return [names.index(name) for name in wanted if name in names][:1]
+
+
+def _cells(rows: Rows, column: list[int]) -> tuple[str, ...]:
+    return tuple(rows.text(column[0])) if column else ()

@@ -9,10 +9,13 @@ from typing import Any
 import attrs
 import numpy as np
 
+from histowarp.files.budget import MemoryBudget
 from histowarp.values.arrays import Array
 from histowarp.values.errors import InputError
 
 _DECIMALS = 6
+_BYTES_PER_ROW = 500
+"""What a row takes beside its cells, once its labels and points are read."""
 
 
 def column_name(cell: str) -> str:
@@ -48,11 +51,13 @@ class Table:
             raise InputError(f"{self.path} has more than one column called {name!r}")
         return self.names.index(column_name(name))
 
-    def blocks(self) -> Iterator["Rows"]:
-        """Read the rows, a few megabytes at a time. Empty rows and remarks are left out."""
-        for columns, lines in self._read():
-            if len(lines):
-                yield Rows(self, self.header, columns, lines)
+    def blocks(self, together: Sequence[int] = ()) -> Iterator["Rows"]:
+        """Read the rows, a few megabytes at a time. Empty rows and remarks are left out.
+
+        Successive rows that agree in the columns `together` stay in one block.
+        """
+        found = (Rows(self, self.header, *block) for block in self._read() if len(block[1]))
+        return _kept_together(found, together) if together else found
 
 
 @attrs.frozen(eq=False)
@@ -96,3 +101,33 @@ class Rows:
         for place, new in zip(places, [*values.T, *more.values()], strict=True):
             cells[place] = as_cells(np.round(new, _DECIMALS), cells[place].type, mark, missing)
         return attrs.evolve(self, header=header, columns=cells, changed=tuple(places))
+
+
+def _kept_together(blocks: Iterator[Rows], key: Sequence[int]) -> Iterator[Rows]:
+    """Hold back each block's last rows, which the next block may continue."""
+    held = None
+    for block in blocks:
+        rows = block if held is None else _joined(held, block)
+        cells = np.array([rows.text(column) for column in key], object)
+        others = np.flatnonzero((cells != cells[:, -1:]).any(axis=0))
+        cut = int(others.max(initial=-1)) + 1
+        if cut:
+            yield _sliced(rows, slice(cut))
+        held = _sliced(rows, slice(cut, None))
+        size = _BYTES_PER_ROW * len(held.lines) + 4 * sum(cells.nbytes for cells in held.columns)
+        what = f"{rows.table.path}: the outline from line {held.lines[0]}"
+        MemoryBudget(what, "give each outline a name of its own").spend(size)
+    if held is not None:
+        yield held
+
+
+def _sliced(rows: Rows, part: slice) -> Rows:
+    columns = [cells[part] for cells in rows.columns]
+    return attrs.evolve(rows, columns=columns, lines=rows.lines[part])
+
+
+def _joined(first: Rows, second: Rows) -> Rows:
+    import pyarrow as pa
+
+    columns = [pa.concat_arrays(pair) for pair in zip(first.columns, second.columns, strict=True)]
+    return attrs.evolve(first, columns=columns, lines=np.append(first.lines, second.lines))

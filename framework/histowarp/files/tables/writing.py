@@ -83,7 +83,11 @@ def _append_text(file: TextIO, separator: str, rows: Rows) -> None:
     quoted = not rows.header and "true" in {cell.lower() for cell in rows.text(1)[:100]}
     columns = (_text_cells(rows, n, separator, quoted) for n in range(len(rows.columns)))
     lines, gaps = join(*columns, separator), separator * (len(rows.columns) - 1)
+    # In quotes, a row without a place is not taken for an empty line or a remark when it is read.
     kept = compute.if_else(compute.equal(lines, gaps), '""'.join(["", *gaps, ""]), lines)
+    if compute.any(compute.starts_with(kept, "#")).as_py():
+        remark = f"^(#[^{separator}]*)([{separator}]+)$"
+        kept = compute.replace_substring_regex(kept, remark, r'"\1"\2')
     ended = join(kept, "", "\n")
     file.buffer.write(ended.buffers()[2][: compute.sum(compute.binary_length(ended)).as_py()])
 
@@ -112,15 +116,11 @@ def _start_parquet(path: Path, first: Rows, opened: ExitStack) -> Callable[[Rows
     import pyarrow as pa
     from pyarrow import compute, parquet
 
-    table = first.table
-    if not table.header:
-        raise InputError(f"{table.path} has no header, which Parquet needs: write .csv")
-    kinds = [column.type for column in first.columns]
-    if table.schema is None:
-        kinds = _kinds_of(first)
-    schema = pa.schema(
-        zip(first.header, kinds, strict=True), table.schema and table.schema.metadata
-    )
+    from histowarp.files.tables.schemas import schema_for
+
+    if not first.table.header:
+        raise InputError(f"{first.table.path} has no header, which Parquet needs: write .csv")
+    schema = schema_for(first)
     writer = opened.enter_context(parquet.ParquetWriter(path, schema))
 
     def typed(cells: Any, kind: Any) -> Any:
@@ -129,30 +129,6 @@ def _start_parquet(path: Path, first: Rows, opened: ExitStack) -> Callable[[Rows
         numbers = compute.replace_substring(cells, ",", ".")
         return compute.if_else(compute.equal(cells, ""), None, numbers).cast(kind)
 
-    return lambda rows: writer.write(pa.record_batch([*map(typed, rows.columns, kinds)], schema))
-
-
-def _kinds_of(first: Rows) -> list[Any]:
-    """A text column becomes numbers if all its cells are such, and none has a leading zero."""
-    import pyarrow as pa
-    from pyarrow import compute
-
-    whole = r"-?(0|[1-9]\d{0,17})"
-    mark = "[.,]" if first.table.separator == ";" else r"\."
-    patterns = {
-        pa.int64(): whole,
-        pa.float64(): rf"-?(0|[1-9]\d{{0,14}})({mark}\d+)?([eE][-+]?\d+)?|NaN|nan",
-    }
-    fits = [list(patterns) for _ in first.columns]
-    for rows in first.table.blocks():
-        for kinds, cells in zip(fits, rows.columns, strict=False):
-            kinds[:] = [
-                kind
-                for kind in kinds
-                if compute.all(
-                    compute.match_substring_regex(cells, f"^({patterns[kind]})?$")
-                ).as_py()
-            ]
-    for column in first.changed:
-        fits[column] = [pa.float64()]
-    return [kinds[0] if kinds else pa.string() for kinds in fits]
+    return lambda rows: writer.write(
+        pa.record_batch([*map(typed, rows.columns, schema.types)], schema)
+    )

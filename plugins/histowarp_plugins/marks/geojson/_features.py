@@ -12,6 +12,7 @@ import shapely
 
 from histowarp.plugin import Annotations, InputError, new_text, open_text
 from histowarp_plugins.marks.geojson._geometry import shapes_of, texts_of
+from histowarp_plugins.marks.geojson._measurements import mark_measurements, resolve_marks
 from histowarp_plugins.marks.geojson._stream import Envelope, FeatureStream
 
 MAX_NESTING = 64
@@ -25,7 +26,7 @@ _dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circu
 
 def read_features(path: Path) -> Iterator[Annotations]:
     with open_text(path) as file:
-        stream, features, end = FeatureStream(file), [], _BLOCK
+        stream, features, end = FeatureStream(file, path), [], _BLOCK
         try:
             for feature in stream:
                 features.append(feature)
@@ -33,6 +34,8 @@ def read_features(path: Path) -> Iterator[Annotations]:
                     yield _block(features, stream.envelope)
                     features, end = [], stream.characters + _BLOCK
             yield _block(features, stream.envelope)
+        except InputError:
+            raise
         except RecursionError as error:
             raise InputError(f"{path} nests deeper than the limit of {MAX_NESTING}") from error
         except (ValueError, TypeError, AttributeError, shapely.errors.GEOSException) as error:
@@ -53,7 +56,8 @@ def _block(features: list[Any], envelope: Envelope) -> Annotations:
         properties = owner.get("properties") or {}
         kind, colour = _class_of(properties)
         classes.append(None if member is owner.get("nucleusGeometry") else kind)
-        names.append(str(properties.get("name", "")))
+        names.append("" if properties.get("name") is None else str(properties["name"]))
+        mark_measurements(properties, number)
         colours.append(colour)
     original = envelope, _dumps(features)
     return Annotations(shapes, tuple(classes), original, tuple(names), tuple(colours))
@@ -63,7 +67,7 @@ def _class_of(properties: dict[str, Any]) -> tuple[str, tuple[int, int, int] | N
     given, colour = properties.get("classification"), properties.get("color")
     if isinstance(given, dict):
         colour = colour or given.get("color")
-        given = given.get("name") or ": ".join(given.get("names", ()))
+        given = given.get("name") or ": ".join(given.get("names") or ())
     known = isinstance(colour, list) and [type(part) for part in colour] == [int] * 3
     return str(given or "Unclassified"), tuple(colour) if known else None  # type: ignore[arg-type]
 
@@ -82,6 +86,7 @@ def new_features(path: Path) -> Iterator[Callable[[Annotations], None]]:
             if envelope.kind == "single" and len(features) != 1:
                 envelope = Envelope()
         body = _GAPS.sub(lambda gap: texts[int(gap[1])] or "", outline[1:-1])
+        body = resolve_marks(body, block.resized)
         file.write((_opening(envelope) if written is None else "," * bool(written and body)) + body)
         written = bool(written or body)
 

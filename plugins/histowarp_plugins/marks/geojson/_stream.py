@@ -7,12 +7,16 @@ own parser is given one value after another.
 import json
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, Literal, TextIO
 
 import attrs
 
+from histowarp.plugin import MemoryBudget
+from histowarp_plugins.marks._whole import json_bytes
+
 _CHUNK = 2**20
-_LARGEST_FEATURE = 128 * 2**20
+_BYTES_PER_MEMBER = 200
 _SPACE = re.compile(r"\s*")
 
 
@@ -25,7 +29,8 @@ class Envelope:
 
 
 class FeatureStream:
-    def __init__(self, file: TextIO) -> None:
+    def __init__(self, file: TextIO, path: Path) -> None:
+        self._path = path
         self.envelope = Envelope()
         self.characters = 0
         self._file, self._text, self._at = file, "", 0
@@ -41,15 +46,15 @@ class FeatureStream:
             raise ValueError("text follows its end")
 
     def _object(self) -> Iterator[Any]:
-        members, features = self.envelope.members, False
+        members, features, budget = self.envelope.members, False, self._new_budget()
         for _ in self._entries("{", "}"):
-            key = str(self._value())
+            key = str(self._value(budget))
             self._take(":")
             if key == "features":
                 features = True
                 yield from (self._value() for _ in self._entries("[", "]"))
             else:
-                members[key] = self._value()
+                members[key] = self._value(budget)
         if not features:
             self.envelope = Envelope("single")
             yield members
@@ -75,21 +80,25 @@ class FeatureStream:
             if len(self._text) - self._at > _CHUNK // 16 or not self._read_on():
                 return self._text[self._at : self._at + 1]
 
-    def _value(self) -> Any:
+    def _value(self, budget: MemoryBudget | None = None) -> Any:
+        """Parse the next value. Until it is whole, twice the text is tried each time."""
         self._peek()
         while True:
             try:
                 value, end = self._decode(self._text, self._at)
             except json.JSONDecodeError as error:
-                if len(self._text) > _LARGEST_FEATURE:
-                    limit = f"a feature is past the limit of {_LARGEST_FEATURE >> 20} MB"
-                    raise ValueError(f"{error.msg}, or {limit}") from error
                 if not self._read_on():
                     raise ValueError(error.msg) from error
+                self._new_budget().spend(json_bytes(self._text))
             else:
+                if budget:
+                    budget.spend(json_bytes(self._text[self._at : end]) + _BYTES_PER_MEMBER)
                 self.characters += end - self._at
                 self._at = end
                 return value
+
+    def _new_budget(self) -> MemoryBudget:
+        return MemoryBudget(f"a feature of {self._path}", "split it, or mend its JSON")
 
     def _read_on(self) -> bool:
         if more := self._file.read(max(_CHUNK, len(self._text) - self._at)):
