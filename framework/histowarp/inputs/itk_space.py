@@ -31,18 +31,20 @@ _MOST_SKEW = 1e-4
 
 
 def itk_space_of(path: Path) -> ItkSpace:
-    """Return the space of a TIFF, JPEG, PNG or NIfTI picture, from its header."""
+    """Return the space of a TIFF, JPEG, PNG, DICOM or NIfTI picture, from its header."""
     if not path.is_file():
         return ()
     with naming(path), path.open("rb") as file:
-        head = file.read(8)
+        head = file.read(132)
         if path.name.lower().endswith(NIFTI_ENDINGS):
             matrix = _nifti(path)
+        elif head[128:] == b"DICM":  # ITK does not read a whole slide's pixel spacing.
+            matrix = _scaling(1, 1)
         elif head.startswith(_TIFFS):
             matrix = _tiff(path)
         elif head.startswith(_JPEG):
             matrix = _scaling(*_jpeg_spacing(file))
-        elif head == _PNG:
+        elif head.startswith(_PNG):
             matrix = _scaling(*_png_spacing(file))
         else:
             return ()
@@ -126,6 +128,7 @@ def _application_segments(file: BinaryIO) -> Iterator[bytes]:
 
 def _png_spacing(file: BinaryIO) -> tuple[float, float]:
     """ITK ignores a PNG's dpi. It reads the numbers of the chunk sCAL, whatever their unit."""
+    file.seek(len(_PNG))
     while len(head := file.read(8)) == 8 and head[4:] != b"IDAT":
         length = int.from_bytes(head[:4])
         if head[4:] == b"sCAL":

@@ -9,7 +9,7 @@ import pytest
 import SimpleITK
 import tifffile
 from scipy.spatial.transform import Rotation
-from support import result_with, texture, wavy
+from support import DATA, needs_data, result_with, texture, wavy
 
 import histowarp
 from histowarp import InputError
@@ -119,6 +119,12 @@ def test_exports_and_elastix_points_apply_to_the_files_even_when_those_are_gone(
         tmp_path / "run-a.mha", tmp_path / "in.txt", tmp_path / "out.txt", to="moving"
     )
     assert np.allclose(np.loadtxt(tmp_path / "out.txt", skiprows=2), ends["a.mha"], atol=1e-3)
+
+
+@needs_data
+def test_a_dicom_slide_has_itks_spacing_and_not_its_own():
+    path = DATA / "formats/images/sm_image.dcm"
+    assert np.allclose(np.diagonal(itk_space_of(path)), SimpleITK.ReadImage(path).GetSpacing()[:2])
 
 
 def assert_lies_as_in_itk(path):
