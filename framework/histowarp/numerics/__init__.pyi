@@ -23,6 +23,7 @@ from .piecewise import branches as branches
 from .piecewise import main_branch as main_branch
 from .recycling import recycled as recycled
 from .resampler import Resampler as Resampler
+from .rounding import shrunk as shrunk
 from .scan import Scan as Scan
 from .stains import stain_densities as stain_densities
 from .territories import Territories as Territories

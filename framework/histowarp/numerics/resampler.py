@@ -5,9 +5,10 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from histowarp.numerics.filters import block_mean, gaussian, gaussian_radius
+from histowarp.numerics.filters import gaussian, gaussian_radius
 from histowarp.numerics.interpolation import bounds, interpolate
 from histowarp.numerics.mapping import map_grid
+from histowarp.numerics.rounding import as_fractions, may_be_counts, rounded, shrunk
 from histowarp.numerics.threads import parallel_map
 from histowarp.values.arrays import Array
 from histowarp.values.grid import Grid, Window
@@ -34,7 +35,8 @@ def read_reduced(source: ImageSource, level: int, factor: tuple[int, int], windo
     def reduce(tile: Window) -> None:
         rows = scaled(tile[0], window[0].start, factor[1], height)
         columns = scaled(tile[1], window[1].start, factor[0], width)
-        result[tile] = block_mean(source.read(level, (rows, columns)), factor)
+        corner = window[1].start + tile[1].start, window[0].start + tile[0].start
+        result[tile] = shrunk(source.read(level, (rows, columns)), factor, corner)
 
     block = _BLOCK // math.isqrt(-(-result.shape[2] * result.itemsize // 4))
     parallel_map(reduce, part.tiles(max(block // max(factor), 1)))
@@ -47,6 +49,7 @@ class Resampler:
     Pixels come from the nearest finer level, are averaged to the target's size against aliasing,
     and are interpolated once, bilinearly, which cannot overshoot. With `labels` the nearest
     full-resolution value is taken instead. Windows that start at multiples of 64 join exactly.
+    Whole numbers, other than 8-bit colour, are rounded so that low counts keep their mean.
     """
 
     def __init__(
@@ -61,6 +64,9 @@ class Resampler:
         self._source = source
         self._fill = np.asarray(fill)
         self._labels = labels
+        self._counts = not labels and may_be_counts(source.info.dtype, len(source.info.channels))
+        # A crop is rounded as the whole is, since its pixels count from the world's origin.
+        self._first_pixel = np.floor(np.divide(target.origin, target.spacing) + 0.25).astype(int)
         mapping = target.to_world.then(to_source)
         across, down = (1.0, 1.0) if labels else _footprint(mapping, target.shape)
         levels = source.info.levels
@@ -97,8 +103,8 @@ class Resampler:
         needed = self._pixels.window(bounds(lattice), 1 + gaussian_radius(max(self._blur)))
         if self._labels and math.prod(s.stop - s.start for s in needed) > 4 * _BLOCK**2:
             return self._in_halves(window)
-        return interpolate(
-            self._read(needed),
+        pixels, inside = interpolate(
+            self._smoothed(self._read(needed)),
             (needed[1].start, needed[0].start),
             lattice.reshape(*counts, 2),
             self._step,
@@ -106,15 +112,25 @@ class Resampler:
             self._fill,
             nearest=self._labels,
         )
+        if self._counts:
+            x, y = (self._first_pixel + np.array([columns.start, rows.start])).tolist()
+            info = self._source.info
+            pixels = rounded(pixels, info.dtype, (x, y), seed=info.levels[0].size)
+        return pixels, inside
 
     def _read(self, window: Window) -> Array:
         if self._labels:
             return self._source.read_labels(window)
-        pixels = read_reduced(self._source, self._level, self._factor, window)
+        return read_reduced(self._source, self._level, self._factor, window)
+
+    def _smoothed(self, pixels: Array) -> Array:
+        pixels = as_fractions(pixels) if self._counts else pixels
         if not any(self._blur):
             return pixels
         smooth = gaussian(pixels, self._blur)
-        return (smooth if pixels.dtype.kind == "f" else np.rint(smooth)).astype(pixels.dtype)
+        return (smooth if pixels.dtype.kind == "f" else np.rint(smooth)).astype(
+            pixels.dtype, copy=False
+        )
 
     def _in_halves(self, window: Window) -> tuple[Array, Array]:
         """Labels cannot be averaged down, so a much smaller copy is read in pieces."""

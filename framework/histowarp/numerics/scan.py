@@ -9,9 +9,9 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
-from histowarp.numerics.filters import block_mean
 from histowarp.numerics.piece_resampler import resampler_for
 from histowarp.numerics.resampler import Resampler, read_reduced
+from histowarp.numerics.rounding import shrunk
 from histowarp.values.arrays import Array
 from histowarp.values.grid import Grid, Window
 from histowarp.values.source import ArraySource, Channel, ImageSource
@@ -161,7 +161,7 @@ class _Overview(ImageSource):
                 first = self.info.levels[self._lazy]
                 self._pyramid.append(read_reduced(self._source, self._level, factor, whole(first)))
             while len(self._pyramid) <= level - self._lazy:
-                self._pyramid.append(block_mean(self._pyramid[-1], 2))
+                self._pyramid.append(shrunk(self._pyramid[-1], 2))
         return self._pyramid[level - self._lazy][window]
 
     def read_labels(self, window: Window) -> Array:

@@ -64,11 +64,14 @@ class _Pyramid:
             lefts = range(2 * left, min(2 * (left + side), columns), side)
             each = numerics.parallel_map if level <= _HIGHEST_PARALLEL_LEVEL else map
             corners = list(itertools.product(tops, lefts))
-            quarters = list(each(lambda at: self._halved(self.tile(level - 1, *at)), corners))
+            quarters = list(each(lambda at: self._halved(level - 1, *at), corners))
             bands = [quarters[i : i + len(lefts)] for i in range(0, len(quarters), len(lefts))]
             pixels = np.concatenate([np.concatenate(band, axis=1) for band in bands])
         self.sink(Tile(self.plane, level, top, left, pixels))
         return pixels
 
-    def _halved(self, pixels: Array) -> Array:
-        return pixels[::2, ::2] if self.layout.labels else numerics.block_mean(pixels, 2)
+    def _halved(self, level: int, top: int, left: int) -> Array:
+        pixels = self.tile(level, top, left)
+        if self.layout.labels:
+            return pixels[::2, ::2]
+        return numerics.shrunk(pixels, 2, (left // 2, top // 2))

@@ -4,6 +4,7 @@ from scipy import ndimage
 from support import texture, wavy
 
 from histowarp import numerics
+from histowarp.numerics.interpolation import interpolate
 from histowarp.plugin import Affine, Grid, rotation
 
 
@@ -20,8 +21,9 @@ def test_resampling_equals_scipy():
 def test_the_short_cuts_for_rgb_equal_the_general_kernels():
     pixels = np.random.default_rng(0).integers(0, 256, (150, 130, 3), np.uint8)
     grid = Grid((150, 130))
+    lattice = numerics.map_grid(wavy(grid, grid), Grid((40, 40), (4, 4))).reshape(40, 40, 2)
     for method in (
-        lambda a: numerics.Scan.of(a, grid).on(grid, wavy(grid, grid)),
+        lambda a: interpolate(a, (0, 0), lattice, 4, grid.shape, np.array(0), nearest=False)[0],
         lambda a: numerics.block_mean(a, 2),
     ):
         assert np.array_equal(

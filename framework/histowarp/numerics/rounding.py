@@ -1,0 +1,78 @@
+"""Rounds averages back to whole numbers without losing their mean, by stochastic rounding.
+
+An average of 0.2 counts would round to 0 everywhere, and a sparse marker would vanish. Here it
+becomes 1 in a fifth of the pixels. A hash of the pixel's position decides which, so a pixel is the
+same in any window and any run. No value moves by a whole step or more.
+"""
+
+import numpy as np
+
+from histowarp.numerics.compiling import kernel, subkernel
+from histowarp.numerics.filters import block_mean
+from histowarp.values.arrays import Array
+
+_FLOAT_ERROR = 8
+"""A value within so many of its type's rounding errors of a whole number is that number."""
+
+
+def may_be_counts(dtype: np.dtype[np.generic], channels: int) -> bool:
+    """Say whether pixels are whole numbers, other than the three bytes of a colour photograph."""
+    return dtype.kind in "ui" and not (dtype == np.uint8 and channels == 3)
+
+
+def as_fractions(pixels: Array) -> Array:
+    return pixels.astype(np.result_type(pixels.dtype, np.float32))
+
+
+def rounded(
+    values: Array, dtype: np.dtype[np.generic], corner: tuple[int, int], seed: int
+) -> Array:
+    """Round (rows, columns, channels), whose first pixel is at (x, y) = `corner` of its image.
+
+    Roundings that follow each other on one grid need different seeds.
+    """
+    limits = np.iinfo(dtype.name)
+    highest = float(limits.max) if limits.bits < 64 else np.nextafter(float(limits.max), 0)
+    tolerance = _FLOAT_ERROR * float(np.finfo(values.dtype).eps)
+    result = np.empty(values.shape, dtype)
+    flat = np.require(values, requirements=["C", "W"]).reshape(len(values), -1)
+    start = corner[0] * values.shape[2], corner[1]
+    bounds = float(limits.min), float(highest)
+    _round(flat, start, seed, tolerance, bounds, result.reshape(flat.shape))
+    return result
+
+
+def shrunk(pixels: Array, factor: int | tuple[int, int], corner: tuple[int, int] = (0, 0)) -> Array:
+    """Like `block_mean`, but counts keep their mean. `corner` is the result's (x, y)."""
+    if not may_be_counts(pixels.dtype, pixels.shape[2]):
+        return block_mean(pixels, factor)
+    return rounded(block_mean(as_fractions(pixels), factor), pixels.dtype, corner, seed=0)
+
+
+@subkernel
+def _scrambled(number: np.uint32) -> np.uint32:
+    """A multiply-xorshift hash: each bit of the result depends on every bit of the number."""
+    word = np.uint32
+    number = word(word(number ^ (number >> word(16))) * word(0x85EBCA6B))
+    number = word(word(number ^ (number >> word(13))) * word(0xC2B2AE35))
+    return word(number ^ (number >> word(16)))
+
+
+@kernel
+def _round(
+    flat: Array,
+    start: tuple[int, int],
+    seed: int,
+    tolerance: float,
+    bounds: tuple[float, float],
+    result: Array,
+) -> None:
+    for y in range(len(flat)):
+        row = np.int64(_scrambled(np.uint32(_scrambled(np.uint32(seed)) + start[1] + y)))
+        values, line = flat[y], result[y]
+        for i in range(len(values)):
+            value = np.float64(values[i])
+            nearest = np.floor(value + 0.5)
+            chance = _scrambled(np.uint32(row + start[0] + i)) * 2.0**-32
+            exact = abs(value - nearest) <= tolerance * abs(nearest)
+            line[i] = min(max(nearest if exact else np.floor(value + chance), bounds[0]), bounds[1])
