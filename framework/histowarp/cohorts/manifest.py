@@ -16,7 +16,7 @@ from histowarp.files.tables.table import Table, column_name
 from histowarp.inputs.pair import PAIR_OPTIONS, Pair
 from histowarp.values.errors import InputError
 from histowarp.values.length import parse_length, parse_pixel_size
-from histowarp.values.paths import FilePath
+from histowarp.values.paths import FilePath, refuse_address
 
 COLUMNS = ("name", "fixed", "moving", "specimen", "z", "annotations", *PAIR_OPTIONS)
 
@@ -134,6 +134,7 @@ def _row(cells: dict[str, str], folder: Path, required: tuple[str, ...]) -> Row:
 def _value(column: str, cell: str, folder: Path) -> Any:
     try:
         if column.endswith(_FILE_COLUMNS):
+            refuse_address(cell)
             return (folder / cell.replace("\\", "/").replace("\0", "")).absolute()
         if column.endswith(("_scene", "_plane")):
             return int(re.sub(r"[.,]0*$", "", cell))  # pandas writes 2.0 in a column with gaps.

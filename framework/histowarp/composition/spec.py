@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 from histowarp.composition.registry import Registry, at_home, unknown
 from histowarp.values.errors import InputError, SpecError
+from histowarp.values.paths import refuse_address
 
 Spec: TypeAlias = dict[str, Any]
 SpecSource: TypeAlias = str | PathLike[str] | Mapping[str, Any]
@@ -68,6 +69,7 @@ def parse_value(text: str) -> Any:
 
 
 def _parse(path: Path) -> Spec:
+    refuse_address(path)
     try:
         if path.stat().st_size > _MAX_BYTES:
             raise InputError(f"{path} is past the limit of {_MAX_BYTES:,} bytes for a spec")

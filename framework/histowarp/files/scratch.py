@@ -14,6 +14,7 @@ import attrs
 
 from histowarp.files.ledger import files_in, read_ledger, remove, write_ledger
 from histowarp.values.errors import InputError
+from histowarp.values.paths import refuse_address
 
 
 @attrs.frozen
@@ -88,6 +89,7 @@ def scratch_for(target: Path, *, inside: bool) -> Iterator[Scratch]:
     """Lock a scratch folder beside the target, or `inside` it."""
     import filelock
 
+    refuse_address(target)
     home = _home_of(target, inside=inside)
     scratch = Scratch(target, home)
     try:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from histowarp.values.errors import InputError
+from histowarp.values.paths import refuse_address
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 """Those that Excel and Notepad save in, the surest first."""
@@ -79,6 +80,7 @@ def unpacked_head(path: Path) -> bytes:
 
 @contextmanager
 def _unpacked(path: Path) -> Iterator[Any]:
+    refuse_address(path)
     try:
         with ExitStack() as opened:
             file: Any = opened.enter_context(path.open("rb"))

@@ -18,7 +18,7 @@ from histowarp.interfaces.formats import Reader, Selection, head_of
 from histowarp.values.arrays import Array
 from histowarp.values.errors import HistowarpError, InputError, PluginError
 from histowarp.values.grid import Grid, Window
-from histowarp.values.paths import FilePath
+from histowarp.values.paths import FilePath, refuse_address
 from histowarp.values.source import ArraySource, ImageSource
 
 ImageLike: TypeAlias = FilePath | Array | ImageSource
@@ -71,6 +71,7 @@ def image_files(path: Path, registry: Registry, scene: int | None = None) -> lis
 @contextmanager
 def naming(path: Path, reader: Reader | None = None) -> Iterator[None]:
     """Decoders fail on a damaged file in more ways than can be listed."""
+    refuse_address(path)
     try:
         yield
     except (PluginError, MemoryError):

@@ -29,7 +29,7 @@ from histowarp.values.arrays import Array, as_points
 from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid
 from histowarp.values.landmarks import Landmarks
-from histowarp.values.paths import relative_to
+from histowarp.values.paths import refuse_address, relative_to
 from histowarp.values.verdict import Verdict
 from histowarp.values.volume import Plane
 
@@ -95,6 +95,7 @@ def write_run(run: Run, folder: Path, home: Path) -> None:
 
 
 def read_run(folder: Path) -> Run:
+    refuse_address(folder)
     finish_move(folder)
     if not (folder / RECORD).is_file():
         cause = f"it has no {RECORD}" if folder.exists() else "it does not exist"

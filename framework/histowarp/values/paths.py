@@ -7,9 +7,24 @@ from os import PathLike
 from pathlib import Path
 from typing import TypeAlias
 
+from histowarp.values.errors import InputError
+
 FilePath: TypeAlias = str | PathLike[str]
 
 _FOLDERS = re.compile(r"""(?<![^\s'"(])(?:[A-Za-z]:)?[/\\]+(?:[^\s/\\'"]+[/\\]+)+""")
+_ADDRESS = re.compile(r"(?:^|[/\\])([A-Za-z][A-Za-z0-9+]+):[/\\]+([^/\\]*)")
+"""A scheme and a host. A `Path` has lost the second slash, and may have been made absolute."""
+
+
+def refuse_address(given: FilePath) -> None:
+    """Refuse a web or bucket address, which would otherwise be called a missing file."""
+    text = os.fspath(given)
+    if (found := _ADDRESS.search(text)) and not Path(text[: found.start(2)]).exists():
+        host = found[2].rpartition("@")[2]  # A password may stand before it.
+        raise InputError(
+            f"{found[1]}://{host}/... is a web address, and histowarp works only with local "
+            "files: download it or mount its storage, and give its path"
+        )
 
 
 def relative_to(path: Path, home: Path) -> str:
