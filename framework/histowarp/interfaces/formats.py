@@ -66,7 +66,8 @@ class Layout:
     """An image to be written. A volume has several `planes`, `plane_spacing` µm apart.
 
     `lossy` allows JPEG. The reduced levels of `labels` are picked, not averaged. The grid's
-    origin counts from the target image's first pixel. A writer stores `place` for `--onto`.
+    origin counts from the target image's first pixel. A writer stores `place` for `--onto`,
+    and `icc_profile` for viewers.
     """
 
     grid: Grid
@@ -78,6 +79,7 @@ class Layout:
     plane_spacing: float | None = None
     tile: int = 512
     place: Place | None = None
+    icc_profile: bytes | None = attrs.field(default=None, repr=False)
 
     @property
     def rgb(self) -> bool:
@@ -111,12 +113,14 @@ TileSink: TypeAlias = Callable[[Tile], None]
 class Writer(Component, ABC):
     """The writer with the longest of the `endings` that match a name writes that file.
 
-    One that can write JPEG, where a layout is `lossy`, sets `has_jpeg`.
+    One that can write JPEG, where a layout is `lossy`, sets `has_jpeg`. One that can store a
+    colour profile sets `max_profile_bytes`.
     """
 
     kind: ClassVar[str] = "writer"
     endings: ClassVar[tuple[str, ...]]
     has_jpeg: ClassVar[bool] = False
+    max_profile_bytes: ClassVar[int] = 0
 
     @abstractmethod
     def create(self, path: Path, layout: Layout) -> AbstractContextManager[TileSink]:

@@ -18,10 +18,12 @@ from histowarp.outputs.pyramid import write_planes
 from histowarp.values.errors import InputError
 from histowarp.values.length import format_pixel_size
 from histowarp.values.progress import Progress, log
-from histowarp.values.source import ImageSource
+from histowarp.values.source import ImageInfo, ImageSource
 
 _LARGE_PIXEL = 32
 """Pixels of more bytes go in smaller tiles, since several of each level are held at once."""
+_COLOUR_SPACE = slice(16, 20)
+"""Where an ICC profile's header names the kind of pixels that it is for."""
 
 
 @attrs.frozen
@@ -61,9 +63,24 @@ class ImageFile:
             lossy=compression == "jpeg" or (compression is None and photograph and info.lossy),
             labels=labels,
             place=canvas.place,
+            icc_profile=None if labels else _profile(info, chosen, path),
             tile=512 if len(info.channels) * info.dtype.itemsize <= _LARGE_PIXEL else 256,
         )
         return cls(path, chosen, layout, lambda _: first)
+
+
+def _profile(info: ImageInfo, writer: Writer, path: Path) -> bytes | None:
+    """Return the image's colour profile, if it describes these pixels and the file can hold it.
+
+    That of a CMYK file, for one, does not describe the red, green and blue that are read from it.
+    """
+    space = b"RGB " if info.rgb else b"GRAY" if len(info.channels) == 1 else None
+    if not info.icc_profile or info.icc_profile[_COLOUR_SPACE] != space:
+        return None
+    if len(info.icc_profile) > writer.max_profile_bytes:
+        log.warning(f"{path} cannot hold this image's colour profile: write .ome.tif to keep it")
+        return None
+    return info.icc_profile
 
 
 def write_images(

@@ -60,6 +60,7 @@ class ImageInfo:
     apart. `orientation` is the EXIF number by which pictures for people are turned. `files` are
     all the files and folders that hold its pixels, by default the one that was opened.
     `companions` are any others that it consists of, such as its metadata or its other scenes.
+    `icc_profile` is the colour profile that the file holds.
     """
 
     levels: tuple[Grid, ...]
@@ -76,6 +77,7 @@ class ImageInfo:
     orientation: int = 1
     files: tuple[Path, ...] = ()
     companions: tuple[Path, ...] = ()
+    icc_profile: bytes | None = attrs.field(default=None, repr=False)
 
     def __attrs_post_init__(self) -> None:
         check_size(self.shape)

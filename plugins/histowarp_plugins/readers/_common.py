@@ -1,16 +1,33 @@
 """What the readers share: limits, colour conversion and the names of a slide's other pictures."""
 
+import threading
+from contextlib import AbstractContextManager, nullcontext
+
 import numpy as np
 
-from histowarp.plugin import Array
+from histowarp.plugin import Array, InputError
 
 MAX_DECODED_BYTES = 4 * 2**30
 """The most that may have to be decoded in one piece."""
+_LARGE_PIECE = 64 * 2**20
 NOT_TISSUE = {
     *("label", "macro", "thumbnail", "overview", "map"),
     *("label image", "macro image", "macro mask image"),
 }
 """The names that scanners and Bio-Formats give to a slide's other pictures."""
+
+
+def decoding_guard(unpacked_bytes: int, piece: str) -> AbstractContextManager[object]:
+    """Refuse an image whose smallest piece unpacks past the limit, and return what a read holds.
+
+    Threads take turns at large pieces, so that the limit holds for all of them together.
+    """
+    if unpacked_bytes > MAX_DECODED_BYTES:
+        raise InputError(
+            f"{piece} with all its channels unpacks to {unpacked_bytes / 2**30:.1f} GB, past the "
+            f"limit of {MAX_DECODED_BYTES >> 30} GB: convert it to a tiled TIFF"
+        )
+    return threading.Lock() if unpacked_bytes > _LARGE_PIECE else nullcontext()
 
 
 def is_tiff(head: bytes) -> bool:

@@ -84,6 +84,8 @@ class _CziSource(ImageSource):
             planes=count,
             plane_spacing=z if len(others.get("Z", ())) == count else None,
         )
+        # Where a mosaic has no tile, brightfield is white and all else has no signal.
+        self._gap = (_white(root, self.info.dtype) if self.info.rgb else 0.0,) * 3
 
     def read(self, level: int, window: Window) -> Array:
         rows, columns = window
@@ -92,13 +94,18 @@ class _CziSource(ImageSource):
         corner = self._box.x + columns.start * factor, self._box.y + rows.start * factor
         spare = factor // 2  # The library rounds a reduced size down.
         region = *corner, width * factor + spare, height * factor + spare
-        glass = (float(self.info.rgb),) * 3  # Where a mosaic has no tile.
         parts = [
-            self._file.read(region, plane, self._scene, 1 / factor, background_pixel=glass)
+            self._file.read(region, plane, self._scene, 1 / factor, background_pixel=self._gap)
             for plane in self._planes
         ]
         # Its colours are blue, green and red.
         return np.concatenate([p[:height, :width, ::-1] for p in parts], 2, dtype=self.info.dtype)
+
+
+def _white(root: Any, dtype: np.dtype[Any]) -> float:
+    """Return the camera's brightest value as a share of the type's, as the library takes it."""
+    bits = int(root.findtext("Metadata/Information/Image//ComponentBitCount") or 0)
+    return float((2**bits - 1) / (2**16 - 1)) if dtype == np.uint16 and 8 <= bits < 16 else 1.0
 
 
 def _step(root: Any, axis: str) -> float | None:

@@ -1,4 +1,4 @@
-"""OME-Zarr 0.4 and 0.5."""
+"""OME-Zarr 0.4, 0.5 and 0.6."""
 
 import math
 import re
@@ -27,7 +27,7 @@ from histowarp.plugin import (
     usable_type,
 )
 from histowarp_plugins._places import PLACE_KEY
-from histowarp_plugins.readers._common import NOT_TISSUE
+from histowarp_plugins.readers._common import NOT_TISSUE, decoding_guard
 
 
 @component("ome-zarr")
@@ -64,9 +64,10 @@ def _is_tissue(group: Any) -> bool:
 class _ZarrSource(ImageSource):
     def __init__(self, path: Path, group: Any, selection: Selection) -> None:
         image = _ome(group)["multiscales"][0]
+        image = _without_systems(image) if "coordinateSystems" in image else image
         self._arrays = [group[dataset["path"]] for dataset in image["datasets"]]
         if not all(isinstance(axis, dict) for axis in image.get("axes", [None])):
-            raise InputError("it is OME-Zarr from before 0.4: convert it to 0.4 or 0.5")
+            raise InputError("it is OME-Zarr from before 0.4: convert it to a later version")
         self._axes = [
             "c" if axis.get("type") == "channel" else axis["name"].lower() for axis in image["axes"]
         ]
@@ -77,6 +78,7 @@ class _ZarrSource(ImageSource):
         self._plane = dict(zip(others, map(int, position), strict=False))
         # Levels that are thinned along z as well hold other planes.
         kept = [size for size in sizes if others.items() <= size.items()]
+        self._guard = decoding_guard(max(map(self._held_bytes, self._arrays)), "one chunk")
         scales = [_scale(image, level, self._axes) for level in range(len(kept))]
         dtype = usable_type(np.dtype(self._arrays[0].dtype))
         shapes = [(size["y"], size["x"]) for size in kept]
@@ -95,10 +97,61 @@ class _ZarrSource(ImageSource):
 
     def read(self, level: int, window: Window) -> Array:
         where = {"c": slice(None), "y": window[0], "x": window[1]}
-        pixels = self._arrays[level][tuple({**where, **self._plane}[axis] for axis in self._axes)]
+        key = tuple({**where, **self._plane}[axis] for axis in self._axes)
+        with self._guard:
+            pixels = self._arrays[level][key]
         left = [axis for axis in self._axes if axis in where]
         ordered = pixels.transpose([left.index(axis) for axis in "yxc" if axis in left])
         return np.ascontiguousarray(np.atleast_3d(ordered), self.info.dtype)
+
+    def _held_bytes(self, array: Any) -> int:
+        """Return what a read of one pixel decodes: a whole chunk of each channel."""
+        sides = zip(self._axes, array.shape, array.chunks, strict=True)
+        values = math.prod(
+            max(size, chunk) if axis == "c" else chunk for axis, size, chunk in sides
+        )
+        return int(values * array.dtype.itemsize)
+
+
+def _without_systems(image: Any) -> dict[str, Any]:
+    """Restate an image of version 0.6 as 0.5 has it: axes, and each level's scale and translation.
+
+    The levels lead to one coordinate system, the image's own. Transformations from there to other
+    systems place it in a scene, and do not change its pixels.
+    """
+    systems = {system["name"]: system["axes"] for system in image["coordinateSystems"]}
+    output = image["datasets"][0]["coordinateTransformations"][-1].get("output")
+    name = output.get("name") if isinstance(output, dict) else output
+    axes = systems[name or next(iter(systems))]
+
+    def restated(dataset: Any) -> dict[str, Any]:
+        scale, shift = np.ones(len(axes)), np.zeros(len(axes))
+        steps = _in_sequence(dataset["coordinateTransformations"])
+        for step in steps:
+            if step["type"] == "scale":
+                scale, shift = scale * step["scale"], shift * step["scale"]
+            elif step["type"] == "translation":
+                shift = shift + step["translation"]
+            elif step["type"] != "identity":
+                raise InputError(
+                    f"its levels are placed by a transformation of the type {step['type']!r}, "
+                    "where OME-Zarr allows only a scale and a translation"
+                )
+        translated = any(step["type"] == "translation" for step in steps)
+        plain = [{"scale": scale}, *[{"translation": shift}] * translated]
+        return {"path": dataset["path"], "coordinateTransformations": plain}
+
+    return {"axes": axes, "datasets": list(map(restated, image["datasets"]))}
+
+
+def _in_sequence(steps: list[Any]) -> list[Any]:
+    return [
+        inner
+        for step in steps
+        for inner in (
+            _in_sequence(step["transformations"]) if step["type"] == "sequence" else [step]
+        )
+    ]
 
 
 def _scale(image: Any, level: int, axes: list[str], along: str = "yx") -> Array:

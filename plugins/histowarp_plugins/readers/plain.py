@@ -68,7 +68,7 @@ class _PlainSource(ImageSource):
             self._palette = image.mode == "P"
         self._deep = self._png and head[24] == 16
         grey = head[25] in (0, 4) if self._png else image.mode == "L"
-        if full.size * (1 if grey else 4) * (1 + self._deep) > MAX_DECODED_BYTES:
+        if full.size * _bytes_per_pixel(image, self._deep) > MAX_DECODED_BYTES:
             raise InputError(
                 f"{image.width} x {image.height} pixels is past the limit for PNG and JPEG, which "
                 f"decode whole ({MAX_DECODED_BYTES >> 30} GB): convert it to a tiled TIFF"
@@ -80,6 +80,7 @@ class _PlainSource(ImageSource):
             lossy=not self._png,
             place=place,
             orientation=orientation,
+            icc_profile=image.info.get("icc_profile"),
         )
 
     def read(self, level: int, window: Window) -> Array:
@@ -136,6 +137,15 @@ class _PlainSource(ImageSource):
             step = -(-max(pixels.shape[:2]) // max(rows, columns))
             return pixels[::step, ::step]
         return pixels
+
+
+def _bytes_per_pixel(image: "ImageFile", deep: bool) -> int:
+    """Return the memory that decoding takes, which the file's own size says nothing of."""
+    bands = len(image.getbands())
+    plain_grey = bands == 1 and image.mode != "P" and not image.has_transparency_data
+    # A progressive JPEG's decoder holds a 16-bit coefficient for every sample.
+    coefficients = 2 * bands if image.info.get("progressive") else 0
+    return (1 if plain_grey else 4) * (1 + deep) + coefficients
 
 
 class _InBands:

@@ -123,6 +123,7 @@ class _SlideSource(ImageSource):
             pixel_size=size if min(size) > 0 and max(size) < _COARSEST_REAL_SIZE else None,
             pixel_size_source="OpenSlide",
             viewer_origin=pair("bounds"),
+            icc_profile=slide.read_region((0, 0), 0, (0, 0)).info.get("icc_profile"),
             files=_files_of(path, slide.properties),
             companions=_companions_of(path, slide.properties),
         )

@@ -8,6 +8,8 @@ import numpy as np
 from histowarp.plugin import Array, Channel, InputError, Layout
 from histowarp_plugins._places import PLACE_TAG
 
+MAX_TAG_BYTES = 2**31
+
 
 def fits_ome(layout: Layout) -> bool:
     return layout.dtype.kind == "f" or layout.dtype.itemsize <= 4

@@ -12,6 +12,7 @@ import numpy as np
 
 from histowarp.plugin import Array, Layout, Tile, TileSink, Writer, component, option
 from histowarp_plugins.writers._ome import (
+    MAX_TAG_BYTES,
     channels_first,
     fits_ome,
     narrowed,
@@ -26,6 +27,7 @@ class OmeTiffWriter(Writer):
 
     endings = ".ome.tif", ".ome.tiff"
     has_jpeg = True
+    max_profile_bytes = MAX_TAG_BYTES
 
     quality: int = option(90, "Of JPEG. More is truer and larger.", minimum=1, maximum=100)
     effort: int = option(1, "Of deflate. More is smaller and slower.", minimum=0, maximum=12)
@@ -92,7 +94,7 @@ def _assemble(path: Path, layout: Layout, spool: _Spool) -> None:
             options: dict[str, Any] = {"subfiletype": 1, "metadata": None}
             if level == 0:
                 options = {"subifds": len(layout.levels) - 1, "metadata": ome_metadata(layout)}
-                options["extratags"] = place_tags(layout)
+                options |= {"extratags": place_tags(layout), "iccprofile": layout.icc_profile}
             if grid.calibrated:
                 per_centimetre = 1e4 / grid.spacing[0], 1e4 / grid.spacing[1]
                 options |= {"resolution": per_centimetre, "resolutionunit": "CENTIMETER"}

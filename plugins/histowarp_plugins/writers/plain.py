@@ -11,7 +11,13 @@ import numpy as np
 
 from histowarp.plugin import Array, Channel, InputError, Layout, Tile, TileSink, Writer, component
 from histowarp_plugins._places import PLACE_KEY
-from histowarp_plugins.writers._ome import fits_ome, narrowed, ome_metadata, place_tags
+from histowarp_plugins.writers._ome import (
+    MAX_TAG_BYTES,
+    fits_ome,
+    narrowed,
+    ome_metadata,
+    place_tags,
+)
 
 _MAX_BYTES = 2**30
 _PNG_HEADER = 33
@@ -22,6 +28,7 @@ class PngWriter(Writer):
     """Grey or RGB, with 8 or 16 bits. PNG keeps no pixel size."""
 
     endings = (".png",)
+    max_profile_bytes = 2**20 - 1  # Pillow refuses a PNG with a larger one.
 
     @contextmanager
     def create(self, path: Path, layout: Layout) -> Iterator[TileSink]:
@@ -36,14 +43,18 @@ class PngWriter(Writer):
         pixels, sink = _canvas(layout)
         yield sink
         data = bytes(imagecodecs.png_encode(pixels[0], level=3))
-        path.write_bytes(data[:_PNG_HEADER] + _place_chunk(layout) + data[_PNG_HEADER:])
+        path.write_bytes(data[:_PNG_HEADER] + _own_chunks(layout) + data[_PNG_HEADER:])
 
 
-def _place_chunk(layout: Layout) -> bytes:
-    if layout.place is None:
-        return b""
-    chunk = f"tEXt{PLACE_KEY}\0{layout.place.to_text()}".encode()
-    return (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4)
+def _own_chunks(layout: Layout) -> bytes:
+    chunks = []
+    if layout.icc_profile:
+        chunks.append(b"iCCPICC profile\0\0" + zlib.compress(layout.icc_profile))
+    if layout.place:
+        chunks.append(f"tEXt{PLACE_KEY}\0{layout.place.to_text()}".encode())
+    return b"".join(
+        (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) for chunk in chunks
+    )
 
 
 @component("tiff")
@@ -51,6 +62,7 @@ class TiffWriter(Writer):
     """Lossless and without a pyramid, described as ImageJ does it, or else as OME."""
 
     endings = ".tif", ".tiff"
+    max_profile_bytes = MAX_TAG_BYTES
 
     @contextmanager
     def create(self, path: Path, layout: Layout) -> Iterator[TileSink]:
@@ -72,6 +84,7 @@ class TiffWriter(Writer):
             photometric="rgb" if layout.rgb else "minisblack",
             compression="zlib",
             extratags=place_tags(layout),
+            iccprofile=layout.icc_profile,
             **options,
         )
 

@@ -6,11 +6,14 @@ from contextlib import suppress
 from typing import Any
 from xml.etree import ElementTree
 
+import numpy as np
+
 from histowarp.plugin import MICROMETRES_PER, Array, Channel
 from histowarp_plugins.readers.tiff._colours import eight_bit_table
 
 _PER_RESOLUTION_UNIT = {2: 25_400.0, 3: 10_000.0, 4: 1000.0, 5: 1.0}
 _JPEGS = "JPEG", "OJPEG", "ALT_JPEG", "JPEG_LOSSY"
+_EIGHT_BITS = 255
 _CODING_STYLE = b"\xff\x52"
 _COARSEST_BARE_SIZE = 20.0
 """Bare resolution tags coarser than this many µm (1270 dpi) are a printer's or a screen's."""
@@ -72,6 +75,18 @@ def is_lossy(file: Any, page: Any) -> bool:
     file.filehandle.seek(page.dataoffsets[0])
     _, found, style = file.filehandle.read(1024).partition(_CODING_STYLE)
     return bool(found) and style[11] == 0
+
+
+def white_of(file: Any, series: Any) -> float:
+    """Return the brightest value that the camera gives: 4095 if 12 bits are stored in 16."""
+    page = series.keyframe
+    if page.dtype.kind == "f":
+        return 1.0
+    pixels = _ome_pixels(file, series)
+    bits = int(pixels.get("SignificantBits", 0)) if pixels is not None else 0
+    stated = np.max(page.tags.valueof("MaxSampleValue", 0)), 2**bits - 1
+    stored = 2 ** (int(np.max(page.bitspersample)) - (page.dtype.kind == "i")) - 1
+    return int(min([stored, *(value for value in stated if value > _EIGHT_BITS)]))
 
 
 def viewer_origin_of(file: Any, page: Any) -> tuple[float, float]:

@@ -14,7 +14,7 @@ import numpy as np
 from tifffile import COMPRESSION
 
 from histowarp.plugin import Array, InputError, Window
-from histowarp_plugins.readers._common import MAX_DECODED_BYTES, brightest
+from histowarp_plugins.readers._common import decoding_guard
 
 _CACHE = 64 * 2**20
 
@@ -26,19 +26,21 @@ class PageReader:
         self._pages = pages
         for page in pages[0]:
             _check(page)
+        self._guard = decoding_guard(max(map(_held_bytes, pages)), "one strip or tile")
         first = pages[0][0].keyframe
         kept = max(_CACHE // _segment_bytes(first), len(pages[0]) * first.shaped[0])
         self._decode = partial(_decode, pages, threading.Lock())
         self._segment = lru_cache(kept)(self._decode)
         self._spools: dict[tuple[int, int], _Spool] = {}
 
-    def read(self, level: int, window: Window, *, white: bool = False) -> Array:
-        """Tiles that the file leaves out are zero, or else `white`."""
+    def read(self, level: int, window: Window, missing: float = 0) -> Array:
+        """Tiles that the file leaves out have the value `missing`."""
         numbers = range(len(self._pages[level]))
-        parts = [self._read_page(level, number, window, white) for number in numbers]
+        with self._guard:
+            parts = [self._read_page(level, number, window, missing) for number in numbers]
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
 
-    def _read_page(self, level: int, number: int, window: Window, white: bool) -> Array:
+    def _read_page(self, level: int, number: int, window: Window, missing: float) -> Array:
         page = self._pages[level][number]
         key, (rows, columns) = page.keyframe, window
         planes, _, height, width, samples = key.shaped
@@ -54,7 +56,6 @@ class PageReader:
         down, across = -(-height // tall), -(-width // wide)
         size = rows.stop - rows.start, columns.stop - columns.start
         result = np.empty((*size, planes * samples), key.dtype)
-        missing = brightest(result) if white else 0
         for plane, i, j in product(range(planes), _touched(rows, tall), _touched(columns, wide)):
             segment = self._segment(level, number, (plane * down + i) * across + j)
             (to_y, from_y), (to_x, from_x) = _overlap(rows, i, tall), _overlap(columns, j, wide)
@@ -103,11 +104,6 @@ def _check(page: Any) -> None:
     ends = np.add(page.dataoffsets, page.databytecounts, dtype=np.float64)
     if len(ends) == 0 or ends.max() > page.parent.filehandle.size:
         raise InputError("it is truncated: its pixels run past the end of the file")
-    if not key.is_final and _segment_bytes(key) > MAX_DECODED_BYTES:
-        raise InputError(
-            f"one strip or tile is past the limit of {MAX_DECODED_BYTES >> 30} GB: "
-            "convert it to a tiled TIFF"
-        )
     if not key.is_contiguous and len(ends) < math.prod(key.chunked):
         raise InputError("it is damaged: it lists fewer tiles or strips than its size needs")
 
@@ -120,6 +116,12 @@ def _segment_shape(key: Any) -> tuple[int, int]:
 
 def _segment_bytes(key: Any) -> int:
     return int(math.prod(_segment_shape(key)) * key.shaped[4] * key.dtype.itemsize)
+
+
+def _held_bytes(pages: list[Any]) -> int:
+    """Return what a read of one pixel decodes: a segment of each of a level's channels."""
+    packed = (page.keyframe for page in pages if not page.keyframe.is_final)
+    return sum(_segment_bytes(key) * key.shaped[0] for key in packed)
 
 
 def _touched(side: slice, length: int) -> range:

@@ -9,13 +9,15 @@ import tifffile
 
 from histowarp.plugin import InputError, read_text
 
-_MAX_BYTES = 256 * 2**20
+_MAX_BYTES = 64 * 2**20
+_MAX_NODES = 2_000_000
+"""Parsed, each tag or attribute takes about 100 bytes, however short its text."""
 
 
 def open_with_metadata(path: Path) -> Any:
     """Open a TIFF with its companion's description, or a companion's first TIFF."""
     if path.suffix.lower() == ".ome":
-        text = read_text(path, _MAX_BYTES)
+        text = _read_companion(path)
         present = [name for name in _named_files(text) if path.with_name(name).is_file()]
         if not present:
             raise InputError("it only describes an image, and its TIFF files are not beside it")
@@ -31,7 +33,7 @@ def open_with_metadata(path: Path) -> Any:
         return file
     file.close()
     if holder.suffix.lower() == ".ome":
-        return tifffile.TiffFile(path, omexml=read_text(holder, _MAX_BYTES))
+        return tifffile.TiffFile(path, omexml=_read_companion(holder))
     with tifffile.TiffFile(holder) as master:
         return tifffile.TiffFile(path, omexml=master.ome_metadata)
 
@@ -65,6 +67,13 @@ def own_levels(pages: list[Any]) -> list[list[Any]]:
         chains.append([page, *(page.aspage().pages or ())])
     levels = [list(level) for level in zip(*chains, strict=False)]
     return [level for level in levels if len({page.keyframe.shape for page in level}) == 1]
+
+
+def _read_companion(path: Path) -> str:
+    text = read_text(path, _MAX_BYTES)
+    if text.count("<") + text.count("=") > _MAX_NODES:
+        raise InputError(f"{path.name} is past the limit of {_MAX_NODES:,} XML tags and attributes")
+    return text
 
 
 def _named_files(description: str) -> list[str]:

@@ -34,6 +34,7 @@ from histowarp_plugins.readers.tiff._metadata import (
     pixel_size_of,
     plane_spacing_of,
     viewer_origin_of,
+    white_of,
 )
 from histowarp_plugins.readers.tiff._pages import PageReader
 from histowarp_plugins.readers.tiff._sets import (
@@ -145,6 +146,7 @@ class _TiffSource(ImageSource):
         self._samples = Samples.of(
             first, len(pages[0]), lambda: self._reader.read(len(levels) - 1, middle)
         )
+        self._white = white_of(file, series)
         size, size_source = pixel_size_of(file, series)
         self.info = ImageInfo(
             levels=levels,
@@ -164,16 +166,17 @@ class _TiffSource(ImageSource):
             place=Place.from_text(first.tags.valueof(PLACE_TAG), shapes[0]),
             planes=len(_page_numbers(series)),
             plane_spacing=plane_spacing_of(file, series),
+            icc_profile=first.iccprofile,
         )
 
     def read(self, level: int, window: Window) -> Array:
         # Scanners leave out the tiles of empty glass.
-        white = self._samples.coding == Coding.RGB and self.info.rgb and not self._samples.alpha
-        pixels = self._samples.shown(self._stored(level, window, white=white))
+        glass = self._samples.coding == Coding.RGB and self.info.rgb and not self._samples.alpha
+        pixels = self._samples.shown(self._stored(level, window, self._white if glass else 0))
         return pixels[..., : len(self.info.channels)].astype(self.info.dtype, copy=False)
 
     def read_labels(self, window: Window) -> Array:
-        pixels = self._stored(0, window, white=False)
+        pixels = self._stored(0, window, missing=0)
         if self._samples.alpha:
             return zero_where_transparent(pixels)
         if self._samples.coding == Coding.PALETTE:
@@ -182,8 +185,8 @@ class _TiffSource(ImageSource):
             pixels = self._samples.shown(pixels)[..., :3]
         return pixels.astype(self.info.dtype, copy=False)
 
-    def _stored(self, level: int, window: Window, *, white: bool) -> Array:
-        pixels = self._reader.read(level, window, white=white)
+    def _stored(self, level: int, window: Window, missing: float) -> Array:
+        pixels = self._reader.read(level, window, missing)
         return pixels * np.uint8(255) if pixels.dtype == bool else pixels
 
     def _channels(
