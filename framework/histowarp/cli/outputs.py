@@ -18,7 +18,20 @@ Onto = Annotated[
         help="Use this file's pixels: the target at another size, or what warp or merge wrote."
     ),
 ]
+Crop = Annotated[
+    Literal["tissue", "all"] | None,
+    Parameter(help="tissue leaves out the empty wax or glass; all holds every image whole."),
+]
 Coverage = Annotated[Path | None, Parameter(help="Also write this mask of where there is data.")]
+StainColours = Annotated[
+    list[str] | None,
+    Parameter(
+        name="--stain-colour",
+        help="A stain's optical densities or its colour, as in DAB=0.27,0.57,0.78, or for one "
+        "slide cd31:DAB=#8b5a2b. Give it for each of two or three stains. It implies --stains.",
+        json_list=False,
+    ),
+]
 WriterSettings = Annotated[
     Settings, Parameter(help="Change one of the writer's options, as in quality=95. Repeatable.")
 ]
@@ -33,7 +46,7 @@ def warp(
     to: Literal["fixed", "moving"] = "fixed",
     onto: Onto = None,
     pixel_size: str | None = None,
-    crop: Literal["tissue"] | None = None,
+    crop: Crop = None,
     labels: bool = False,
     channels: str | None = None,
     compression: Literal["lossless", "jpeg"] | None = None,
@@ -58,8 +71,6 @@ def warp(
         The frame to carry it into.
     pixel_size
         The output's, as in 2um. By default, that of the image that is carried.
-    crop
-        Leave out the empty wax or glass.
     labels
         The values are classes, and must not be blended.
     channels
@@ -100,31 +111,36 @@ def warp(
 def merge(
     *runs: Path,
     output: Output,
+    mosaic: bool = False,
     stains: bool = False,
+    stain_colours: StainColours = None,
     channels: str | None = None,
     onto: Onto = None,
     pixel_size: str | None = None,
-    crop: Literal["tissue"] | None = None,
+    crop: Crop = None,
+    compression: Literal["lossless", "jpeg"] | None = None,
     coverage: Coverage = None,
     allow_failed: bool = False,
     writer: WriterName = None,
     settings: WriterSettings = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write a case's slides as the channels of one .ome.tif or .ome.zarr.
+    """Write a case's slides as the channels of one image, or a section's parts as one mosaic.
 
     Parameters
     ----------
     runs
         Runs that share a fixed image, or a batch's folder.
+    mosaic
+        The runs' moving images are parts of one section: join them into one image.
     stains
-        Separate brightfield slides into haematoxylin, eosin and DAB densities.
+        Separate brightfield slides into haematoxylin, eosin and DAB, with each slide's own colours.
     channels
         Only these channels or slides, by name, as in CD8,round2 DAPI.
     pixel_size
-        The output's, as in 2um. By default, the fixed image's.
-    crop
-        Leave out the empty wax or glass.
+        The output's, as in 2um. By default, the fixed image's, or a mosaic's finest part's.
+    compression
+        For OME-TIFF. By default it is lossless, unless it is a mosaic of lossy RGB parts.
     allow_failed
         Take failed runs too, and go on without a batch's rows that could not run.
     """
@@ -132,7 +148,10 @@ def merge(
         paths = histowarp.merge(
             runs,
             output,
+            mosaic=mosaic,
             stains=stains,
+            stain_colours=stain_colours,
+            compression=compression,
             channels=channels,
             onto=onto,
             pixel_size=pixel_size,

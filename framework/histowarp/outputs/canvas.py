@@ -1,7 +1,9 @@
 """The grid that an output image lies on."""
 
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
+from typing import Literal, TypeAlias
 
 import attrs
 import numpy as np
@@ -17,9 +19,16 @@ from histowarp.values.grid import Grid, Window
 from histowarp.values.length import parse_pixel_size
 from histowarp.values.place import Place
 from histowarp.values.source import check_size
+from histowarp.values.transform import Transform
+
+Crop: TypeAlias = Literal["tissue", "all"]
+Placed: TypeAlias = tuple[Grid, Transform]
+"""An image's grid, and the transform from a canvas's world to that image's."""
 
 _SAME_SCALE = 1.25
 """Pixels within this factor of the target's are taken to be its size."""
+_PROBES = 257
+"""An image is carried across at so many points each way, to see how far it reaches."""
 
 
 @attrs.frozen
@@ -41,8 +50,12 @@ class Canvas:
         pixel_size: str | None = None,
         crop: str | None = None,
         onto: ImageLike | None = None,
+        carried: Sequence[Placed] = (),
     ) -> "Canvas":
-        """By default its pixels are like those of the `source`, or without one the target's."""
+        """By default its pixels are like those of the `source`, or without one the target's.
+
+        The crop "all" extends it over the `carried` images.
+        """
         record: ImageRecord = getattr(run, to)
         target, measured = record.grid, getattr(run, other_frame(to)).grid.calibrated
         micrometres = 1.0 if target.calibrated else scale_of(run, to) if measured else None
@@ -61,9 +74,13 @@ class Canvas:
         else:
             x, y = parse_pixel_size(pixel_size)
             grid = target.with_spacing((x / micrometres, y / micrometres))
+        if crop == "tissue":
+            grid = grid.crop(_tissue_window(grid, record.tissue))
+        elif crop == "all":
+            grid = grid.crop(_window_over(grid, carried))
+        elif crop is not None:
+            raise InputError(f"--crop must be 'tissue' or 'all', not {crop!r}")
         check_size(grid.shape)
-        if crop is not None:
-            grid = grid.crop(_tissue_window(grid, record.tissue, crop))
         return cls(grid, target, micrometres, record.digest or "")
 
     @property
@@ -132,9 +149,21 @@ def _like(source: Grid, run: OpenRun, to: Frame) -> Grid:
     return target.with_spacing((side, side))
 
 
-def _tissue_window(grid: Grid, box: tuple[float, ...] | None, crop: str) -> Window:
-    if crop != "tissue":
-        raise InputError(f"--crop must be 'tissue', not {crop!r}")
+def _window_over(grid: Grid, images: Sequence[Placed]) -> Window:
+    """Return the window, reaching past the grid, that holds it and all of the images."""
+    reached = [grid.corners]
+    for own, transform in images:
+        lattice = Grid((_PROBES, _PROBES), np.divide(own.extent, _PROBES - 1), own.top_left)
+        points = lattice.points()
+        for rows, smooth, _ in numerics.branches(transform.inverse(), points, drawn=True):
+            reached.append(smooth(points[rows]))
+    edges = np.round(grid.to_pixels(np.vstack(reached)) + 0.5, 3)
+    left, top = np.floor(np.nanmin(edges, axis=0)).astype(int).tolist()
+    right, bottom = np.ceil(np.nanmax(edges, axis=0)).astype(int).tolist()
+    return slice(top, bottom), slice(left, right)
+
+
+def _tissue_window(grid: Grid, box: tuple[float, ...] | None) -> Window:
     if box is None:
         raise InputError("--crop tissue needs a run that found the tissue, or was given a mask")
     corners = np.reshape(box, (2, 2))

@@ -14,7 +14,9 @@ from histowarp.numerics.scan import whole
 from histowarp.runs.opened import OpenRun, RunLike
 from histowarp.runs.storage import RECORD
 from histowarp.values.errors import InputError
+from histowarp.values.grid import Grid
 from histowarp.values.progress import log
+from histowarp.values.transform import Transform
 from histowarp.values.verdict import Verdict
 
 
@@ -28,6 +30,13 @@ class Slide:
     @property
     def title(self) -> str:
         return str(self.run.folder or self.run.moving.path or "a run")
+
+    def transform_from(self, fixed: Grid) -> Transform:
+        """Return its transform from the world of `fixed`, which may have another pixel size."""
+        own = self.run.fixed.grid
+        if own == fixed:
+            return self.run.transform
+        return fixed.to_pixels.then(own.to_world).then(self.run.transform)
 
 
 def slides_of(

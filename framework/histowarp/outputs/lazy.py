@@ -1,5 +1,6 @@
 """An image source that behaves as a read-only array."""
 
+import itertools
 import operator
 from typing import Any
 
@@ -7,12 +8,15 @@ import attrs
 import numpy as np
 from numpy.typing import DTypeLike
 
+from histowarp import numerics
 from histowarp.values.arrays import Array
 from histowarp.values.errors import InputError, missing_extra
-from histowarp.values.grid import Grid
+from histowarp.values.grid import Grid, Window
 from histowarp.values.source import Channel, ImageSource
 
 _CHUNK = 1024
+_GAP = 128
+"""Across a gap of fewer pixels, one read is quicker than two."""
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -79,27 +83,74 @@ class LazyImage:
         gaps = [at for at, part in enumerate(keys) if part is Ellipsis] or [len(keys)]
         others = len(keys) - (gaps[0] < len(keys))
         keys[gaps[0] : gaps[0] + 1] = [slice(None)] * (3 - others)
-        (rows, inner_rows), (columns, inner_columns) = map(_span, keys[:2], self.shape)
-        if rows.stop > rows.start and columns.stop > columns.start:
-            pixels = self.source.read(self.level, (rows, columns))
-        else:
-            lengths = (side.stop - side.start for side in (rows, columns))
-            pixels = np.empty((*lengths, len(self.channels)), self.dtype)
-        return np.asarray(pixels[inner_rows, inner_columns, *keys[2:]])
+        if len(keys) > self.ndim:
+            raise IndexError(f"a lazy image has {self.ndim} axes, not {len(keys)}")
+        channels, inner_channels = _wanted(keys[2], self.shape[2])
+        if np.ndim(keys[0]) == np.ndim(keys[1]) == 1:
+            rows, columns = np.broadcast_arrays(*map(_indices, keys[:2], self.shape))
+            return np.asarray(
+                self._at(rows, columns, channels)[np.arange(len(rows)), inner_channels]
+            )
+        (rows, inner_rows), (columns, inner_columns) = map(_wanted, keys[:2], self.shape)
+        crossings = self._crossings(rows, columns, channels)
+        return np.asarray(crossings[inner_rows, inner_columns, inner_channels])
+
+    def _crossings(self, rows: Array, columns: Array, channels: Array) -> Array:
+        """Return the pixels where ascending rows and columns cross, a block at a time."""
+        pixels = np.empty((len(rows), len(columns), len(channels)), self.dtype)
+
+        def fill(block: Window) -> None:
+            down, across = rows[block[0]], columns[block[1]]
+            found = self.source.read(self.level, (_span(down), _span(across)))
+            for axis, wanted in enumerate((down - down[0], across - across[0], channels)):
+                found = found if len(wanted) == found.shape[axis] else found.take(wanted, axis)
+            pixels[block] = found
+
+        numerics.parallel_map(fill, list(itertools.product(_runs(rows), _runs(columns))))
+        return pixels
+
+    def _at(self, rows: Array, columns: Array, channels: Array) -> Array:
+        """Return the pixels at paired rows and columns. Neighbours are read together."""
+        pixels = np.empty((len(rows), len(channels)), self.dtype)
+
+        def fill(group: Array) -> None:
+            down, across = rows[group], columns[group]
+            found = self.source.read(self.level, (_span(down), _span(across)))
+            pixels[group] = found[down - down.min(), across - across.min()][:, channels]
+
+        squares = rows // _GAP * self.shape[1] + columns // _GAP
+        order = np.argsort(squares)
+        groups = np.split(order, np.flatnonzero(np.diff(squares[order])) + 1)
+        numerics.parallel_map(fill, [group for group in groups if len(group)])
+        return pixels
 
     def __repr__(self) -> str:
         return f"<LazyImage {self.shape} {self.dtype}>"
 
 
-def _span(key: Any, length: int) -> tuple[slice, Any]:
-    """Return the stretch of an axis that holds what a key asks for, and the key within it."""
+def _indices(key: Any, length: int) -> Array:
+    """Return the indices from 0 that a list or a mask stands for."""
+    return np.asarray(np.arange(length)[key])
+
+
+def _wanted(key: Any, length: int) -> tuple[Array, Any]:
+    """Return the indices that a key asks for, ascending, and the key that picks among those."""
     if isinstance(key, slice):
         wanted = range(length)[key]
-        first, last = sorted((wanted[0], wanted[-1])) if wanted else (0, -1)
-        return slice(first, last + 1), slice(None, None, wanted.step)
+        order = slice(None, None, 1 if wanted.step > 0 else -1)
+        return np.arange(wanted.start, wanted.stop, wanted.step)[order], order
     if np.ndim(key) == 0:
-        at = range(length)[operator.index(key)]
-        return slice(at, at + 1), 0
-    listed = np.arange(length)[key]
-    first, last = (int(listed.min()), int(listed.max())) if len(listed) else (0, -1)
-    return slice(first, last + 1), listed - first
+        return np.array([range(length)[operator.index(key)]]), 0
+    distinct, places = np.unique(_indices(key, length), return_inverse=True)
+    return distinct, places
+
+
+def _runs(indices: Array) -> list[slice]:
+    """Split ascending indices at wide gaps and at the borders of chunks."""
+    breaks = (np.diff(indices) > _GAP) | (np.diff(indices // _CHUNK) > 0)
+    ends = [0, *(np.flatnonzero(breaks) + 1).tolist(), len(indices)]
+    return [slice(start, stop) for start, stop in itertools.pairwise(ends) if stop > start]
+
+
+def _span(indices: Array) -> slice:
+    return slice(int(indices.min()), int(indices.max()) + 1)

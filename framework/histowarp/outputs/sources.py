@@ -18,12 +18,12 @@ from histowarp.values.transform import Transform
 _GLASS = 0.5
 """Glass is brighter than this share of white, in every colour."""
 _STAINED = 90
+"""Stained tissue is mostly brighter than this, of 255."""
+_DENSE = 60
+"""Packed nuclei are brighter than this, of 255."""
+_CLEAR = 200
+"""The gaps between packed nuclei are brighter than this, of 255."""
 _PART = 512
-_STAINS = (
-    Channel("haematoxylin", (64, 64, 255)),
-    Channel("eosin", (255, 64, 160)),
-    Channel("DAB", (200, 130, 40)),
-)
 
 
 def glass_of(scan: "numerics.Scan") -> Array | None:
@@ -38,9 +38,9 @@ def glass_of(scan: "numerics.Scan") -> Array | None:
     if lightest and background.min() > _GLASS * white:
         return background
     # A field that stained tissue fills shows no glass, but is far brighter than fluorescence.
-    filled = (
-        info.rgb and info.dtype == np.uint8 and np.percentile(sample.mean(axis=2), 10) > _STAINED
-    )
+    dark, median, clearest = np.percentile(sample.mean(axis=2), [10, 50, 99])
+    dense = dark > _DENSE and median > _STAINED and clearest > _CLEAR
+    filled = info.rgb and info.dtype == np.uint8 and (dark > _STAINED or dense)
     return np.full(3, 255, np.uint8) if filled else None
 
 
@@ -57,7 +57,7 @@ class Warped(ImageSource):
         self, scan: "numerics.Scan", transform: Transform, canvas: Canvas, *, labels: bool = False
     ) -> None:
         self.scan, self.canvas, self.labels = scan, canvas, labels
-        self._transform = transform
+        self.transform = transform
         self._resamplers: dict[int, numerics.Resampler] = {}
         self._overview: numerics.Scan | None = None
         info = scan.source.info
@@ -67,7 +67,7 @@ class Warped(ImageSource):
             dtype = sample.dtype
             channels = channels if sample.shape[2] == len(channels) else (Channel(),)
         self.glass = None if labels else glass_of(scan)
-        self._fill = np.zeros(len(channels), dtype) if self.glass is None else self.glass
+        self.fill = np.zeros(len(channels), dtype) if self.glass is None else self.glass
         self.info = ImageInfo(
             levels=tuple(Layout(grid=Grid(canvas.grid.shape), dtype=dtype, channels=()).levels),
             dtype=dtype,
@@ -76,36 +76,49 @@ class Warped(ImageSource):
             pixel_size=canvas.stated.spacing if canvas.stated.calibrated else None,
             pixel_size_source="the warp",
             place=canvas.place,
+            icc_profile=info.icc_profile,
         )
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_resamplers": {}, "_overview": None}
 
     def read(self, level: int, window: Window) -> Array:
-        """Resample on one lattice, so that a pixel is the same in any window."""
+        return self.read_covered(level, window)[0]
+
+    def read_covered(self, level: int, window: Window) -> tuple[Array, Array]:
+        """Return the pixels, and where they are data and not `fill`.
+
+        They are resampled on one lattice, so that a pixel is the same in any window.
+        """
         rows, columns = window
         top, left = (side.start - side.start % LONGEST_STEP for side in window)
         outer, resampler = Grid((rows.stop - top, columns.stop - left)), self._resampler(level)
 
-        def part(tile: Window) -> Array:
+        def part(tile: Window) -> tuple[Array, Array]:
             down, across = (
                 slice(at + side.start, at + side.stop)
                 for at, side in zip((top, left), tile, strict=True)
             )
-            return resampler((down, across))[0]
+            return resampler((down, across))
 
         tiles = list(outer.tiles(_PART))
         if len(tiles) == 1:
-            pixels = part(tiles[0])
+            pixels, covered = part(tiles[0])
         else:
-            pixels = np.empty((*outer.shape, len(self._fill)), self.info.dtype)
-            numerics.parallel_map(lambda tile: pixels.__setitem__(tile, part(tile)), tiles)
-        return pixels[rows.start - top :, columns.start - left :]
+            pixels = np.empty((*outer.shape, len(self.fill)), self.info.dtype)
+            covered = np.empty(outer.shape, bool)
+
+            def paste(tile: Window) -> None:
+                pixels[tile], covered[tile] = part(tile)
+
+            numerics.parallel_map(paste, tiles)
+        asked = slice(rows.start - top, None), slice(columns.start - left, None)
+        return pixels[asked], covered[asked]
 
     def coverage(self) -> "Warped":
         """Return an image that is 255 where this one has data."""
         full = numerics.Scan(_Full(self.scan.source.info), self.scan.grid)
-        return Warped(full, self._transform, self.canvas, labels=self.labels)
+        return Warped(full, self.transform, self.canvas, labels=self.labels)
 
     def _resampler(self, level: int) -> "numerics.Resampler":
         if level not in self._resamplers:
@@ -114,7 +127,7 @@ class Warped(ImageSource):
             scan = self._overview if level and self._overview else self.scan
             grid = self.canvas.grid.reduced(2**level) if level else self.canvas.grid
             self._resamplers[level] = scan.resampler(
-                grid, self._transform, fill=self._fill, labels=self.labels
+                grid, self.transform, fill=self.fill, labels=self.labels
             )
         return self._resamplers[level]
 
@@ -127,20 +140,6 @@ class _Full(ImageSource):
         return np.full((*(side.stop - side.start for side in window), 1), 255, np.uint8)
 
 
-class Stains(ImageSource):
-    """A brightfield image as the optical densities of its stains."""
-
-    def __init__(self, source: ImageSource, glass: Array) -> None:
-        self._source, self._glass = source, glass
-        self.info = attrs.evolve(
-            source.info, dtype=np.dtype(np.float32), channels=_STAINS, lossy=False
-        )
-
-    def read(self, level: int, window: Window) -> Array:
-        densities = numerics.stain_densities(self._source.read(level, window), self._glass)
-        return np.asarray(np.where(densities > 1e-5, densities, np.float32(0)))
-
-
 class Merged(ImageSource):
     """Some channels of each of several images on one canvas, in a type that holds them all."""
 
@@ -149,7 +148,11 @@ class Merged(ImageSource):
     ) -> None:
         self._parts = [(source, chosen) for source, chosen in parts if chosen]
         dtype = np.result_type(*(source.info.dtype for source, _ in self._parts))
-        self.info = attrs.evolve(parts[0][0].info, dtype=dtype, channels=channels, lossy=False)
+        first = parts[0][0].info
+        profile = first.icc_profile if channels == first.channels else None
+        self.info = attrs.evolve(
+            first, dtype=dtype, channels=channels, lossy=False, icc_profile=profile
+        )
 
     def read(self, level: int, window: Window) -> Array:
         shape = [side.stop - side.start for side in window]

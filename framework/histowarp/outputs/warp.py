@@ -10,7 +10,7 @@ import attrs
 from histowarp import numerics
 from histowarp.inputs.images import ImageLike, grid_within
 from histowarp.inputs.volumes import is_volume
-from histowarp.outputs.canvas import Canvas, files_among
+from histowarp.outputs.canvas import Canvas, Crop, files_among
 from histowarp.outputs.sources import Merged, Warped
 from histowarp.outputs.writing import ImageFile, write_images
 from histowarp.runs.opened import OpenRun, RunLike, open_run
@@ -30,7 +30,7 @@ def warp(
     to: Frame = "fixed",
     onto: ImageLike | None = None,
     pixel_size: str | None = None,
-    crop: Literal["tissue"] | None = None,
+    crop: Crop | None = None,
     labels: bool = False,
     channels: str | Sequence[str | int] | None = None,
     compression: Literal["lossless", "jpeg"] | None = None,
@@ -105,7 +105,8 @@ def warped(
     name = str(given) if files_among(given) else "the image to warp"
     scan = numerics.Scan(source, grid_within(source, getattr(run, other_frame(to)).grid, name))
     transform = run.transform if to == "fixed" else run.transform.inverse()
-    return Warped(scan, transform, Canvas.of(run, to, scan.grid, **grid), labels=labels)
+    canvas = Canvas.of(run, to, scan.grid, carried=[(scan.grid, transform)], **grid)
+    return Warped(scan, transform, canvas, labels=labels)
 
 
 def with_channels(source: ImageSource, channels: str | Sequence[str | int] | None) -> ImageSource:

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
 
 import attrs
 
 from histowarp.composition.registry import Registry
 from histowarp.inputs.images import ImageLike
+from histowarp.outputs.canvas import Crop
 from histowarp.outputs.lazy import LazyImage
 from histowarp.outputs.warp import source_to_warp, warped, with_channels
 from histowarp.reports.pictures import Pictures
@@ -36,7 +36,7 @@ class Result(OpenRun):
         *,
         onto: ImageLike | None = None,
         pixel_size: str | None = None,
-        crop: Literal["tissue"] | None = None,
+        crop: Crop | None = None,
         labels: bool = False,
         channels: str | Sequence[str | int] | None = None,
         scene: int | None = None,

@@ -13,7 +13,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from ome_zarr.io import parse_url
 from ome_zarr.reader import Reader
-from skimage.color import rgb_from_hed
 from support import (
     read_csv,
     registered,
@@ -29,7 +28,8 @@ from support import (
 
 import histowarp
 from histowarp import InputError, Verdict, merge, open_image, warp
-from histowarp.plugin import IDENTITY, Affine, Grid
+from histowarp.outputs.lazy import LazyImage
+from histowarp.plugin import IDENTITY, RGB, Affine, Grid, ImageInfo, ImageSource
 
 GRID = Grid((600, 700), unit="um")
 
@@ -85,15 +85,37 @@ def test_pieces_are_the_same_in_any_window(tmp_path):
 
 
 KEYS = st.slices(600) | st.integers(-600, 599)
+LISTS = st.lists(st.integers(-600, 599), min_size=3, max_size=3)
+CHANNELS = st.sampled_from([slice(None), slice(None, None, -1), 1, [1, 0, 1]])
 
 
 @given(
     st.tuples(KEYS, KEYS)
+    | st.tuples(KEYS | LISTS, KEYS | LISTS, CHANNELS)
     | st.tuples(st.just(...), st.integers(0, 1))
     | st.lists(st.integers(0, 599), min_size=1, max_size=3)
 )
 def test_a_lazy_image_slices_as_an_array_does(lazy, key):
     assert np.array_equal(lazy[0][key], lazy[1][key])
+
+
+@pytest.mark.parametrize(
+    "key",
+    [([0, -1], [0, -1]), ([0, -1], slice(0, 5)), (slice(None, None, 2000),) * 2],
+    ids=["points", "rows", "steps"],
+)
+def test_a_lazy_image_reads_only_what_is_sliced(key):
+    class Counted(ImageSource):
+        info = ImageInfo(levels=(Grid((9000, 9000)),), dtype=np.dtype("u1"), channels=RGB)
+
+        def read(self, level, window):
+            shape = [side.stop - side.start for side in window]
+            sizes.append(shape[0] * shape[1])
+            return np.zeros((*shape, 3), "u1")
+
+    sizes = []
+    pixels = LazyImage(Counted(), Counted.info.levels[0])[key]
+    assert sum(sizes) == pixels.size // 3
 
 
 def test_a_lazy_image_is_sent_small_and_has_levels(lazy):
@@ -126,17 +148,6 @@ def test_other_fixed_images_and_failed_runs_are_refused(case, tmp_path):
         merge([case[0], failed], tmp_path / "a.ome.tif")
     assert not list(tmp_path.iterdir())
     assert merge(failed, tmp_path / "a.ome.tif", allow_failed=True)[0].exists()
-
-
-def test_stains_are_recovered_from_a_slide_mixed_by_another_library(tmp_path):
-    densities = np.zeros((*GRID.shape, 3))
-    densities[200:400, 200:400] = np.dstack([texture((200, 200), n) * 0.4 for n in range(3)])
-    slide = np.rint(240 * 10 ** -(densities @ rgb_from_hed)).astype("u1")
-    file = write_channels(tmp_path / "he.ome.tif", slide)
-    merge(result_with(IDENTITY, GRID, GRID, file, file), tmp_path / "a.ome.tif", stains=True)
-    found = open_image(tmp_path / "a.ome.tif")
-    assert found.info.channels[5].name == "he 2 DAB"
-    assert np.abs(whole(found)[..., 3:] - densities).max() < 0.03
 
 
 def test_a_batch_gives_a_file_for_each_reference(rows, tmp_path, cli):
