@@ -118,7 +118,7 @@ class Crossing:
         if self._left:
             log.warning(
                 f"The columns {', '.join(self._left)} look like coordinates, and were not carried. "
-                "To carry several pairs, name them all, as in --columns X,Y,XM,YM."
+                "If they count on the same image, name every pair, as in --columns X,Y,XM,YM."
             )
 
     def _check_same_places(self, block: PointFile, pair: ColumnPair) -> None:

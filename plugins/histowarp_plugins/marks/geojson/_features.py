@@ -8,15 +8,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import shapely
 
-from histowarp.plugin import Annotations, InputError, new_text, open_text
+from histowarp.plugin import Annotations, Array, InputError, new_text, open_text
 from histowarp_plugins.marks.geojson._geometry import shapes_of, texts_of
 from histowarp_plugins.marks.geojson._measurements import mark_measurements, resolve_marks
 from histowarp_plugins.marks.geojson._stream import Envelope, FeatureStream
 
 MAX_NESTING = 64
 _BLOCK = 2 * 2**20
+_NEW_AT_ONCE = 20_000
 _GEOMETRY_KEYS = ("geometry", "nucleusGeometry")
 _GAP = uuid.uuid4().hex
 """The key that stands for a geometry's type and coordinates, and holds its number in the block."""
@@ -77,16 +79,25 @@ def new_features(path: Path) -> Iterator[Callable[[Annotations], None]]:
     envelope, written = Envelope(members={"type": "FeatureCollection"}), None
 
     def add(block: Annotations) -> None:
+        nonlocal envelope
+        if block.original:
+            envelope, outline = block.original
+            write(resolve_marks(outline, block.resized), block.shapes)
+            return
+        present = np.flatnonzero(~shapely.is_missing(block.shapes)).tolist()
+        for first in range(0, len(present), _NEW_AT_ONCE):
+            rows = present[first : first + _NEW_AT_ONCE]
+            write(_dumps(_new_features(block, rows)), block.shapes[rows])
+
+    def write(outline: str, shapes: Array) -> None:
         nonlocal envelope, written
-        envelope, outline = block.original or (envelope, _dumps(_new_features(block)))
-        texts = texts_of(block.shapes)
+        texts = texts_of(shapes)
         if left_out := {number for number, text in enumerate(texts) if text is None}:
             features = _without(json.loads(outline), left_out)[0]
             outline = _dumps(features)
             if envelope.kind == "single" and len(features) != 1:
                 envelope = Envelope()
         body = _GAPS.sub(lambda gap: texts[int(gap[1])] or "", outline[1:-1])
-        body = resolve_marks(body, block.resized)
         file.write((_opening(envelope) if written is None else "," * bool(written and body)) + body)
         written = bool(written or body)
 
@@ -107,16 +118,17 @@ def _closing(envelope: Envelope) -> str:
     return "]" + "," * bool(others) + _dumps(others)[1:]
 
 
-def _new_features(block: Annotations) -> list[dict[str, Any]]:
-    def feature(number: int, kind: str | None) -> dict[str, Any]:
+def _new_features(block: Annotations, rows: list[int]) -> list[dict[str, Any]]:
+    def feature(gap: int, number: int) -> dict[str, Any]:
+        kind = block.classes[number]
         colour = {"color": c} if block.colours and (c := block.colours[number]) else {}
         name = {"name": block.names[number]} if block.names and block.names[number] else {}
         classed = kind and kind != "Unclassified"
         shown = {"classification": {"name": kind, **colour}} if classed else colour
         properties = {"objectType": "annotation", **name, **shown}
-        return {"type": "Feature", "geometry": {_GAP: number}, "properties": properties}
+        return {"type": "Feature", "geometry": {_GAP: gap}, "properties": properties}
 
-    return [feature(*entry) for entry in enumerate(block.classes)]
+    return [feature(*entry) for entry in enumerate(rows)]
 
 
 def _without(node: Any, members: set[int]) -> list[Any]:
