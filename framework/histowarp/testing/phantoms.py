@@ -13,6 +13,7 @@ from histowarp.interfaces.side import Appearance, Side
 from histowarp.interfaces.state import State
 from histowarp.testing.anatomy import BLOCK_EXTENT, FIDUCIALS, Block
 from histowarp.testing.cutting import Cut
+from histowarp.testing.surroundings import PHOTOGRAPH_BOX, in_cassette, on_slide, slide_box
 from histowarp.values.arrays import Array, Points, as_points
 from histowarp.values.grid import Grid, Window
 from histowarp.values.landmarks import Landmarks
@@ -29,6 +30,8 @@ class Phantom:
     """Images are RGB uint8, and made on first use. Points are in their own image's pixels.
 
     `z` and the pixel sizes are in µm. `camera` maps places in the photograph to the block's.
+    An `uncropped` pair shows the block in a cassette on a table, and the section on a whole slide
+    with its label and coverslip.
     """
 
     block: Block
@@ -37,25 +40,32 @@ class Phantom:
     blockface_pixel: float = 186.0
     section_pixel: float = 120.0
     camera: Affine = IDENTITY
+    uncropped: bool = False
 
     @property
     def blockface_grid(self) -> Grid:
         """The oblique view makes a pixel wider than it is high."""
-        return _centred(BLOCK_EXTENT, (self.blockface_pixel / _OBLIQUE, self.blockface_pixel))
+        spacing = self.blockface_pixel / _OBLIQUE, self.blockface_pixel
+        return _over(PHOTOGRAPH_BOX, spacing) if self.uncropped else _centred(BLOCK_EXTENT, spacing)
 
     @property
     def section_grid(self) -> Grid:
-        """The section's pixels, in µm from the slide's centre."""
-        return _centred(
-            (_SLIDE_SIDE + 2 * self.cut.apart,) * 2, (self.section_pixel, self.section_pixel)
-        )
+        """The section's pixels, in µm from the coverslip's centre."""
+        side, spacing = self._slide_side, (self.section_pixel, self.section_pixel)
+        return _over(slide_box(side), spacing) if self.uncropped else _centred((side,) * 2, spacing)
+
+    @property
+    def _slide_side(self) -> float:
+        return _SLIDE_SIDE + 2 * self.cut.apart
 
     @cached_property
     def blockface(self) -> Array:
         """The photograph, as (rows, columns, 3)."""
 
         def colours(points: Points) -> Array:
-            return self.block.photograph(self.camera(points), self.z, self.blockface_pixel)
+            places, pixel = self.camera(points), self.blockface_pixel
+            face = self.block.photograph(places, self.z, pixel)
+            return in_cassette(face, places, pixel, self.block.seed) if self.uncropped else face
 
         return self._image(self.blockface_grid, colours, noise=2.5)
 
@@ -66,7 +76,10 @@ class Phantom:
         def colours(points: Points) -> Array:
             places, layers = self.cut.to_block(points)
             clear = self.block.stain(places, self.z, self.section_pixel).clip(1, None) / 244
-            return np.asarray(244 * clear ** layers[:, None].astype(np.float32))
+            stained = np.asarray(244 * clear ** layers[:, None].astype(np.float32))
+            if not self.uncropped:
+                return stained
+            return on_slide(stained, points, self.section_pixel, self.cut.seed, self._slide_side)
 
         return self._image(self.section_grid, colours, noise=0.8)
 
@@ -162,9 +175,17 @@ class Phantom:
 
 
 def phantom(
-    seed: int = 0, *, blockface_pixel: float = 186.0, section_pixel: float = 120.0, **cut: Any
+    seed: int = 0,
+    *,
+    blockface_pixel: float = 186.0,
+    section_pixel: float = 120.0,
+    uncropped: bool = False,
+    **cut: Any,
 ) -> Phantom:
-    """Return a specimen's pair. The options of `Cut` that are not given follow from the seed."""
+    """Return a specimen's pair. The options of `Cut` that are not given follow from the seed.
+
+    `uncropped` adds a cassette and a table, and a slide's label and edges.
+    """
     random = np.random.default_rng([seed, 4])
     pose: dict[str, Any] = {"angle": random.uniform(-180, 180), "mirrored": random.random() < 0.5}
     return Phantom(
@@ -172,9 +193,16 @@ def phantom(
         cut=Cut(seed=seed, **pose | cut),
         blockface_pixel=blockface_pixel,
         section_pixel=section_pixel,
+        uncropped=uncropped,
     )
 
 
 def _centred(extent: tuple[float, float], spacing: tuple[float, float]) -> Grid:
     counts = np.rint(np.divide(extent, spacing))
     return Grid(counts[::-1], spacing, (1 - counts) / 2 * spacing, "um")
+
+
+def _over(box: Points, spacing: tuple[float, float]) -> Grid:
+    width, height = box[1] - box[0]
+    grid = _centred((width, height), spacing)
+    return Grid(grid.shape, spacing, grid.origin + box.mean(axis=0), "um")
