@@ -35,7 +35,7 @@ def register(
     fixed
         The reference: a blockface photograph, or another stain.
     moving
-        The section.
+        The section. Either image may be a table of cells or spots.
     """
     from histowarp.inputs.pair import Pair
     from histowarp.pairs.register import register_into

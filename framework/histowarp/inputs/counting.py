@@ -21,15 +21,15 @@ def to_pixels(
             f"a table of just x and y with tabs may be QuPath's, which counts from the {frame} "
             "slide's bounds: add a column `class` if it is, and else write X and Y"
         )
-    own = (
-        counting.on_image(record.path) if counting.on_image and record.path and not units else None
-    )
+    image = record.path if record.table_origin is None else None
+    own = counting.on_image(image) if counting.on_image and image and not units else None
     if own is not None:
         return own
     unit = counting.unit if counting.stated or units is None else units.lower()
     if unit == "itk":
         return record.to_itk(record.file_pixel_size).inverse()
     shift = np.multiply(record.viewer_origin, bool(counting.bounds)) - 0.5 * counting.corner
+    shift -= record.table_origin or (0, 0)
     return Affine.about(np.diag(1 / np.array(_pixel_in(unit, record, frame))), (0, 0), shift)
 
 
@@ -38,7 +38,9 @@ def _pixel_in(unit: str, record: ImageRecord, frame: Frame) -> tuple[float, floa
         return record.fiji_pixel_size or (1.0, 1.0)
     if unit == "px":
         return 1.0, 1.0
-    size = record.grid.spacing if record.grid.calibrated else None
+    # A table that counts in µm keeps doing so, whatever size the user gave its pixels.
+    stated = record.file_pixel_size if record.table_origin else None
+    size = stated or (record.grid.spacing if record.grid.calibrated else None)
     if (size := size or record.file_pixel_size) is None:
         raise InputError(
             f"points in {unit} need the {frame} image's pixel size, which is unknown: "

@@ -11,6 +11,7 @@ import numpy as np
 from histowarp import numerics
 from histowarp.composition.choosing import reader_for
 from histowarp.composition.registry import Registry
+from histowarp.inputs.density import is_table, open_density
 from histowarp.inputs.labelled import LabelledSource, is_labelled
 from histowarp.inputs.patching import Patched
 from histowarp.inputs.unread import CONVERT, is_unsupported, unread_kind
@@ -37,7 +38,7 @@ def open_image(
 ) -> ImageSource:
     """Open a file lazily, by its content, or wrap an array or an xarray image.
 
-    Scenes and planes count from 1.
+    Scenes and planes count from 1. A table of cells or spots opens as the density of its points.
     """
     if isinstance(image, ImageSource):
         return image
@@ -52,6 +53,8 @@ def open_image(
         if not (head or path.is_dir()):
             raise InputError("it is empty")
         reader = reader_for(Reader, path, head, registry)
+        if reader is None and is_table(path):
+            return open_density(path, registry)
         if reader is None:
             names = ", ".join(sorted(cls.name for cls in registry.all_of(Reader)))
             unknown = f"it is not an image that any reader knows ({names})"
@@ -135,6 +138,8 @@ def grid_within(source: ImageSource, grid: Grid, name: str) -> Grid:
         return Grid((rows, columns), spacing, grid.to_world([place.grid.origin])[0], grid.unit)
     if (rows, columns) == (height, width):
         return grid
+    if source.info.table_origin is not None:
+        raise InputError(f"{name} is a table of points, not an image: `points` carries tables")
     if place and not np.allclose(place.grid.extent, place.within[::-1], 0, 2 * place.grid.pixel):
         raise InputError(
             f"{name} is a crop of an image of {place.within[1]} x {place.within[0]} pixels, "

@@ -14,7 +14,7 @@ from histowarp.composition.registry import Registry, unknown
 from histowarp.inputs.images import ImageLike, UnreadableError, open_image, with_channel
 from histowarp.inputs.masks import load_mask, mask_files
 from histowarp.inputs.points import PointsLike, load_point_pairs
-from histowarp.inputs.record import ImageRecord
+from histowarp.inputs.record import ImageRecord, between_points
 from histowarp.inputs.start import load_start
 from histowarp.interfaces.findings import GuidedPose
 from histowarp.interfaces.side import Appearance, Side
@@ -104,15 +104,16 @@ class OpenPair:
         hints: dict[str, Array] = {}
         for frame, side in zip(FRAMES, (fixed, moving), strict=True):
             if side.guides is not None:
-                hints[f"{frame}_guides"] = side.grid.to_pixels(side.guides)
+                hints[f"{frame}_guides"] = self.records[frame].to_points(
+                    side.grid.to_pixels(side.guides)
+                )
             for name, scan in (("mask", side.mask), ("exclude", side.exclude)):
                 if scan is not None:
                     hints[f"{frame}_{name}"] = scan.covers(scan.grid)
         if self.started:
             forward = fixed.grid.to_world.then(self.state.transform).then(moving.grid.to_pixels)
-            hints["start"] = (
-                numerics.nearest_affine(forward, Grid(fixed.grid.shape)).inverse().matrix
-            )
+            back = numerics.nearest_affine(forward, Grid(fixed.grid.shape)).inverse()
+            hints["start"] = between_points(back, self.records["moving"], self.records["fixed"])
         return hints
 
 
@@ -131,9 +132,9 @@ def open_pair(pair: Pair, registry: Registry) -> OpenPair:
         moving = attrs.evolve(moving, guides=guides.moving)
     state = first_state(fixed, moving)
     if pair.start is not None:
-        back = fixed.grid.to_pixels.then(load_start(pair.start).inverse()).then(
-            moving.grid.to_world
-        )
+        start = records[1].to_points.then(load_start(pair.start))
+        back = fixed.grid.to_pixels.then(records[0].to_points).then(start.inverse())
+        back = back.then(moving.grid.to_world)
         state = attrs.evolve(state, transform=back).reporting(GuidedPose())
     if isinstance(pair.start, str | PathLike):
         records = records[0], records[1].with_marks([Path(pair.start)])

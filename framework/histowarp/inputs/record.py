@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import attrs
+import numpy as np
 
 from histowarp.files.identity import change_stamp, content_digest, has_digest
 from histowarp.inputs.itk_space import ItkSpace, itk_space_of
+from histowarp.values.arrays import Array
 from histowarp.values.grid import Grid
 from histowarp.values.progress import log
 from histowarp.values.source import ImageInfo
@@ -27,6 +29,8 @@ class ImageRecord:
     `parts` are the files besides `path` that the image consists of. `companions` is the digest and
     the stamp of any that `digest` leaves out. `itk` is the space that ITK gives its file, and is
     empty if ITK opens no such file. In a run of release 0.2.0, `parts` and `itk` are None.
+
+    If the image is the density of a table, its first pixel is at the table's `table_origin`.
     """
 
     grid: Grid
@@ -48,6 +52,7 @@ class ImageRecord:
     parts: tuple[Path, ...] | None = ()
     companions: tuple[str, ...] = attrs.field(default=(), repr=False)
     itk: ItkSpace | None = ()
+    table_origin: tuple[float, float] | None = None
 
     @classmethod
     def of(
@@ -69,6 +74,7 @@ class ImageRecord:
             path=path and path.resolve(),
             orientation=info.orientation,
             viewer_origin=info.viewer_origin,
+            table_origin=info.table_origin,
             file_pixel_size=info.pixel_size,
             fiji_pixel_size=info.fiji_pixel_size or info.pixel_size,
             **others,
@@ -91,6 +97,12 @@ class ImageRecord:
         return attrs.evolve(self, marks=tuple(dict.fromkeys([*self.marks, *added])))
 
     @property
+    def to_points(self) -> Affine:
+        """From its pixels to users' points: the same, but for a table its own coordinates."""
+        x, y = self.table_origin or (0.0, 0.0)
+        return Affine([[1, 0, x], [0, 1, y]])
+
+    @property
     def world_to_itk(self) -> Affine:
         """From its world to the space of the transforms that ITK writes and reads for it."""
         size = self.grid.spacing if self.grid.calibrated else None
@@ -109,4 +121,9 @@ class ImageRecord:
         if space:
             return Affine(space)
         x, y = (1.0, 1.0) if pixel_size is None else (pixel_size[0] / 1000, pixel_size[1] / 1000)
-        return Affine([[x, 0, 0], [0, y, 0]])
+        return Affine(np.diag([x, y, 1]) @ self.to_points.matrix)
+
+
+def between_points(affine: Affine, source: ImageRecord, target: ImageRecord) -> Array:
+    """Return the matrix that does to users' points what `affine` does to two images' pixels."""
+    return np.asarray(target.to_points.matrix @ affine.matrix @ source.to_points.inverse().matrix)

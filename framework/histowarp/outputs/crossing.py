@@ -80,7 +80,8 @@ class Crossing:
         to_file, added = self._to_file(block.rewritten or block.counting, self.units), {}
         carried = self._carry_rows(block, pixels)
         if uncertainty:
-            added["uncertainty"] = self.run.uncertainty(pixels, self.to) * to_file.scale
+            points = getattr(self.run, self.origin).to_points(pixels)
+            added["uncertainty"] = self.run.uncertainty(points, self.to) * to_file.scale
         if scan and self.run.location:
             places = self.run.location.plane(carried if self.to == "fixed" else pixels)
             added |= {f"scan_{axis}_mm": places[:, n] for n, axis in enumerate("xyz")}

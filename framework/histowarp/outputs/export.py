@@ -6,6 +6,7 @@ import numpy as np
 
 from histowarp import numerics
 from histowarp.files.output import new_file
+from histowarp.inputs.record import between_points
 from histowarp.runs.opened import OpenRun, RunLike, open_run
 from histowarp.values.arrays import Array, Points
 from histowarp.values.errors import InputError
@@ -78,7 +79,7 @@ def _write_affine(run: OpenRun, path: Path) -> Grid:
     moving = numerics.main_branch(run.pixel_transform)(fixed)
     affine = numerics.fit_affine(moving, fixed)
     if path.suffix.lower() == ".csv":
-        np.savetxt(path, affine.matrix, "%.12g", ",")
+        np.savetxt(path, between_points(affine, run.moving, run.fixed), "%.12g", ",")
     else:
         path.write_text(_itk_affine(run, affine.inverse()), "ascii")
     misses = np.hypot(*(affine(moving) - fixed).T)

@@ -96,7 +96,11 @@ class ViewerData:
             "unit": unit.removeprefix("fixed "),
             "orientation": record.orientation,
             "pieces": layers.piece_outlines(run, frame, grid),
-            "toFile": grid.to_world.then(record.grid.to_pixels).matrix[:2].T.ravel().tolist(),
+            "toFile": grid.to_world.then(record.grid.to_pixels)
+            .then(record.to_points)
+            .matrix[:2]
+            .T.ravel()
+            .tolist(),
         }
 
     def _whole(self, frame: Frame) -> dict[str, Any]:
@@ -105,7 +109,8 @@ class ViewerData:
         record = getattr(run, frame)
         display: Display = getattr(self.pictures, frame)
         grid = record.grid.fitted(int(self.longest * _WHOLE))
-        guides = record.grid.to_world(run.hints.get(f"{frame}_guides", np.empty((0, 2))))
+        to_world = record.to_points.inverse().then(record.grid.to_world)
+        guides = to_world(run.hints.get(f"{frame}_guides", np.empty((0, 2))))
         return self._sheet(frame, grid, display.on(grid)) | {
             "guides": grid.to_pixels(guides).tolist(),
             "viewerOrigin": record.viewer_origin,

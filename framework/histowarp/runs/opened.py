@@ -122,7 +122,8 @@ class OpenRun(Run):
     def to_moving(self, points: ArrayLike) -> Points:
         """Carry (n, 2) points from the fixed image to the moving one, in full-resolution pixels.
 
-        A point on a piece without a counterpart becomes NaN, with a `NoPlaceWarning`.
+        A point on a piece without a counterpart becomes NaN, with a `NoPlaceWarning`. Where
+        a table was registered, points count in its own coordinates.
         """
         return self._carried(points, "moving")
 
@@ -137,9 +138,10 @@ class OpenRun(Run):
         return self.location.plane(self._carried(points, "fixed"))
 
     def _carried(self, points: ArrayLike, to: Frame) -> Points:
-        carried = (mishaps := Mishaps()).carry(self, as_points(points), to)
+        pixels = getattr(self, other_frame(to)).to_points.inverse()(points)
+        carried = (mishaps := Mishaps()).carry(self, pixels, to)
         mishaps.warn(stacklevel=4)
-        return carried
+        return as_points(getattr(self, to).to_points(carried))
 
     def uncertainty(self, points: ArrayLike, to: Frame = "fixed") -> Array:
         """Return (n,) radii, in the pixels of `to`, that hold the true places 9 times in 10.
@@ -147,7 +149,8 @@ class OpenRun(Run):
         `points` are (n, 2) in the other image's pixels. The radius is infinite for a point without
         a place, and for all the points of a `failed` run.
         """
-        given = getattr(self, other_frame(to)).grid.to_world(points)
+        origin: ImageRecord = getattr(self, other_frame(to))
+        given = origin.to_points.inverse().then(origin.grid.to_world)(points)
         radii = np.full(len(given), np.inf)
         if self.verdict == Verdict.FAILED:
             return radii

@@ -247,6 +247,7 @@ def _input(record: dict[str, Any], find: Whereabouts) -> ImageRecord:
         turned=bool(record.get("turned", True)),
         marks=tuple(str(find(mark)) for mark in record["marks"]),
         viewer_origin=(record["viewer_origin"][0], record["viewer_origin"][1]),
+        table_origin=record.get("table_origin") and tuple(record["table_origin"]),
         tissue=record["tissue"] and tuple(record["tissue"]),
         **{
             key: record[key] for key in ("digest", "pixel_size_source", "channel", "scene", "plane")

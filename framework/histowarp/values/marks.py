@@ -59,7 +59,8 @@ class PointFile:
 
     `more` are the rows' further pairs of coordinates, which are carried too. If they are `guessed`,
     each must give about the same places as `points`. `left` names columns that look like
-    coordinates and are not carried, so that the user is told.
+    coordinates and are not carried, so that the user is told. If the table says so, `on_tissue`
+    (n,) marks the rows that lie on tissue, as only some of Visium's spots do.
     """
 
     points: Points = attrs.field(converter=as_points)
@@ -75,6 +76,7 @@ class PointFile:
     more: tuple[ColumnPair, ...] = ()
     guessed: bool = False
     left: tuple[str, ...] = ()
+    on_tissue: Array | None = None
 
     @paired.default
     def _all_paired(self) -> Array:

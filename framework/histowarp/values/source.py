@@ -60,7 +60,8 @@ class ImageInfo:
     apart. `orientation` is the EXIF number by which pictures for people are turned. `files` are
     all the files and folders that hold its pixels, by default the one that was opened.
     `companions` are any others that it consists of, such as its metadata or its other scenes.
-    `icc_profile` is the colour profile that the file holds.
+    `icc_profile` is the colour profile that the file holds. The density of a table's points has a
+    `table_origin`: the (x, y) of its first pixel in the table's coordinates.
     """
 
     levels: tuple[Grid, ...]
@@ -78,6 +79,7 @@ class ImageInfo:
     files: tuple[Path, ...] = ()
     companions: tuple[Path, ...] = ()
     icc_profile: bytes | None = attrs.field(default=None, repr=False)
+    table_origin: tuple[float, float] | None = None
 
     def __attrs_post_init__(self) -> None:
         check_size(self.shape)

@@ -41,7 +41,7 @@ class Desk:
         )
         to_scan: Affine = grid.to_pixels.then(scan.grid.to_world)
         known = [
-            self.grid(f).to_world(self.run.hints.get(f"{f}_guides", np.empty((0, 2))))
+            self._to_points(f).inverse()(self.run.hints.get(f"{f}_guides", np.empty((0, 2))))
             for f in FRAMES
         ]
         size, units = (
@@ -66,6 +66,11 @@ class Desk:
         right = self._on_the_right(points[:, ::-1])
         return np.where(right, np.cumsum(right), np.cumsum(~right))
 
+    def _to_points(self, frame: Frame) -> Affine:
+        """From the viewer to the coordinates that `redo` takes guides in."""
+        to_points: Affine = self.grid(frame).to_pixels.then(getattr(self.run, frame).to_points)
+        return to_points
+
     def hints(self, points: Array, regions: Any) -> dict[str, Array]:
         """Return the options of `redo`, from the guides and from napari's layer of shapes."""
         xy, hints = points[:, ::-1], {}
@@ -79,7 +84,7 @@ class Desk:
         for frame in FRAMES:
             grid, moving = self.grid(frame), frame == "moving"
             if len(xy):
-                hints[f"{frame}_guides"] = grid.to_pixels(xy[right == moving])
+                hints[f"{frame}_guides"] = self._to_points(frame)(xy[right == moving])
             own = [
                 ring
                 for ring in outlines

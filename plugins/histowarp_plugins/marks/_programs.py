@@ -40,6 +40,7 @@ _BARCODE = re.compile(r"[ACGT]{16}-\d+")
 
 VISIUM_COLUMNS = 5, 4
 """Where x and y stand in Visium's older table, which has no header."""
+VISIUM_IN_TISSUE = 1
 
 _OTHER_KINDS = {
     ".annotations": "HALO's annotations: export them from HALO as GeoJSON",

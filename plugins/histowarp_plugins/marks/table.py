@@ -29,6 +29,7 @@ from histowarp_plugins.marks import _programs
 
 _CLASSES = "class", "classification", "group", "type", "cell_type", "feature_name", "gene"
 _NAMES = "name", "cell_id", "cellid", "barcode", "label", "id", "label_id"
+_FALSE = "0", "0.0", "false", "False", "FALSE"
 
 
 class _Coordinates(NamedTuple):
@@ -63,6 +64,7 @@ class PointTable(PointFormat):
         outlines = column_name(first.names[0]) == "vertex_x"
         name, part = _column(table, *_NAMES), _column(table, "label_id")
         group = table.index("group") if "group" in table.names else None
+        flag = _column(table, "in_tissue") if table.header else [_programs.VISIUM_IN_TISSUE]
         blocks = table.blocks([*name, *part] if outlines and name else ())
         for rows in _of_one_image(table, blocks) if first.counting.bounds else blocks:
             groups = () if group is None else tuple(cell.casefold() for cell in rows.text(group))
@@ -79,6 +81,7 @@ class PointTable(PointFormat):
                 ),
                 guessed=not self.columns,
                 left=left,
+                on_tissue=~np.isin(rows.text(flag[0]), _FALSE) if flag else None,
             )
 
     @contextmanager
