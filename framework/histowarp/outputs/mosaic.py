@@ -24,6 +24,7 @@ _SEAM_SIDE = 1536
 _NOBODY = 0
 _MOST_HIDDEN = 0.2
 """Parts of one section overlap only at their cut edges: by less than this share of their tissue."""
+_MOST_CUT_OFF = 0.01
 
 
 class Mosaic(ImageSource):
@@ -34,6 +35,8 @@ class Mosaic(ImageSource):
         self._parts = parts
         first, infos = parts[0].image, [part.image.info for part in parts]
         self._grid = first.canvas.grid
+        for part in parts:
+            _warn_if_cut_off(part)
         self._owners = _owners(parts, self._grid.fitted(_SEAM_SIDE))
         same_profile = len({info.icc_profile for info in infos}) == 1
         if not same_profile:
@@ -103,6 +106,19 @@ def _check_alike(parts: Sequence[Layer]) -> None:
                 f"the parts of a mosaic need the same channels and type, but {parts[0].name} has "
                 f"{kind(parts[0])}, and {part.name} has {kind(part)}"
             )
+
+
+def _warn_if_cut_off(part: Layer) -> None:
+    tissue, grid = part.tissue, part.image.canvas.grid
+    places = part.image.transform.inverse()(
+        tissue.grid.points()[tissue.covers(tissue.grid).ravel()]
+    )
+    beyond = ((places < grid.corners[0]) | (places > grid.corners[2])).any(axis=1)
+    if beyond.sum() > _MOST_CUT_OFF * len(beyond):
+        log.warning(
+            f"{beyond.mean():.0%} of the tissue of {part.name} lies beyond the mosaic's edge: "
+            "--crop all keeps it"
+        )
 
 
 def _owners(parts: Sequence[Layer], grid: Grid) -> "numerics.Territories":

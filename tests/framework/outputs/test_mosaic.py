@@ -39,6 +39,18 @@ def test_overlapping_parts_give_back_the_section_at_its_own_pixel_size(tmp_path,
     assert "under other parts" not in caplog.text
 
 
+def test_tissue_beyond_the_fixed_image_is_named_or_kept(tmp_path, caplog):
+    run = half(tmp_path, "left", 100, 420)
+    shifted = attrs.evolve(run.steps[0], transform=Affine([[1, 0, 260], [0, 1, 0]]))
+    run = attrs.evolve(run, steps=(shifted,))
+    (path,) = merge(run, tmp_path / "all.ome.tif", mosaic=True, crop="all")
+    assert np.array_equal(
+        whole(open_image(path))[:, :420], SECTION[:, :420]
+    ) and not caplog.text.count("beyond the")
+    merge(run, tmp_path / "a.ome.tif", mosaic=True)
+    assert "50% of the tissue of left lies beyond" in caplog.text
+
+
 def test_a_part_shows_nothing_outside_its_mask(tmp_path):
     mask = np.zeros((150, 200), bool)
     mask[:, :100] = True
