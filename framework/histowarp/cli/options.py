@@ -64,7 +64,8 @@ class PairOptions:
     moving_pixel_size
         This and the rest are the same, for the moving image.
     start
-        An affine to start from, in place of the pose search, as `export` writes it to .csv.
+        A transform to start from, in place of the pose search: a matrix as `export` writes it,
+        or ITK's transform or displacement field.
     """
 
     fixed_pixel_size: str | None = None

@@ -16,6 +16,7 @@ from histowarp.files.ledger import read_ledger
 from histowarp.files.output import check_folder
 from histowarp.inputs.masks import mask_files
 from histowarp.inputs.pair import Pair
+from histowarp.inputs.start import start_files
 from histowarp.pairs.register import register_pair, versions_of
 from histowarp.pairs.result import Result
 from histowarp.reports.run_folder import PREVIEW, REPORT, RUN_FILES, store, write_report
@@ -51,7 +52,9 @@ class Job:
                 return str(value)
             sides = self.pair.fixed, self.pair.moving
             is_mask = any(value in (side.mask, side.exclude) for side in sides)
-            return content_digest(mask_files(value, self.pipeline.registry) if is_mask else [value])
+            if is_mask:
+                return content_digest(mask_files(value, self.pipeline.registry))
+            return content_digest(start_files(value) if value is self.pair.start else [value])
 
         return keep_or_make(
             self.name,

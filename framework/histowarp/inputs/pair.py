@@ -15,7 +15,7 @@ from histowarp.inputs.images import ImageLike, UnreadableError, open_image, with
 from histowarp.inputs.masks import load_mask, mask_files
 from histowarp.inputs.points import PointsLike, load_point_pairs
 from histowarp.inputs.record import ImageRecord, between_points
-from histowarp.inputs.start import load_start
+from histowarp.inputs.start import load_start, start_files
 from histowarp.interfaces.findings import GuidedPose
 from histowarp.interfaces.side import Appearance, Side
 from histowarp.interfaces.state import State
@@ -83,8 +83,7 @@ class Pair:
 
     @property
     def files(self) -> list[Path]:
-        start = [Path(self.start)] if isinstance(self.start, str | PathLike) else []
-        return self.fixed.files + self.moving.files + start
+        return self.fixed.files + self.moving.files + start_files(self.start)
 
 
 @attrs.frozen(eq=False)
@@ -132,12 +131,9 @@ def open_pair(pair: Pair, registry: Registry) -> OpenPair:
         moving = attrs.evolve(moving, guides=guides.moving)
     state = first_state(fixed, moving)
     if pair.start is not None:
-        start = records[1].to_points.then(load_start(pair.start))
-        back = fixed.grid.to_pixels.then(records[0].to_points).then(start.inverse())
-        back = back.then(moving.grid.to_world)
-        state = attrs.evolve(state, transform=back).reporting(GuidedPose())
-    if isinstance(pair.start, str | PathLike):
-        records = records[0], records[1].with_marks([Path(pair.start)])
+        start = load_start(pair.start, *records)
+        state = attrs.evolve(state, transform=start).reporting(GuidedPose())
+        records = records[0], records[1].with_marks(start_files(pair.start))
     return OpenPair(
         state,
         points("landmarks"),

@@ -72,4 +72,7 @@ def _image_options(run: OpenRun, frame: Frame) -> dict[str, Any]:
 def _as_before(opened: OpenPair, run: OpenRun, given: list[Path]) -> OpenPair:
     """The images were passed as sources, so their records and the landmarks are the run's."""
     records = {frame: getattr(run, frame).with_marks(given) for frame in FRAMES}
+    if opened.started:  # The hints hold only a start's affine, and it may bend.
+        start = run.steps[0].transform or opened.state.transform
+        opened = attrs.evolve(opened, state=attrs.evolve(opened.state, transform=start))
     return attrs.evolve(opened, records=records, landmarks=run.landmarks)
