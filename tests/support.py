@@ -63,9 +63,10 @@ def failed_run(folder):
     return pair, folder / "run"
 
 
-def spread_landmarks(pair):
-    x, y = pair.fixed_landmarks.T
-    return [x.argmin(), x.argmax(), y.argmin(), y.argmax()]
+def spread_landmarks(pair, *, fiducials=True):
+    first = 0 if fiducials else pair.groups.index("tissue")
+    x, y = pair.fixed_landmarks[first:].T
+    return [first + n for n in (x.argmin(), x.argmax(), y.argmin(), y.argmax())]
 
 
 def texture(shape, seed=0, sigma=2.0):

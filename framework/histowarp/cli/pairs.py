@@ -1,6 +1,9 @@
 """Commands for one pair and its run."""
 
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
 
 import histowarp
 from histowarp.cli.options import (
@@ -14,6 +17,11 @@ from histowarp.cli.options import (
 )
 from histowarp.cli.terminal import complain
 from histowarp.cli.verdicts import conclude
+
+OutputBeside = Annotated[
+    Path | None,
+    Parameter(name=["--output", "-o"], help="Where to write. By default, beside the run."),
+]
 
 
 def register(
@@ -50,11 +58,15 @@ def redo(
     run: Path,
     /,
     *,
-    output: Output,
+    output: OutputBeside = None,
+    correction: str | None = None,
     fixed_guides: Path | None = None,
     moving_guides: Path | None = None,
     fixed_exclude: Path | None = None,
     moving_exclude: Path | None = None,
+    fixed_mask: Path | None = None,
+    moving_mask: Path | None = None,
+    drop: list[str] | None = None,
     pipeline: str | None = None,
     settings: Settings = None,
     no_report: NoReport = False,
@@ -66,6 +78,8 @@ def redo(
     ----------
     run
         The run's folder. Its pixel sizes, channels, masks and landmarks are kept.
+    correction
+        The file that the run's report saved. With it, RUN may be a folder that holds the run.
     fixed_guides
         Points that steer, in place of the run's own.
     moving_guides
@@ -74,24 +88,40 @@ def redo(
         More regions to ignore.
     moving_exclude
         The same, for the moving image.
+    fixed_mask
+        Where the specimen is, in place of the run's own mask.
+    moving_mask
+        The same, for the moving image.
+    drop
+        Leave out what the run was given: guides, start, fixed-exclude, moving-exclude, fixed-mask
+        or moving-mask. Repeatable.
     pipeline
         A preset's name or a TOML file. By default, the run's own.
     """
     from histowarp.files.output import check_folder
+    from histowarp.pairs.redo import folder_beside, run_for
     from histowarp.reports.run_folder import RUN_FILES
+    from histowarp.runs.corrections import read_correction
 
+    if correction:
+        run = run_for(run, read_correction(correction)).folder or run
+    output = output or folder_beside(run)
     check_folder(output, RUN_FILES, overwrite=overwrite)
     result = histowarp.redo(
         run,
+        correction=correction,
         fixed_guides=fixed_guides,
         moving_guides=moving_guides,
         fixed_exclude=fixed_exclude,
         moving_exclude=moving_exclude,
+        fixed_mask=fixed_mask,
+        moving_mask=moving_mask,
+        drop=drop or (),
         pipeline=pipeline,
         overrides=overrides_of(settings),
     )
     result.save(output, overwrite=overwrite, report=not no_report)
-    if result.context.index and (output / result.context.index).exists():
+    if result.context.index and output.resolve() == run.resolve():
         complain("note", "run `batch` again, without --overwrite, to bring its overview up to date")
     return conclude(result, output, no_report)
 
@@ -102,7 +132,7 @@ def view(*runs: Path) -> None:
     Parameters
     ----------
     runs
-        Runs that share a fixed image, or a batch's folder.
+        Runs that share a fixed image, a batch's folder, a merged file or a located stack.
     """
     histowarp.view(runs)
     import napari

@@ -1,6 +1,9 @@
 """Registers a run's images again, with more hints."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from itertools import count
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -8,37 +11,60 @@ from typing import Any
 import attrs
 
 from histowarp.composition.pipeline import PipelineSource, compose
+from histowarp.composition.registry import unknown
 from histowarp.inputs.images import ImageLike
 from histowarp.inputs.masks import load_mask, mask_files
 from histowarp.inputs.pair import OpenPair, Pair, open_pair
 from histowarp.inputs.points import PointsLike
 from histowarp.pairs.register import register_opened
 from histowarp.pairs.result import Result
+from histowarp.runs.corrections import REGION_HINTS, Correction, file_of, key_of, read_correction
 from histowarp.runs.opened import OpenRun, RunLike, open_run
+from histowarp.runs.storage import RECORD
 from histowarp.values.errors import InputError
 from histowarp.values.frames import FRAMES, Frame
+from histowarp.values.paths import FilePath
 from histowarp.values.progress import log
+
+_DROPPED = {
+    "guides": ("fixed_guides", "moving_guides"),
+    "start": ("start",),
+    **{name.replace("_", "-"): (name,) for name in REGION_HINTS},
+}
 
 
 def redo(
     run: RunLike,
     *,
+    correction: Correction | FilePath | None = None,
     fixed_guides: PointsLike | None = None,
     moving_guides: PointsLike | None = None,
     fixed_exclude: ImageLike | None = None,
     moving_exclude: ImageLike | None = None,
+    fixed_mask: ImageLike | None = None,
+    moving_mask: ImageLike | None = None,
+    drop: Collection[str] = (),
     pipeline: PipelineSource | None = None,
     overrides: Mapping[str, Any] | None = None,
 ) -> Result:
     """Register a run's images again with all that it was given, and return the new result.
 
-    Guides replace its own, and regions to ignore are added to its own. The run stays as it is.
+    `correction` is a file that this run's report saved. Guides and masks replace the run's own,
+    and regions to ignore are added to its own. `drop` names what to leave out first: "guides",
+    "start", "fixed-exclude", "moving-exclude", "fixed-mask" or "moving-mask". The run stays as
+    it is.
     """
-    run = open_run(run)
+    given = list(filter(None, [file_of(correction)]))
+    if not (correction is None or isinstance(correction, Correction)):
+        correction = read_correction(correction)
+    run = run_for(run, correction)
     composed = compose(run.spec if pipeline is None else pipeline, overrides, run.registry)
     if pipeline is None and run.context.pipeline and not overrides:
         composed = attrs.evolve(composed, name=run.context.pipeline)
-    options: dict[str, Any] = dict(run.hints)
+    options: dict[str, Any] = correction.applied_to(run) if correction else dict(run.hints)
+    options = _without(options, [drop] if isinstance(drop, str) else drop)
+    masks = {"fixed_mask": fixed_mask, "moving_mask": moving_mask}
+    options |= {name: mask for name, mask in masks.items() if mask is not None}
     if fixed_guides is not None or moving_guides is not None:
         options |= {"fixed_guides": fixed_guides, "moving_guides": moving_guides, "start": None}
     added: dict[Frame, ImageLike | None] = {"fixed": fixed_exclude, "moving": moving_exclude}
@@ -52,13 +78,50 @@ def redo(
             "histowarp 0.1 stored no guides or masks, so any that this run had are not used"
         )
     opened = open_pair(Pair.of(run.source("fixed"), run.source("moving"), options), run.registry)
-    given = [
+    given += [
         Path(file) for file in (fixed_guides, moving_guides) if isinstance(file, str | PathLike)
     ]
-    given += [file for region in added.values() for file in mask_files(region, run.registry)]
+    regions = *added.values(), *masks.values()
+    given += [file for region in regions for file in mask_files(region, run.registry)]
     result = register_opened(_as_before(opened, run, given), composed)
     context = attrs.evolve(result.context, row=run.context.row, index=run.context.index)
     return attrs.evolve(result, context=context)
+
+
+def run_for(run: RunLike, correction: Correction | None) -> OpenRun:
+    """Open the run that a correction was made on. It may lie anywhere within a folder."""
+    if correction is None:
+        return open_run(run)
+    if isinstance(run, OpenRun) or not Path(run).is_dir() or (Path(run) / RECORD).exists():
+        if key_of(opened := open_run(run)) != correction.key:
+            raise InputError(
+                f"this correction was made on another run than {opened.folder or 'this one'}, or "
+                "before it was replaced: use the command that its report shows now"
+            )
+        return opened
+    for record in Path(run).rglob(RECORD):
+        with suppress(InputError):
+            if key_of(opened := open_run(record.parent)) == correction.key:
+                return opened
+    raise InputError(
+        f"the run that this correction was made on is not in {Path(run).resolve()}: "
+        "give its folder, or one that holds it"
+    )
+
+
+def folder_beside(run: Path) -> Path:
+    """Return the first free one of RUN-corrected, RUN-corrected-2 and so on."""
+    run = run.resolve() if run.name in ("", "..") else run
+    stem = re.sub(r"-corrected(-\d+)?$", "", run.name) + "-corrected"
+    folders = (run.with_name(stem + f"-{number}" * (number > 1)) for number in count(1))
+    return next(folder for folder in folders if not folder.exists())
+
+
+def _without(hints: dict[str, Any], drop: Collection[str]) -> dict[str, Any]:
+    for name in set(drop) - _DROPPED.keys():
+        raise InputError(unknown("thing to drop", name, _DROPPED))
+    dropped = {hint for name in drop for hint in _DROPPED[name]}
+    return {name: hint for name, hint in hints.items() if name not in dropped}
 
 
 def _image_options(run: OpenRun, frame: Frame) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """Typical and worst places of a run, at the finest level that it reached."""
 
+from collections.abc import Iterator
+
 import attrs
 import numpy as np
 
@@ -8,8 +10,12 @@ from histowarp.reports.pictures import Pictures, upright
 from histowarp.values.arrays import Array, Points
 from histowarp.values.grid import Grid
 
-_SIDE, _LEAST_SIDE = 256, 48
+_SIDE, _LEAST_SIDE = 256, 24
 _EACH = 2
+_ALIKE = 0.05
+"""A place is typical if its radius is within this share of the run's typical one."""
+_BLANK = 0.4
+"""A place with less than this share of the tissue's median texture shows nothing to compare."""
 
 
 @attrs.frozen(eq=False)
@@ -23,34 +29,51 @@ class CloseUp:
 
 
 def close_ups(pictures: Pictures, nodes: Grid, tissue: Array, radii: Array | None) -> list[CloseUp]:
-    """`tissue` and the uncertainty's `radii` lie on `nodes`."""
+    """Return places that do not overlap. `tissue` and the uncertainty's `radii` lie on `nodes`."""
     run = pictures.run
     pixel = run.finest_pixel or run.grid.pixel
-    side = int(np.clip(np.sqrt(tissue.sum()) * nodes.pixel / pixel / 3.5, _LEAST_SIDE, _SIDE))
-    reach = side * pixel / nodes.pixel
-    inner = numerics.gaussian(tissue, max(reach / 4, 0.7)) > 0.8
-    inner = inner & tissue if (inner & tissue).any() else tissue
-    doubt = radii
-    if radii is None and run.confidence:
-        doubt = 1 - run.confidence.on(nodes)[..., 0]
-    if not inner.any():
-        return []
-    texture = numerics.gaussian(np.abs(np.gradient(pictures.fixed.on(nodes).mean(axis=2))[0]), 2.0)[
-        inner
-    ]
-    points, taken = nodes.points()[inner.ravel()], np.empty((0, 2))
-    ranks = np.zeros(len(points)) if doubt is None else _ranks(np.nan_to_num(doubt[inner]))
-    wishes = {"Typical": 0.2 * _ranks(texture) - np.abs(ranks - 0.5)}
-    if doubt is not None:
-        wishes = {"Worst": ranks} | wishes
-    found = []
-    for kind, wish in wishes.items():
+    side = int(np.clip(np.sqrt(tissue.sum()) * nodes.pixel / pixel / 4, _LEAST_SIDE, _SIDE))
+    free = _on_tissue(pictures, nodes, tissue, side * pixel / nodes.pixel)
+    points, found = nodes.points().reshape(*nodes.shape, 2), []
+    for kind, allowed, merit in _wishes(pictures, nodes, tissue, radii):
         for _ in range(_EACH):
-            at = int(np.argmax(wish - 2 * _near(points, taken, 1.2 * side * pixel)))
-            taken = np.vstack([taken, points[at]])
-            radius = None if radii is None else float(radii[inner][at])
+            if not (choices := free & allowed).any():
+                break
+            at = np.unravel_index(np.argmax(np.where(choices, merit, -np.inf)), nodes.shape)
+            free &= np.abs(points - points[at]).max(axis=2) > side * pixel
+            radius = None if radii is None else float(radii[at])
             found.append(_close_up(pictures, kind, points[at], side, pixel, radius))
     return sorted(found, key=lambda close_up: close_up.kind)
+
+
+def _on_tissue(pictures: Pictures, nodes: Grid, tissue: Array, width: float) -> Array:
+    """Return the nodes at which a close-up, so many nodes wide, is filled by tissue."""
+    if not tissue.any():
+        return tissue
+    sigma = max(width / 4, 0.7)
+    filling = numerics.gaussian(tissue, sigma) * tissue
+    chosen = filling >= 0.85 * filling.max()
+    for picture in (pictures.fixed.on(nodes), pictures.moving.on(nodes, pictures.run.transform)):
+        grey = picture.mean(axis=2)
+        texture = numerics.gaussian(np.abs(grey - numerics.gaussian(grey, 2.0)), sigma / 2)
+        chosen &= texture >= _BLANK * np.median(texture[tissue])
+    return np.asarray(chosen)
+
+
+def _wishes(
+    pictures: Pictures, nodes: Grid, tissue: Array, radii: Array | None
+) -> Iterator[tuple[str, Array, Array]]:
+    """Yield each kind of close-up, where it may lie, and how well each node stands for it."""
+    run = pictures.run
+    if radii is not None and run.typical_uncertainty:
+        excess = np.nan_to_num(radii / run.typical_uncertainty - 1, nan=-1)
+        yield "Worst", excess > _ALIKE, excess
+        yield "Typical", np.abs(excess) <= _ALIKE, -np.abs(excess)
+        return
+    if run.confidence:
+        doubt = 1 - run.confidence.on(nodes, fill=1)[..., 0]
+        yield "Worst", doubt > 0.5, doubt
+    yield "Sample", tissue, numerics.gaussian(tissue, max(nodes.shape) / 16)
 
 
 def _close_up(
@@ -59,16 +82,6 @@ def _close_up(
     run = pictures.run
     grid = Grid((side, side), (pixel, pixel), centre - pixel * (side - 1) / 2, run.grid.unit)
     drawn = grid.with_shape((_SIDE, _SIDE))
-    fixed, moving = pictures.fixed.on(drawn), pictures.moving.on(drawn, run.transform)
-    shown = [
-        upright(p, run.fixed.orientation) for p in (fixed, moving, pictures.overlay(fixed, moving))
-    ]
-    return CloseUp(kind, grid, shown, radius)
-
-
-def _ranks(values: Array) -> Array:
-    return np.argsort(np.argsort(values)) / max(len(values) - 1, 1)
-
-
-def _near(points: Points, taken: Points, distance: float) -> Array:
-    return np.asarray((np.abs(points[:, None] - taken).max(axis=2) < distance).any(axis=1))
+    pair = pictures.fixed.on(drawn), pictures.moving.on(drawn, run.transform)
+    shown = *pair, pictures.overlay(drawn, run.transform, pair)
+    return CloseUp(kind, grid, [upright(p, run.fixed.orientation) for p in shown], radius)

@@ -12,6 +12,7 @@ from histowarp.runs.summaries import figure, length_unit
 from histowarp.values.arrays import Array, Points, placed
 from histowarp.values.frames import Frame
 from histowarp.values.grid import Grid
+from histowarp.values.landmarks import Landmarks
 from histowarp.values.transform import Transform
 
 _LINES = 28
@@ -21,6 +22,7 @@ _MOST_LANDMARKS = 2000
 _MOST_FOLDS = 200
 _IN_PLACE = 0.5
 _MISSED, _ALONE = (255, 150, 0), (40, 110, 255)
+_HATCH_PITCH = 10
 _STRETCH = (33, 102, 172), (120, 175, 215), (245, 245, 245), (240, 140, 100), (178, 24, 43)
 _DOUBT = (40, 120, 190), (110, 200, 180), (255, 240, 130), (250, 140, 50), (190, 0, 40)
 
@@ -73,6 +75,12 @@ def match_map(confidence: "numerics.Scan", grid: Grid, fixed: Array, moving: Arr
     return Map(_rgba(colours, 0.6 * (missed | alone)), (_MISSED, _ALONE), labels)
 
 
+def hatched(ignored: Array) -> Array:
+    """Return RGBA stripes over the ignored pixels, which show on light and dark images alike."""
+    stripes = np.add(*np.indices(ignored.shape)) % _HATCH_PITCH < _HATCH_PITCH / 2
+    return _rgba(np.where(stripes[..., None], (70, 70, 70), (215, 215, 215)), 0.6 * ignored)
+
+
 def radii_on(run: Run, grid: Grid) -> Array | None:
     """Return the uncertainty in the fixed world's units, if the run has any; NaN has no place."""
     if run.typical_uncertainty is None:
@@ -96,32 +104,35 @@ def uncertainty_map(run: Run, radii: Array, tissue: Array) -> Map:
 
 def piece_outlines(run: Run, frame: Frame, grid: Grid) -> list[dict[str, object]]:
     """Return the number, verdict and rings of each piece that one image holds."""
-    to_picture = getattr(run, frame).grid.to_world.then(grid.to_pixels)
+    to_world = getattr(run, frame).grid.to_world
     return [
         {
             "number": number,
             "verdict": piece.verdict,
-            "rings": [
-                to_picture(ring[:: 1 + len(ring) // 150]).round(1).ravel().tolist()
-                for ring in rings
-            ],
+            "rings": [simplified(to_world(ring), grid) for ring in rings],
         }
         for number, piece in enumerate(run.pieces, 1)
         if (rings := getattr(piece, f"{frame}_outline"))
     ]
 
 
-def landmark_arrows(run: Run, transform: Transform, grid: Grid) -> list[list[float]]:
-    """Return (x, y) of each fixed landmark, then (x, y) of where its partner lands."""
-    if run.landmarks is None:
+def arrows(pairs: Landmarks | None, transform: Transform, grid: Grid) -> list[list[float]]:
+    """Return (x, y) of each fixed point, then (x, y) of where its partner lands."""
+    if pairs is None or len(pairs.fixed) == 0:
         return []
-    every = slice(None, None, len(run.landmarks.fixed) // _MOST_LANDMARKS + 1)
-    ends = (
-        run.landmarks.fixed[every],
-        numerics.best_guess(transform).inverse()(run.landmarks.moving[every]),
-    )
-    arrows: list[list[float]] = np.hstack([grid.to_pixels(end) for end in ends]).round(2).tolist()
-    return arrows
+    every = slice(None, None, len(pairs.fixed) // _MOST_LANDMARKS + 1)
+    ends = pairs.fixed[every], numerics.best_guess(transform).inverse()(pairs.moving[every])
+    found: list[list[float]] = np.hstack([grid.to_pixels(end) for end in ends]).round(2).tolist()
+    return found
+
+
+def simplified(ring: Points, grid: Grid) -> list[float]:
+    """Return a ring of the world as x, y, x, y and so on in a grid's pixels, with few corners."""
+    import shapely
+
+    line = shapely.simplify(shapely.LineString(grid.to_pixels(ring)), 0.2)
+    flat: list[float] = shapely.get_coordinates(line).round(1).ravel().tolist()
+    return flat
 
 
 def map_grid(grid: Grid) -> Grid:

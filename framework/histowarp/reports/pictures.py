@@ -1,40 +1,50 @@
 """A run's images as 8-bit colour pictures in the fixed frame."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from functools import cached_property
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image
 
 from histowarp import numerics
 from histowarp.reports.overlay import Overlay
+from histowarp.reports.specimens import Specimen, grid_over
 from histowarp.runs.opened import OpenRun
 from histowarp.runs.record import Run
 from histowarp.values.arrays import Array, Points
-from histowarp.values.frames import Frame
+from histowarp.values.frames import FRAMES
 from histowarp.values.grid import Grid
 from histowarp.values.transform import IDENTITY, Affine, Transform
 
 SPARE_COLOURS = (0, 90, 255), (0, 255, 0), (255, 0, 0), (0, 255, 255), (255, 0, 255), (255, 255, 0)
-_TONE_SIDE = 512
+_TONE_SIDE, _MASK_SIDE = 384, 192
+_LEAST_GROUND = 0.02
+"""The share of a specimen's frame that must lie beside it, to tell the colour of the ground."""
 
 
 class Display:
     """Shows any scan in colour, with one contrast for all its pictures. None shows as blank.
 
-    `only` names the channels to show, in lower case; by default it is all of them.
+    `only` names the channels to show, in lower case; by default it is all of them. With a
+    `specimen`, the contrast is fitted to it, and the background is the ground that it lies on.
     """
 
-    def __init__(self, scan: "numerics.Scan | None", only: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        scan: "numerics.Scan | None",
+        only: Collection[str] = (),
+        specimen: Specimen | None = None,
+    ) -> None:
         self.scan = scan
         if scan is None:
             self.background = np.full(3, 255, np.uint8)
             return
         info = scan.source.info
-        self._fill = scan.background()
+        self._fill = _ground(scan, specimen)
         self._as_is = info.rgb and info.dtype == np.uint8
         if not self._as_is:
-            samples = np.nan_to_num(scan.on(scan.grid.fitted(128), fill=self._fill), posinf=0)
+            grid = grid_over(specimen.box, 128, scan.grid) if specimen else scan.grid.fitted(128)
+            samples = np.nan_to_num(scan.on(grid, fill=self._fill), posinf=0)
             axes = None if info.rgb else (0, 1)
             self._low, high = np.percentile(samples, [0.1, 99.9], axis=axes).astype(np.float32)
             self._gain = np.divide(1, high - self._low + 1e-20)
@@ -76,25 +86,39 @@ class Pictures:
             for s in (fixed, moving)
         ]
         shared = (names[0] & names[1]) - {""}
-        self.fixed, self.moving = Display(fixed, shared), Display(moving, shared)
+        self.specimens = {frame: Specimen(run, frame) for frame in FRAMES}
+        self.fixed = Display(fixed, shared, self.specimens["fixed"])
+        self.moving = Display(moving, shared, self.specimens["moving"])
 
     @classmethod
     def of(cls, run: OpenRun) -> "Pictures":
         return cls(run, run.view("fixed"), run.view("moving"))
 
     def grid(self, longest: int) -> Grid:
-        """Return the region that was registered, with `longest` pixels along its longer side."""
-        spacing = max(self.run.grid.extent) / longest
-        return self.run.grid.with_spacing((spacing, spacing))
+        """Return the specimen's frame, with `longest` pixels along its longer side."""
+        return grid_over(self._box, longest, self.run.fixed.grid)
 
     @cached_property
-    def overlay(self) -> Overlay:
+    def _box(self) -> Points:
+        """A small field of a large specimen is framed on the part that was registered."""
+        specimen = self.specimens["fixed"]
+        box = np.clip(self.run.grid.corners[[0, 2]], *specimen.box)
+        return specimen.framing(box) if np.ptp(box, axis=0).all() else specimen.box
+
+    def overlay(self, grid: Grid, transform: Transform, shown: tuple[Array, Array]) -> Array:
+        """Return the overlay of the two pictures that are `shown` on a grid."""
+        rows, columns = np.ceil(np.array(grid.shape) * min(_MASK_SIDE / max(grid.shape), 1))
+        return self._overlay(shown, self.compared(grid.with_shape((rows, columns)), transform))
+
+    @cached_property
+    def _overlay(self) -> Overlay:
         """Its tones are fitted to the final alignment, and hold for every stage."""
-        grid = self.grid(_TONE_SIDE)
-        shown = self.fixed.on(grid), self.moving.on(grid, self.run.transform)
-        fixed, moving = self.tissue("fixed", grid), self.tissue("moving", grid)
-        glass = _glass(shown[0], fixed, self.fixed), _glass(shown[1], moving, self.moving)
-        return Overlay.fitted(shown, glass, fixed & moving)
+        grid, transform = self.grid(_TONE_SIDE), self.run.transform
+        shown = self.fixed.on(grid), self.moving.on(grid, transform)
+        fixed, moving = self.compared(grid, transform)
+        return Overlay.fitted(
+            shown, (self.fixed.background, self.moving.background), fixed & moving
+        )
 
     @cached_property
     def start(self) -> Transform:
@@ -107,45 +131,38 @@ class Pictures:
         centre = run.fixed.grid.centre
         return Affine.about(np.eye(2) * after / before, centre, centre).then(start)
 
-    def tissue(self, frame: Frame, grid: Grid) -> Array:
-        """Return where one image's tissue lies on a grid of the fixed world."""
-        own: Grid = getattr(self.run, frame).grid
-        rings = [ring for piece in self.run.pieces for ring in getattr(piece, f"{frame}_outline")]
-        if frame == "fixed":
-            return filled(map(own.to_world.then(grid.to_pixels), rings), grid.shape)
-        small = own.fitted(512)
-        inside = filled(map(own.to_world.then(small.to_pixels), rings), small.shape)
-        return numerics.Scan.of(inside, small).covers(grid, self.run.transform)
+    def compared(self, grid: Grid, transform: Transform) -> tuple[Array, Array]:
+        """Return where each specimen lies on a grid of the fixed world, less what is ignored."""
+        counted = ~self.ignored(grid, transform)
+        fixed, moving = self.specimens.values()
+        return fixed.on(grid) & counted, moving.on(grid, transform) & counted
+
+    def ignored(self, grid: Grid, transform: Transform) -> Array:
+        """Return what is ignored in either image, on a grid of the fixed world."""
+        fixed, moving = self.specimens.values()
+        return np.asarray(fixed.ignored_on(grid) | moving.ignored_on(grid, transform))
 
     def before_and_after(self, longest: int) -> Image.Image:
         grid = self.grid(longest)
         fixed = self.fixed.on(grid)
         before, after = (
-            upright(self.overlay(fixed, self.moving.on(grid, t)), self.run.fixed.orientation)
+            upright(
+                self.overlay(grid, t, (fixed, self.moving.on(grid, t))), self.run.fixed.orientation
+            )
             for t in (self.start, self.run.transform)
         )
         rule = np.full((len(before), 2, 3), 200, np.uint8)
         return Image.fromarray(np.hstack([before, rule, after]))
 
 
-def _glass(picture: Array, tissue: Array, display: Display) -> Array:
-    """Return the colour beside the tissue, since an image's rim may be padding."""
-    beside = numerics.dilate(tissue, 16) & ~numerics.dilate(tissue, 4)
-    enough = beside.sum() > 0.05 * tissue.sum() > 0
-    return np.asarray(np.median(picture[beside], axis=0)) if enough else display.background
-
-
-def filled(rings: Iterable[Points], shape: tuple[int, int]) -> Array:
-    """Return the pixels that an odd number of rings enclose."""
-    inside = np.zeros(shape, bool)
-    for ring in rings:
-        rows, columns = window = Grid(shape).window(ring, 1)
-        canvas = Image.new("1", (columns.stop - columns.start, rows.stop - rows.start))
-        ImageDraw.Draw(canvas).polygon(
-            (ring - (columns.start, rows.start) + 0.5).ravel().tolist(), 1
-        )
-        inside[window] ^= np.asarray(canvas)
-    return inside
+def _ground(scan: "numerics.Scan", specimen: Specimen | None) -> Array:
+    """Return each channel's value beside the specimen. One that fills its image has no beside."""
+    if specimen:
+        grid, beside = specimen.surroundings()
+        if beside.sum() > _LEAST_GROUND * beside.size:
+            values = np.nan_to_num(scan.on(grid)[beside], posinf=0, neginf=0)
+            return np.asarray(np.median(values, axis=0), values.dtype)
+    return scan.background()
 
 
 def upright(picture: Array, orientation: int) -> Array:

@@ -10,13 +10,15 @@ from histowarp.inputs.record import ImageRecord
 from histowarp.reports.pages import embedded, render
 from histowarp.reports.pictures import Pictures
 from histowarp.reports.viewer_data import ViewerData
+from histowarp.reports.whole_images import specimen_picture
 from histowarp.runs.record import Run
 from histowarp.runs.summaries import (
     describe_pixel_size,
     describe_uncertainty,
-    piece_table,
+    length_unit,
     stage_table,
 )
+from histowarp.values.frames import FRAMES
 
 _MAX_BYTES = 4_500_000
 _SIDES = 1400, 1000, 700, 500, 350
@@ -24,6 +26,8 @@ _SIDES = 1400, 1000, 700, 500, 350
 
 def run_page(run: Run, pictures: Pictures) -> str:
     """Return one page that needs no other file, with pictures as large as its size allows."""
+    shown = [frame for frame in FRAMES if getattr(pictures, frame).scan]
+    specimens = {frame: specimen_picture(pictures, frame) for frame in shown}
     for longest in _SIDES:
         data = ViewerData(pictures, longest)
         page = render(
@@ -32,7 +36,9 @@ def run_page(run: Run, pictures: Pictures) -> str:
             title=_title(run),
             images=[_facts(frame, getattr(run, frame)) for frame in ("fixed", "moving")],
             stages=stage_table(run),
-            pieces=piece_table(run),
+            pieces=_piece_rows(run),
+            specimens=specimens,
+            ignores=any(f"{frame}_exclude" in run.hints for frame in FRAMES),
             uncertainty=describe_uncertainty(run),
             spec=tomli_w.dumps(_without_folders(run.spec)),
             viewer=data.as_json(),
@@ -47,6 +53,21 @@ def run_page(run: Run, pictures: Pictures) -> str:
 
 def notebook_view(run: Run, pictures: Pictures) -> str:
     return render("notebook.html", run=run, picture=embedded(pictures.before_and_after(420)))
+
+
+def _piece_rows(run: Run) -> list[dict[str, object]]:
+    factor, unit = length_unit(run)
+    return [
+        {
+            "piece": number,
+            "verdict": piece.verdict.value,
+            "share": f"{piece.share:.1%}",
+            f"uncertainty ({unit})": piece.typical_uncertainty
+            and piece.typical_uncertainty * factor,
+            "reasons": "; ".join(piece.reasons),
+        }
+        for number, piece in enumerate(run.pieces, 1)
+    ]
 
 
 def _title(run: Run) -> str:

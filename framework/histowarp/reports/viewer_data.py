@@ -4,15 +4,17 @@ from functools import cached_property
 from typing import Any
 
 import attrs
-import numpy as np
 
+from histowarp import numerics
 from histowarp.reports import layers
 from histowarp.reports.close_ups import CloseUp, close_ups
 from histowarp.reports.pages import embedded
-from histowarp.reports.pictures import Display, Pictures
+from histowarp.reports.pictures import Pictures
+from histowarp.reports.whole_images import whole_sheet
+from histowarp.runs.corrections import guides_of, key_of
 from histowarp.runs.summaries import figure, length_unit
 from histowarp.values.arrays import Array
-from histowarp.values.frames import Frame
+from histowarp.values.frames import FRAMES
 from histowarp.values.grid import Grid
 from histowarp.values.transform import Transform
 
@@ -35,10 +37,18 @@ class ViewerData:
             if len(moved) > 1
             else []
         )
+        factor, unit = length_unit(run)
         return {
-            "sheet": self._sheet("fixed", self._grid, self._fixed),
+            "key": key_of(run),
+            "unit": unit,
+            "sheet": {
+                "image": embedded(self._fixed),
+                "pixel": self._grid.pixel * factor,
+                "orientation": run.fixed.orientation,
+                "pieces": layers.piece_outlines(run, "fixed", self._grid),
+            },
             "stages": [*(self._stage(*pair) for pair in earlier), self._final()],
-            "whole": {"fixed": self._whole("fixed"), "moving": self._whole("moving")},
+            **self._whole(),
             "closeUps": [
                 self._grid.to_pixels(c.grid.corners[[0, 2]]).round(1).tolist()
                 for c in self._close_ups
@@ -72,8 +82,7 @@ class ViewerData:
 
     @cached_property
     def _tissues(self) -> tuple[Array, Array]:
-        nodes = layers.map_grid(self._grid)
-        return self.pictures.tissue("fixed", nodes), self.pictures.tissue("moving", nodes)
+        return self.pictures.compared(layers.map_grid(self._grid), self.pictures.run.transform)
 
     @cached_property
     def _radii(self) -> Array | None:
@@ -84,56 +93,43 @@ class ViewerData:
         fixed, moving = self._tissues
         return close_ups(self.pictures, layers.map_grid(self._grid), fixed & moving, self._radii)
 
-    def _sheet(self, frame: Frame, grid: Grid, picture: Array) -> dict[str, Any]:
-        run = self.pictures.run
-        record = getattr(run, frame)
-        factor, unit = (
-            length_unit(run) if frame == "fixed" else (1.0, "µm" if grid.calibrated else "px")
-        )
-        return {
-            "image": embedded(picture),
-            "pixel": grid.pixel * factor,
-            "unit": unit.removeprefix("fixed "),
-            "orientation": record.orientation,
-            "pieces": layers.piece_outlines(run, frame, grid),
-            "toFile": grid.to_world.then(record.grid.to_pixels)
-            .then(record.to_points)
-            .matrix[:2]
-            .T.ravel()
-            .tolist(),
-        }
+    def _whole(self) -> dict[str, Any]:
+        """`toMoving` leads roughly from one whole image to the other, so that they zoom as one."""
+        run, longest = self.pictures.run, int(self.longest * _WHOLE)
+        (fixed, first), (moving, second) = (whole_sheet(self.pictures, f, longest) for f in FRAMES)
+        pose = numerics.nearest_affine(run.transform, run.grid).then(moving.to_pixels)
 
-    def _whole(self, frame: Frame) -> dict[str, Any]:
-        """An image as its file has it, for placing guides and drawing regions."""
-        run = self.pictures.run
-        record = getattr(run, frame)
-        display: Display = getattr(self.pictures, frame)
-        grid = record.grid.fitted(int(self.longest * _WHOLE))
-        to_world = record.to_points.inverse().then(record.grid.to_world)
-        guides = to_world(run.hints.get(f"{frame}_guides", np.empty((0, 2))))
-        return self._sheet(frame, grid, display.on(grid)) | {
-            "guides": grid.to_pixels(guides).tolist(),
-            "viewerOrigin": record.viewer_origin,
+        def from_picture(grid: Grid) -> list[float] | None:
+            matrix = grid.to_world.then(pose).matrix
+            return None if run.verdict == "failed" else matrix[:2].T.ravel().tolist()
+
+        return {
+            "whole": {"fixed": first, "moving": second},
+            "toMoving": {"fixed": from_picture(fixed), "aligned": from_picture(self._grid)},
         }
 
     def _stage(self, name: str, transform: Transform, *, final: bool = False) -> dict[str, Any]:
         run, grid = self.pictures.run, self._grid
         own, fixed = (grid, self._fixed) if final else self._small
         moving = self.pictures.moving.on(own, transform)
+        overlay = self.pictures.overlay(own, transform, (fixed, moving))
+        ignored = self.pictures.ignored(self._small[0], transform)
         true_size = run.fixed.grid.calibrated and run.moving.grid.calibrated
         stretch, folds = layers.stretch_map(transform, grid, self._tissues[0], true_size=true_size)
         against = "its reference's" if true_size else "its typical change"
         return {
             "name": name,
             "moving": embedded(moving),
-            "overlay": embedded(self.pictures.overlay(fixed, moving), sharp_colours=True),
+            "overlay": embedded(overlay, sharp_colours=True),
+            "ignored": embedded(layers.hatched(ignored)) if ignored.any() else None,
             "match": _ONLY_FINAL,
             "uncertainty": _ONLY_FINAL,
             "stretch": _map(stretch, f"The section's area against {against}"),
             "pieces": _ONLY_FINAL,
             "grid": [line.ravel().tolist() for line in layers.deformed_lines(transform, grid)],
             "folds": folds.round(1).tolist() or "there are none",
-            "landmarks": layers.landmark_arrows(run, transform, grid) or "none were given",
+            "landmarks": layers.arrows(run.landmarks, transform, grid),
+            "guides": layers.arrows(guides_of(run), transform, grid),
         }
 
     def _final(self) -> dict[str, Any]:

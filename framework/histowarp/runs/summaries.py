@@ -31,7 +31,8 @@ class Outcome:
     the fixed image by unit and group, where the group "" is all of them, and `start_errors` are
     those of doing nothing. `relative_error` is over the image's diagonal, and is estimated where
     there are no landmarks. `kept` marks a run that
-    was there before. `pieces` are its rows of `pieces.csv`.
+    was there before. `pieces` are its rows of `pieces.csv`. `radius` is the typical
+    `uncertainty` as a number in `unit`.
     """
 
     name: str
@@ -44,6 +45,7 @@ class Outcome:
     unit: str = "px"
     pieces: tuple[Mapping[str, object], ...] = attrs.field(default=(), repr=False)
     uncertainty: str = ""
+    radius: float | None = None
     seconds: float | None = None
     kept: bool = False
 
@@ -62,6 +64,8 @@ class Outcome:
             unit=run.error_unit,
             pieces=tuple(piece_table(run)),
             uncertainty=describe_uncertainty(run),
+            radius=run.typical_uncertainty
+            and run.typical_uncertainty / (1000 if run.error_unit == "mm" else 1),
             seconds=run.seconds,
             kept=kept,
         )
@@ -119,13 +123,15 @@ def tally(outcomes: Iterable[Outcome]) -> str:
 
 
 def stage_table(run: Run) -> list[dict[str, object]]:
-    """Return each stage's time and, where it moved the landmarks, their error."""
+    """Return each stage's time and, where it moved the landmarks, their error in `length_unit`."""
+    factor, unit = length_unit(run)
+    factor *= 1000 if run.error_unit == "mm" else 1
 
     def row(step: Step) -> dict[str, object]:
         distances = _distances(run, step.transform).get(run.error_unit)
-        found = {} if distances is None else describe(distances)
+        found = {} if distances is None else describe(distances * factor)
         names = ("mean", "std", "median", "max") if run.landmarks else ()
-        errors = {f"{name} ({run.error_unit})": found.get(name) for name in names}
+        errors = {f"{name} ({unit})": found.get(name) for name in names}
         return {"stage": step.name, **errors, "seconds": round(step.seconds, 3)}
 
     return [row(step) for step in run.steps]

@@ -1,8 +1,7 @@
 """A run as napari's layers: each the data, its options and its kind. The world is the fixed one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache, partial
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import attrs
@@ -13,10 +12,9 @@ from histowarp.outputs.canvas import Canvas
 from histowarp.outputs.cases import Slide, cases_of, slide_names, slides_of
 from histowarp.outputs.lazy import LazyImage
 from histowarp.outputs.sources import Warped
-from histowarp.reports.layers import radii_on
+from histowarp.reports.layers import hatched, radii_on
 from histowarp.reports.pictures import SPARE_COLOURS, Pictures
 from histowarp.runs.opened import OpenRun, RunLike
-from histowarp.runs.storage import RECORD
 from histowarp.runs.summaries import figure
 from histowarp.values.arrays import Array
 from histowarp.values.errors import InputError
@@ -33,14 +31,6 @@ _CHANNELS_SHOWN = 4
 _MAP_SIDE = 384
 
 
-def reader_for(path: str | list[str]) -> Callable[[Any], list[LayerData]] | None:
-    """napari asks this of whatever is dropped on its window."""
-    folders = [Path(p).parent if Path(p).name == RECORD else Path(p) for p in np.ravel([path])]
-    if not all((f / RECORD).is_file() or (f / "pieces.csv").is_file() for f in folders):
-        return None
-    return lambda _: case_layers(folders)
-
-
 def case_layers(runs: RunLike | Sequence[RunLike]) -> list[LayerData]:
     case, *others = cases_of(slides_of(runs, None, allow_failed=True))
     if others:
@@ -48,11 +38,15 @@ def case_layers(runs: RunLike | Sequence[RunLike]) -> list[LayerData]:
     first, (name, *names) = case[0].run, slide_names(case)
     if any(slide.run.fixed.grid != first.fixed.grid for slide in case):
         raise InputError("these runs give their fixed image different pixel sizes: view each alone")
-    scan = _scan(first, "fixed")
-    layers = image_layers(name, scan, IDENTITY, scan.grid) if scan else []
+    layers = fixed_layers(first, name)
     for slide, own in zip(case, names, strict=True):
         layers += run_layers(slide, own, visible=slide is case[0])
     return layers
+
+
+def fixed_layers(run: OpenRun, name: str) -> list[LayerData]:
+    scan = _scan(run, "fixed")
+    return image_layers(name, scan, IDENTITY, scan.grid) if scan else []
 
 
 def run_layers(slide: Slide, name: str, *, visible: bool = True) -> list[LayerData]:
@@ -62,7 +56,7 @@ def run_layers(slide: Slide, name: str, *, visible: bool = True) -> list[LayerDa
     for _, options, _ in layers:
         options["visible"] &= visible
         options["opacity"] = 0.5 if options["rgb"] else 1.0
-    layers += [*_uncertainty(run, name), _pieces(run, name, visible)]
+    layers += [*_uncertainty(run, name), *_ignored(run, name, visible), _pieces(run, name, visible)]
     for _, options, _ in layers:
         options["metadata"] = {RUN_KEY: (name, run)}
     return layers
@@ -127,7 +121,7 @@ def _uncertainty(run: OpenRun, name: str) -> list[LayerData]:
     grid = run.grid.fitted(_MAP_SIDE)
     if (radii := radii_on(run, grid)) is None or (typical := run.typical_uncertainty) is None:
         return []
-    tissue = Pictures(run, None, None).tissue("fixed", grid)
+    tissue = Pictures(run, None, None).compared(grid, run.transform)[0]
     unit = "µm" if grid.calibrated else "px"
     options = {
         "name": f"{name} uncertainty ({unit}, typically {figure(typical)})",
@@ -137,6 +131,14 @@ def _uncertainty(run: OpenRun, name: str) -> list[LayerData]:
         "visible": False,
     }
     return [(np.where(tissue, radii, np.nan).astype(np.float32), options | placing(grid), "image")]
+
+
+def _ignored(run: OpenRun, name: str, visible: bool) -> list[LayerData]:
+    grid = run.fixed.grid.fitted(2 * _MAP_SIDE)
+    if not (ignored := Pictures(run, None, None).ignored(grid, run.transform)).any():
+        return []
+    options = {"name": f"{name} ignored", "rgb": True, "visible": visible}
+    return [(hatched(ignored), options | placing(grid), "image")]
 
 
 def _pieces(run: OpenRun, name: str, visible: bool) -> LayerData:

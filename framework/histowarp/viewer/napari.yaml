@@ -4,7 +4,7 @@ contributions:
   commands:
     - id: histowarp.read
       title: Open a histowarp run
-      python_name: histowarp.viewer.layers:reader_for
+      python_name: histowarp.viewer.opening:reader_for
     - id: histowarp.panel
       title: Correct a histowarp run
       python_name: histowarp.viewer.panel:Panel

@@ -10,19 +10,19 @@ from napari.qt.threading import create_worker
 from qtpy import QtWidgets
 from qtpy.QtCore import Qt
 
-from histowarp.outputs.cases import Slide
 from histowarp.pairs.redo import redo
 from histowarp.reports.run_folder import store
 from histowarp.runs.opened import OpenRun
 from histowarp.runs.storage import RECORD
-from histowarp.runs.summaries import describe_uncertainty
 from histowarp.values.errors import HistowarpError
-from histowarp.viewer.layers import RUN_KEY, LayerData, run_layers
+from histowarp.viewer.layers import RUN_KEY, LayerData
 from histowarp.viewer.marking import Desk
+from histowarp.viewer.tries import Try, beside, summary
 
 _ADVICE = {
     "guides": "Click the same places in both images, in one order: three or more, far apart.",
-    "regions": "Click around what is to be ignored, in either image. A double click closes it.",
+    "regions": "Click around what is to be ignored, in either image. A double click closes it. "
+    "To remove a region, select it and press Delete.",
 }
 
 
@@ -39,19 +39,22 @@ class Panel(QtWidgets.QWidget):  # type: ignore[misc]
         self._desk: list[Any] = []
         self._hidden: list[Any] = []
         self._runs: dict[str, OpenRun] = {}
+        self._tries: dict[str, list[Try]] = {}
         self.busy = False
-        self.choice, self.verdict, self.status = QtWidgets.QComboBox(), _label(), _label()
+        self.choice = QtWidgets.QComboBox()
+        self.verdict, self.last_verdict, self.status = _label(), _label(), _label()
         actions = {
             "Place guides": partial(self.mark, "guides"),
             "Draw regions to ignore": partial(self.mark, "regions"),
             "Register again": self.register_again,
+            "Undo this try": self.undo,
             "Save as…": self._ask_where,
         }
         self.buttons = {text: QtWidgets.QPushButton(text) for text in actions}
-        layout = QtWidgets.QVBoxLayout(self)
-        for widget in (self.choice, self.verdict, *self.buttons.values(), self.status):
-            layout.addWidget(widget)
-        layout.addStretch()
+        verdicts = QtWidgets.QScrollArea()  # Reasons can be longer than the window is high.
+        verdicts.setWidgetResizable(True)
+        verdicts.setWidget(_column(QtWidgets.QWidget(), self.verdict, self.last_verdict))
+        _column(self, self.choice, *self.buttons.values(), self.status, verdicts)
         self.setFixedWidth(250)
         for text, action in actions.items():
             self.buttons[text].clicked.connect(lambda _=False, action=action: action())
@@ -86,26 +89,44 @@ class Panel(QtWidgets.QWidget):  # type: ignore[misc]
     def register_again(self) -> None:
         run, name = self.run, self.choice.currentText()
         try:
-            hints = Desk(run).hints(self._desk[-1].data, self._desk[-2]) if self._desk else {}
+            desk = self._desk
+            correction = Desk(run).correction(desk[-1].data, desk[-2]) if desk else None
         except HistowarpError as error:
             self._fail(error)
             return
 
-        def show(layers: list[LayerData]) -> None:
-            for layer in list(self._viewer.layers):
-                if layer.metadata.get(RUN_KEY, ("",))[0] == name:
-                    self._viewer.layers.remove(layer)
-            self._clear_desk()
-            add_layers(self._viewer, layers)
-            self.choice.setCurrentText(name)
-            self._viewer.reset_view()
-            self.status.setText("This result is not saved yet.")
+        def work() -> list[Try]:
+            earlier = self._tries_of(name) or [Try.of(run, name)]
+            return [*earlier, Try.of(redo(run, correction=correction), name)]
 
-        def work() -> list[LayerData]:
-            result = redo(run, **hints)  # type: ignore[arg-type]
-            return run_layers(Slide(result), name)
+        def show(tries: list[Try]) -> None:
+            self._show(name, tries)
+            self.status.setText("The new try is on the right. It is not saved yet.")
 
         self._in_background("Registering…", work, show)
+
+    def undo(self) -> None:
+        """Go back to the try before the one that is shown."""
+        name = self.choice.currentText()
+        self._show(name, self._tries[name][:-1])
+        self.status.setText("The last try is undone.")
+
+    def _tries_of(self, name: str) -> list[Try]:
+        """They lapse when the user opens another run under the same name."""
+        tries = self._tries.get(name, [])
+        return tries if tries and tries[-1].run is self._runs.get(name) else []
+
+    def _show(self, name: str, tries: list[Try]) -> None:
+        """Show the last try in its place, and the one before it to its left."""
+        self._clear_desk()
+        for layer in list(self._viewer.layers):
+            if layer.metadata.get(RUN_KEY, ("",))[0] == name:
+                self._viewer.layers.remove(layer)
+        self._tries[name] = tries
+        add_layers(self._viewer, beside(tries, name))
+        self.choice.setCurrentText(name)
+        self._refresh()
+        self._viewer.reset_view()
 
     def save(self, folder: Path) -> None:
         """Store the run that is shown. Another is replaced only if the user agrees."""
@@ -175,17 +196,23 @@ class Panel(QtWidgets.QWidget):  # type: ignore[misc]
         self.choice.setCurrentText(current)
         for widget in (self.choice, *self.buttons.values()):
             widget.setEnabled(bool(self._runs) and not self.busy)
-        self.verdict.setText(_summary(self.run) if self._runs else "Drop a run's folder here.")
+        earlier = self._tries_of(self.choice.currentText())[:-1]
+        self.buttons["Undo this try"].setEnabled(bool(earlier) and not self.busy)
+        self.verdict.setText(summary(self.run) if self._runs else "Drop a run's folder here.")
+        self.last_verdict.setText(f"The try before: {summary(earlier[-1].run)}" if earlier else "")
 
 
-def _summary(run: OpenRun) -> str:
-    radius = describe_uncertainty(run)
-    lines = [run.verdict.upper(), *run.reasons, radius and f"typical uncertainty: {radius}"]
-    return "\n\n".join(filter(None, lines))
+def _column(parent: Any, *widgets: Any) -> Any:
+    """Stack widgets in a parent, with the last taking the room that is left."""
+    layout = QtWidgets.QVBoxLayout(parent)
+    for widget in widgets:
+        layout.addWidget(widget, stretch=int(widget is widgets[-1]))
+    return parent
 
 
 def _label() -> Any:
     label = QtWidgets.QLabel()
     label.setTextFormat(Qt.TextFormat.PlainText)
     label.setWordWrap(True)
+    label.setAlignment(Qt.AlignmentFlag.AlignTop)
     return label

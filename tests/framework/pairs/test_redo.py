@@ -24,6 +24,24 @@ def test_a_corrected_row_outlasts_the_next_batch(rows, tmp_path):
         histowarp.load(runs)
 
 
+def test_redo_drops_what_it_is_told_to_and_refuses_what_is_no_correction(rows, tmp_path, cli):
+    row, run, corner = rows[0], tmp_path / "run", np.zeros((40, 40), bool)
+    corner[:5, :5] = True
+    given = {"pipeline": "linear", "moving_exclude": corner, **guides_of(row)}
+    histowarp.register(row["fixed"], row["moving"], **given).save(run, report=False)
+    cli("redo", run, "--drop", "moving-exclude", "--no-report")
+    assert set(histowarp.load(tmp_path / "run-corrected").hints) == set(guides_of(row))
+    assert set(histowarp.redo(run, drop=["guides"]).hints) == {"moving_exclude"}
+    for option, value, cause in (
+        ("--drop", "regions", "fixed-exclude"),
+        ("--correction", row["annotations"], "is not a correction"),
+        ("--correction", row["fixed_landmarks"], "is not a correction"),
+        ("--correction", "base64:eyJydW4iOi", "cut short"),
+        ("--correction", tmp_path / "unsaved.json", "No such file"),
+    ):
+        assert cause in cli("redo", run, option, value, status=2).err
+
+
 def test_guides_do_not_hide_a_wrong_pixel_size(rows):
     row, sizes = rows[0], {"fixed_pixel_size": "300um", "moving_pixel_size": "30um"}
     result = histowarp.register(row["fixed"], row["moving"], **sizes, **guides_of(row))

@@ -1,42 +1,22 @@
-import shlex
+import base64
+import io
+import re
 import shutil
 
 import attrs
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
-from support import failed_run, registered, result_with, spread_landmarks, texture, write_csv
+from PIL import Image
+from support import registered, result_with, small_phantom, texture, torn, write_csv
 
 import histowarp
 from histowarp import numerics
 from histowarp.plugin import Affine, Grid
 from histowarp.reports.pictures import Pictures
+from histowarp.reports.viewer_data import ViewerData
 from histowarp.runs.summaries import Outcome, worst_first
 
 HOSTILE = "<img src=x onerror=alert(1)>&'\"#%"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture
-def page(browser):
-    page = browser.new_page(viewport={"width": 1200, "height": 900})
-    faults = []
-    for event in ("pageerror", "dialog", "requestfailed"):
-        page.on(event, lambda fault: faults.append(fault))
-    page.on(
-        "request",
-        lambda request: request.url.startswith(("file:", "data:")) or faults.append(request),
-    )
-    yield page
-    page.close()
-    assert not faults
 
 
 @pytest.fixture(scope="module")
@@ -108,13 +88,13 @@ def test_mouse_and_keyboard_move_both_panes_and_the_swipe_edge(page, report):
     for key in ("+", "+", "+", "ArrowLeft", "ArrowDown"):
         page.keyboard.press(key)
         seen.add(shown("left"))
-    assert len(seen) == 5 and page.get_attribute("#left", "data-scale") == "2 mm"
+    assert len(seen) == 5 and page.get_attribute("#left", "data-scale") == "2000 µm"
     page.keyboard.press("0")
-    assert shown("left") == fitted and page.get_attribute("#left", "data-scale") == "10 mm"
+    assert shown("left") == fitted and page.get_attribute("#left", "data-scale") == "10000 µm"
 
 
-def test_on_a_phone_two_fingers_zoom_and_one_scrolls_the_page(browser, report):
-    page = browser.new_page(viewport={"width": 390, "height": 800}, has_touch=True, is_mobile=True)
+def test_on_a_phone_two_fingers_zoom_and_one_scrolls_the_page(phone, report):
+    page = phone
     opened(page, report)
     box, bar = page.locator("#left").bounding_box(), page.get_attribute("#left", "data-scale")
     session, y = page.context.new_cdp_session(page), box["y"] + 150
@@ -129,34 +109,6 @@ def test_on_a_phone_two_fingers_zoom_and_one_scrolls_the_page(browser, report):
     page.wait_for_function("bar => document.getElementById('left').dataset.scale !== bar", arg=bar)
     gesture([[(195, y - up)] for up in range(0, 140, 20)])
     page.wait_for_function("scrollY > 0")
-    page.close()
-
-
-def test_a_failed_pair_is_rescued_from_clicks_in_its_report(page, tmp_path, monkeypatch, cli):
-    pair, run = failed_run(tmp_path / "Jane's case")
-    opened(page, run / "report.html")
-    choose(page, "Place guides")
-    for number in spread_landmarks(pair):
-        for side, points, image in (
-            ("left", pair.fixed_landmarks, pair.blockface),
-            ("right", pair.moving_landmarks, pair.section),
-        ):
-            box = page.locator(f"#{side}").bounding_box()
-            size, middle = np.array(image.shape[1::-1]), np.array([box["width"], box["height"]]) / 2
-            x, y = middle + (points[number] + 0.5 - size / 2) * min(2 * middle / size)
-            page.mouse.click(box["x"] + x, box["y"] + y)
-    choose(page, "Ignore regions")
-    for x, y in ((200, 20), (300, 20), (250, 60), (200, 20)):
-        page.click("#right", position={"x": x, "y": y})
-    monkeypatch.chdir(tmp_path)
-    for link in page.locator("#files a").all():
-        with page.expect_download() as download:
-            link.click()
-        download.value.save_as(download.value.suggested_filename)
-    program, *words = shlex.split(page.inner_text("#command"))
-    assert program == "histowarp" and "Verdict: good" in cli(*words).out
-    rescued = histowarp.load(f"{run}-corrected")
-    assert pair.error(rescued.to_fixed) < 0.4 and 0 < rescued.hints["moving_exclude"].mean() < 0.02
 
 
 def test_the_overlay_is_grey_where_two_stains_of_one_tissue_agree():
@@ -173,6 +125,97 @@ def test_the_overlay_is_grey_where_two_stains_of_one_tissue_agree():
         return np.abs(after[..., 0] - after[..., 1]).mean()
 
     assert colourfulness(0) < 5 and colourfulness(8) > 30
+
+
+def decoded(address):
+    return np.asarray(Image.open(io.BytesIO(base64.b64decode(address.partition(",")[2]))))
+
+
+@pytest.mark.parametrize("kind", ["noisy", "inverted"])
+def test_an_overlay_of_unlike_images_is_coloured_only_where_they_are_out_of_place(kind):
+    grid, pattern = Grid((300, 300)), np.clip(texture((300, 300), sigma=5) * 2 - 0.5, 0, 1)
+    disc = np.hypot(*(np.indices(grid.shape) - 150)) < 130
+    noise = np.random.default_rng(0).normal(0, 35, grid.shape)
+    other = 60 + 150 * pattern + noise if kind == "noisy" else 230 - 150 * pattern
+    first, second = (
+        numerics.Scan.of(np.uint8(np.clip(pixels, 0, 255)), grid)
+        for pixels in (245 - disc * (60 + 150 * pattern), disc * other)
+    )
+    ring = 150 + 130 * np.column_stack([f(np.linspace(0, 2 * np.pi)) for f in (np.cos, np.sin)])
+    run = result_with(Affine(np.eye(3)), grid, grid)
+    piece = attrs.evolve(run.pieces[0], fixed_outline=(ring,), moving_outline=(ring,))
+    pictures = Pictures(attrs.evolve(run, pieces=(piece,)), first, second)
+
+    def colourfulness(shift):
+        moved = Affine([[1, 0, shift], [0, 1, 0]])
+        shown = pictures.fixed.on(grid), pictures.moving.on(grid, moved)
+        overlay = pictures.overlay(grid, moved, shown).astype(int)[70:230, 70:230]
+        return np.abs(overlay[..., 0] - overlay[..., 1]).mean()
+
+    assert colourfulness(0) < 15 and colourfulness(12) > 2 * colourfulness(0)
+
+
+def test_close_ups_lie_apart_on_tissue_and_the_typical_ones_are_as_the_banner_says():
+    run, pair = torn(), small_phantom(apart=9000)
+    data = ViewerData(Pictures.of(run), 500)
+    boxes = np.array(data.as_json()["closeUps"])
+    middles, side = boxes.mean(axis=1), np.ptp(boxes[0], axis=0).max()
+    gaps = np.abs(middles[:, None] - middles).max(axis=2)[np.triu_indices(len(boxes), 1)]
+    assert len(boxes) == 4 and gaps.min() > 0.99 * side
+    pixels = run.fixed.grid.to_pixels(data.pictures.grid(500).to_world(middles))
+    assert pair.block.specimen(pair.blockface_grid.to_world(pixels), 0).min() > 1000
+    typical = [float(c["radius"].split()[0]) for c in data.close_ups() if c["kind"] == "Typical"]
+    assert len(typical) == 2 and np.allclose(typical, run.typical_uncertainty, rtol=0.05)
+
+
+@pytest.mark.parametrize("frame", ["fixed", "moving"])
+def test_an_ignored_region_is_hatched_and_on_no_map(frame):
+    pair = small_phantom()
+    image, (x, y) = {
+        "fixed": (pair.blockface, pair.fixed_landmarks[4:].mean(axis=0)),
+        "moving": (pair.section, pair.moving_landmarks[4:].mean(axis=0)),
+    }[frame]
+    rows, columns = np.indices(image.shape[:2])
+    ignored = {f"{frame}_exclude": np.hypot(columns - x, rows - y) < 35}
+    run = histowarp.register(pair.blockface, pair.section, **pair.pixel_sizes, **ignored)
+    pictures = Pictures.of(run)
+    stage, grid = ViewerData(pictures, 500).as_json()["stages"][-1], pictures.grid(500)
+    middle = run.fixed.grid.to_world([pair.fixed_landmarks[4:].mean(axis=0)])
+
+    def opacity(address):
+        alpha = decoded(address)[..., 3]
+        return alpha[grid.with_shape(alpha.shape).window(middle, len(alpha) // 16)]
+
+    assert opacity(stage["ignored"]).all() and (decoded(stage["ignored"])[..., 3] > 0).mean() < 0.2
+    assert not any(opacity(stage[m]["image"]).any() for m in ("match", "uncertainty", "stretch"))
+
+
+def test_pictures_are_framed_on_the_specimen_and_the_page_shows_it_in_both_images(tmp_path):
+    pair = small_phantom(uncropped=True)
+    grid = pair.blockface_grid
+    mask = (pair.block.specimen(grid.points(), 0) > 0).reshape(grid.shape)
+    run = histowarp.register(
+        pair.blockface, pair.section, fixed_mask=mask, pipeline="linear", **pair.pixel_sizes
+    )
+    true = np.ptp(np.argwhere(mask), axis=0)[::-1] * grid.spacing
+    shares = true / Pictures.of(run).grid(100).extent
+    assert ((shares > 0.8) & (shares < 1)).all()
+    run.save(tmp_path / "run")
+    page = (tmp_path / "run" / "report.html").read_text("utf-8")
+    fixed, _ = re.findall(r'<img src="([^"]*)" alt="The specimen', page)
+    shown = np.asarray(Image.fromarray(decoded(fixed)).resize(grid.shape[::-1]), int)
+    changed = np.abs(shown - pair.blockface).max(axis=2) > 20
+    assert changed[mask].mean() < 0.1 and changed[~mask].mean() > 0.5
+
+
+def test_on_a_phone_tables_fit_and_a_page_has_one_unit_of_length(phone, report):
+    opened(phone, report)
+    phone.evaluate("document.querySelectorAll('details').forEach((part) => { part.open = true; })")
+    tables = "[...document.querySelectorAll('.scroll')].map((t) => t.scrollWidth - t.clientWidth)"
+    assert set(phone.evaluate(tables)) == {0}
+    headings = phone.evaluate("[...document.querySelectorAll('th')].map((h) => h.textContent)")
+    assert "mean (µm)" in headings
+    assert not re.search(r"\b(mm|px)\b", " ".join([phone.inner_text("main"), *headings]))
 
 
 def test_a_sections_report_shows_and_names_its_neighbour(rows, tmp_path):
@@ -210,8 +253,16 @@ def test_an_index_lists_the_worst_first_and_links_to_the_runs(page, rows, tmp_pa
     worst.click()
     assert page.inner_text(".verdict strong") == "Failed"
     assert f"Row {HOSTILE} · Pipeline: default" in page.inner_text("header")
+    page.set_viewport_size({"width": 390, "height": 400})
+    for link, row in (("Next →", rows[0]), ("← Previous", rows[1]), ("Next →", rows[0])):
+        page.wait_for_selector("body[data-ready]")
+        page.get_by_text(link).click()
+        page.get_by_text(f"Row {row['name']} ·").wait_for()
+    page.wait_for_selector("body[data-ready]")
     page.get_by_text("All runs").click()
-    assert page.url.endswith("out/index.html")
+    card = page.locator(".last-read")
+    assert card.get_attribute("data-run") == rows[0]["name"]
+    assert page.evaluate("scrollY") > 0 and 0 < card.bounding_box()["y"] < 300
 
 
 def test_a_report_of_pure_noise_stays_under_5_mb(tmp_path):

@@ -1,12 +1,13 @@
 """What a user does in napari. test_napari.py runs it."""
 
+import shutil
 import sys
 from pathlib import Path
 
 import napari
 import numpy as np
 from qtpy.QtWidgets import QApplication, QMessageBox
-from support import failed_run, result_with, spread_landmarks, wait_for
+from support import ROOT, failed_run, result_with, spread_landmarks, wait_for
 
 import histowarp
 from histowarp.plugin import IDENTITY, Channel, Grid, ImageInfo, ImageSource
@@ -67,16 +68,54 @@ def rescues(viewer, folder):
     wait()
     assert panel.verdict.text().startswith("GOOD") and pair.error(panel.run.to_fixed) < 0.4
     assert panel.run.hints["moving_exclude"][5, 5] and "fixed_exclude" not in panel.run.hints
+    assert panel.verdict.text().count("is missed by") == 4 and "FAILED" in panel.last_verdict.text()
+    before, now = (viewer.layers[name].extent.world for name in ("before: section", "section"))
+    assert before[1, 1] < now[0, 1] and viewer.layers["before: section"].visible
+    rescued = panel.run
+    panel.buttons["Draw regions to ignore"].click()
+    regions = viewer.layers.selection.active
+    assert len(regions.data) == 1
+    kept = Desk(rescued).correction(viewer.layers["guides"].data, regions).applied_to(rescued)
+    assert np.array_equal(kept["moving_exclude"], rescued.hints["moving_exclude"])
+    regions.selected_data = {0}
+    regions.remove_selected()
+    panel.buttons["Register again"].click()
+    wait()
+    assert set(panel.run.hints) == {"fixed_guides", "moving_guides"}
+    panel.buttons["Undo this try"].click()
+    assert panel.run is rescued
     QMessageBox.question = lambda *_, **__: QMessageBox.StandardButton.No
     panel.save(run)
     panel.save(folder / "new")
     wait()
     assert [histowarp.load(path).verdict for path in (run, folder / "new")] == ["failed", "good"]
+    panel.buttons["Undo this try"].click()
+    assert panel.verdict.text().startswith("FAILED") and "before: section" not in viewer.layers
+    assert not panel.buttons["Undo this try"].isEnabled()
+    viewer.layers.clear()
     print("rescued")
+
+
+def opens_outputs(viewer, folder):
+    histowarp.merge(folder / "new", folder / "merged.ome.tif", crop="tissue", stains=True)
+    histowarp.view([folder / "new", folder / "merged.ome.tif"], viewer=viewer)
+    tissue = np.reshape(histowarp.load(folder / "new").fixed.tissue, (2, 2))[:, ::-1]
+    merged = viewer.layers["merged section eosin"].extent.world
+    assert np.abs(merged.mean(axis=0) - tissue.mean(axis=0)).max() < 1000
+    viewer.layers.clear()
+    home = shutil.copytree(ROOT / "tests/framework/runs/project-v2", folder / "project")
+    options = {"axis": "z", "pipeline": "linear", "report": False}
+    histowarp.locate(home / "scan.nii.gz", home / "volume", home / "on-scan", **options)
+    histowarp.view(home / "on-scan", viewer=viewer)
+    scan, histology, labels = viewer.layers
+    assert scan.data.shape == histology.data.shape[:3] == labels.data.shape
+    assert np.array_equal(scan.scale, histology.scale) and labels.data.any()
+    print("outputs")
 
 
 if __name__ == "__main__":
     window = napari.Viewer()
     opens_lazily(window)
     rescues(window, Path(sys.argv[1]))
+    opens_outputs(window, Path(sys.argv[1]))
     window.close()

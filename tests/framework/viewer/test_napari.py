@@ -31,4 +31,6 @@ def test_a_case_opens_lazily_and_a_failed_pair_is_rescued_in_the_panel(tmp_path)
         text=True,
         timeout=400,
     )
-    assert done.returncode == 0 and done.stdout.split() == ["lazy", "rescued"], done.stderr
+    assert done.returncode == 0 and done.stdout.split() == ["lazy", "rescued", "outputs"], (
+        done.stderr
+    )

@@ -1,110 +1,94 @@
-// The tasks that correct a run: guide points and regions to ignore, on the images as scanned.
-const FRAMES = ["fixed", "moving"];
-const marks = Object.fromEntries(FRAMES.map((frame) => [frame, { guides: [...data.whole[frame].guides], regions: [] }]));
-const undoing = [];
-const near = (pane, place, at) => Math.hypot(...pane.toScreen(place).map((value, i) => value - at[i])) < 12;
-const openRegion = (frame) => marks[frame].regions.find((region) => !region.closed);
+// The tasks that correct a run, on the images as scanned: guides, regions, and removing either.
+const REGION_COLOURS = { exclude: "#ff2d55", mask: "#00b050" };
+const REACH = 12; // A click within so many pixels of the screen hits a mark.
+const currentTask = () => new FormData(form).get("task");
 
-function change(apply) {
-  undoing.push(structuredClone(marks));
-  apply();
+function guideAt(pane, frame, at) {
+  const gaps = marks[frame].guides.map((guide) => distance(pane.toScreen(guide), at));
+  return Math.min(...gaps) < REACH ? gaps.indexOf(Math.min(...gaps)) : -1;
 }
 
-function addMark(pane, frame, at) {
-  const [place, { width, height }] = [pane.toPicture(at), pane.view.sheet.image];
-  const inside = place[0] >= -0.5 && place[1] >= -0.5 && place[0] < width && place[1] < height;
-  const region = openRegion(frame);
-  if (form.task.value === "guides") return inside && change(() => marks[frame].guides.push(place));
-  const corner = [Math.min(Math.max(place[0], -0.5), width), Math.min(Math.max(place[1], -0.5), height)];
-  const ends = region?.corners.length > 2 && [region.corners[0], region.corners.at(-1)].some((end) => near(pane, end, at));
-  change(() => {
-    if (ends) region.closed = true;
-    else if (region) region.corners.push(corner);
-    else marks[frame].regions.push({ corners: [corner] });
-  });
+// `repeated` is the second click of a double click.
+function click(pane, frame, at, repeated) {
+  const task = currentTask();
+  if (KINDS.includes(task)) change(() => addCorner(pane, frame, task, at, repeated));
+  else if (repeated) return;
+  else if (task === "remove") change(() => removeMark(pane, frame, at));
+  else if (pane.shows(at) && guideAt(pane, frame, at) < 0) change(() => marks[frame].guides.push(pane.toPicture(at)));
 }
 
+function addCorner(pane, frame, kind, at, repeated) {
+  const { width, height } = pane.view.sheet.image;
+  const corner = pane.toPicture(at).map((value, axis) => Math.min(Math.max(value, -0.5), (axis ? height : width) - 0.5));
+  const region = openRegion(frame, kind);
+  if (!region) return repeated || marks[frame][kind].added.push({ corners: [corner] });
+  const drawn = region.corners.map((place) => pane.toScreen(place));
+  // The first corner of a small region has a small reach, or it would swallow the others.
+  const reach = Math.min(REACH, Math.max(...drawn.map((place) => distance(place, drawn[0]))) / 3);
+  if (drawn.length > 2 && (repeated || distance(drawn[0], at) < reach)) region.closed = true;
+  else if (!repeated) region.corners.push(corner);
+}
+
+function finishRegions() {
+  for (const edit of FRAMES.flatMap((frame) => KINDS.map((kind) => marks[frame][kind]))) {
+    edit.added = edit.added.filter(({ corners }) => corners.length > 2).map(({ corners }) => ({ corners, closed: true }));
+  }
+}
+
+// A guide goes with its partner. What lies on top goes first.
+function removeMark(pane, frame, at) {
+  const number = guideAt(pane, frame, at);
+  if (number >= 0) return FRAMES.forEach((each) => marks[each].guides.splice(number, 1));
+  KINDS.flatMap((kind) => regionsOf(frame, kind).reverse()).find(({ rings }) => pane.hits(rings, at, REACH))?.remove();
+}
+
+// A drag that ends off the image, or that becomes a scroll or a pinch, puts the guide back.
 function grabGuide(pane, frame, at, redraw) {
-  const { guides } = marks[frame];
-  const number = form.task.value === "guides" ? guides.findIndex((guide) => near(pane, guide, at)) : -1;
+  const number = currentTask() === "guides" ? guideAt(pane, frame, at) : -1;
   if (number < 0) return null;
-  let begun = false;
-  return (to) => {
-    if (!begun) change(() => { begun = true; });
-    guides[number] = pane.toPicture(to);
-    redraw();
+  const { guides } = marks[frame];
+  const from = guides[number];
+  return {
+    drag(to) { guides[number] = pane.toPicture(to); redraw(); },
+    drop(to) {
+      guides[number] = from;
+      if (to && pane.shows(to)) change(() => { guides[number] = pane.toPicture(to); });
+      redraw();
+    },
   };
 }
 
-function drawMarks(pane, frame) {
-  pane.show(pane.view.sheet.image);
-  for (const { corners, closed } of marks[frame].regions) {
-    pane.line(corners.flat(), "#ff2d55", { closed, fill: "#ff2d5540" });
-    if (!closed) pane.ring(corners[0], 6, "#ff2d55");
+function drawRegions(pane, frame) {
+  for (const [kind, colour] of Object.entries(REGION_COLOURS)) {
+    for (const { rings, open } of regionsOf(frame, kind)) {
+      pane.shape(rings, colour, { closed: !open, fill: colour + (kind === "mask" ? "18" : "40") });
+      if (open) pane.ring(rings[0], 4, colour);
+    }
   }
-  marks[frame].guides.forEach((guide, i) => {
-    pane.ring(guide, 6, "#000", 4);
-    pane.ring(guide, 6, "#ffe000", 2);
-    pane.tag(i + 1, pane.toScreen(guide).map((value, axis) => value + (axis ? -14 : 14)), "#ffe000", "#000");
-  });
+}
+
+function drawMarks(pane, frame) {
+  pane.showSheet();
+  for (const { rings } of pane.view.sheet.pieces) pane.shape(rings, "#00c8ff", { closed: true, width: 1 });
+  drawRegions(pane, frame);
+  marks[frame].guides.forEach((guide, i) => drawGuide(pane, guide, i + 1));
   if (pane.canvas.matches(":focus-visible")) pane.tag("+", pane.middle, "#0006");
 }
 
-function inFile(frame, [x, y]) {
-  const point = new DOMMatrix(data.whole[frame].toFile).transformPoint({ x, y });
-  return [point.x, point.y];
-}
-
-// Returns each file's text by its name, which is that of the option that takes it.
-function filesToSave() {
-  const files = {};
-  const count = Math.min(...FRAMES.map((frame) => marks[frame].guides.length));
-  for (const frame of FRAMES) {
-    const rows = marks[frame].guides.slice(0, count).map((guide) => inFile(frame, guide).map((value) => value.toFixed(2)));
-    if (count >= 3) files[`${frame}-guides.csv`] = ["X,Y", ...rows, ""].join("\n");
-    // GeoJSON counts as QuPath does: from a pixel's corner, and from the slide's bounds.
-    const asQuPath = (corner) => inFile(frame, corner).map((value, axis) => value + 0.5 - data.whole[frame].viewerOrigin[axis]);
-    const features = marks[frame].regions.filter(({ corners }) => corners.length > 2).map(({ corners }) => ({
-      type: "Feature",
-      geometry: { type: "Polygon", coordinates: [[...corners, corners[0]].map(asQuPath)] },
-      properties: { objectType: "annotation", classification: { name: "Ignore*" } },
-    }));
-    if (features.length) files[`${frame}-exclude.geojson`] = JSON.stringify({ type: "FeatureCollection", features });
-  }
-  return files;
-}
-
-// The page holds no folder's name, but the browser knows where it has opened it.
-function commandFor(names) {
-  const folder = decodeURIComponent(location.pathname).replace(/\/[^/]*$/, "");
-  const drive = /^\/[A-Za-z]:/.test(folder);
-  const run = location.protocol !== "file:" ? "RUN" : drive ? folder.slice(1) : location.host ? `//${location.host}${folder}` : folder;
-  const quoted = (path) => (drive && !/[$`%]/.test(path) ? `"${path}"` : `'${path.replaceAll("'", drive ? "''" : "'\\''")}'`);
-  const options = names.map((name) => `--${name.split(".")[0]} ${name}`);
-  return ["histowarp redo", quoted(run), "-o", quoted(`${run}-corrected`), ...options].join(" ");
-}
-
-function adviceFor(task) {
-  if (task === "regions") return "Click around a fold, pen mark or bubble, in either image. Click the first corner to close it.";
+function advice() {
+  const task = currentTask();
   const [fixed, moving] = FRAMES.map((frame) => marks[frame].guides.length);
-  if (fixed !== moving) return `Now click point ${Math.min(fixed, moving) + 1} in the ${fixed > moving ? "moving" : "fixed"} image.`;
-  if (fixed < 3) return `Click one place in both images, for ${3 - fixed} more pairs, far apart. Enter marks the middle.`;
-  return `${fixed} pairs. Drag a point to move it, add more, or save them below.`;
+  if (task === "remove") return "Click a guide or a region to remove it.";
+  if (FRAMES.some((frame) => openRegion(frame, task))) return "Click the next corner. A double click closes it.";
+  if (task === "exclude") return "Click around a fold, pen mark or bubble, in either image.";
+  if (task === "mask") return "Where the blue outline is wrong, click around the whole specimen.";
+  if (fixed !== moving) return `Now click point ${pairCount() + 1} in the ${fixed > moving ? "moving" : "fixed"} image.`;
+  if (fixed < 3) return `Click one place in both images. It takes ${3 - fixed} more such ${fixed < 2 ? "pairs" : "pair"}, far apart.`;
+  return `${fixed} pairs. Drag a point, add more, or go on below.`;
 }
 
-let offered = null;
-function offerFiles() {
-  const files = filesToSave();
-  $("advice").textContent = adviceFor(form.task.value);
-  if (offered === JSON.stringify(files)) return;
-  offered = JSON.stringify(files);
-  const links = Object.entries(files).map(([name, text]) =>
-    element("a", { download: name, href: `data:application/octet-stream,${encodeURIComponent(text)}` }, name));
-  $("files").replaceChildren(...(links.length ? links : ["the files that appear here once you have three pairs or a region."]));
-  $("command").textContent = commandFor(Object.keys(files));
-}
-
-function copyCommand() {
-  getSelection().selectAllChildren($("command"));
-  navigator.clipboard?.writeText($("command").textContent).catch(() => {});
+function showPrompt() {
+  if ($("advice").textContent !== advice()) $("advice").textContent = advice();
+  $("undo").disabled = !undoing.length;
+  $("finish").hidden = !FRAMES.some((frame) => openRegion(frame, currentTask()));
 }
