@@ -1,7 +1,7 @@
 from . import numerics as numerics
 from .cohorts.batch import batch as batch
-from .cohorts.compare import Comparison as Comparison
 from .cohorts.compare import compare as compare
+from .cohorts.comparison import Comparison as Comparison
 from .cohorts.tuning.tune import Tuning as Tuning
 from .cohorts.tuning.tune import tune as tune
 from .composition.composer import create as create
@@ -10,6 +10,7 @@ from .composition.pipeline import compose as compose
 from .composition.registry import Registry as Registry
 from .composition.steps import Step as Step
 from .inputs.images import open_image as open_image
+from .inputs.images import open_on as open_on
 from .inputs.record import ImageRecord as ImageRecord
 from .outputs.export import export as export
 from .outputs.lazy import LazyImage as LazyImage

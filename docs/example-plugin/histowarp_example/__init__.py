@@ -1,6 +1,7 @@
 from pathlib import Path
 
 from histowarp.plugin import Component, hookimpl
+from histowarp_example.borders import BorderDistance
 from histowarp_example.census import Census
 from histowarp_example.correlation import Correlation
 from histowarp_example.dis import DisFlow
@@ -15,7 +16,7 @@ def histowarp_api_version() -> int:
 
 @hookimpl
 def histowarp_components() -> list[type[Component]]:
-    return [DisFlow, ElastixBSpline, KeypointPose, Census, Correlation]
+    return [DisFlow, ElastixBSpline, KeypointPose, Census, Correlation, BorderDistance]
 
 
 @hookimpl

@@ -1,7 +1,5 @@
 """Commands for a manifest of many images."""
 
-from typing import TYPE_CHECKING
-
 import histowarp
 from histowarp.cli.options import (
     CohortOptions,
@@ -12,9 +10,6 @@ from histowarp.cli.options import (
 )
 from histowarp.cli.terminal import print_table, progress_bars
 from histowarp.cli.verdicts import announce_all
-
-if TYPE_CHECKING:
-    pass
 
 
 def batch(
@@ -37,8 +32,9 @@ def compare(
     manifest: Manifest,
     /,
     *,
-    pipeline: list[str],
     output: Output,
+    pipeline: list[str] | None = None,
+    given: list[str] | None = None,
     by: str | None = None,
     highest: bool = False,
     options: CohortOptions | None = None,
@@ -48,7 +44,9 @@ def compare(
     Parameters
     ----------
     pipeline
-        A preset's name or a TOML file. Give two or more.
+        A preset's name or a TOML file. Repeatable.
+    given
+        A column that names another tool's transform for each row. Repeatable.
     by
         The figure to rank by, as in dice.overlap. By default, the mean landmark error.
     highest
@@ -57,8 +55,9 @@ def compare(
     with progress_bars() as progress:
         comparison = histowarp.compare(
             manifest,
-            pipeline,
+            pipeline or [],
             output,
+            given=given or [],
             by=by,
             highest=highest,
             progress=progress,
@@ -110,6 +109,7 @@ def tune(
             progress=progress,
             **keywords_of(options),
         )
+    print_table(tuning.folds)
     print_table(tuning.comparison.summary())
     print(
         *(f"{path} = {value:g}" for path, value in tuning.values.items()),

@@ -1,7 +1,7 @@
 """Registers every row of a manifest."""
 
 import operator
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain
@@ -10,12 +10,15 @@ from typing import Any
 
 from histowarp.cohorts.manifest import Row, read_manifest
 from histowarp.cohorts.resuming import Job, pipeline_digest
+from histowarp.cohorts.row_files import columns_for
+from histowarp.cohorts.submission import SUBMISSION, write_submission
 from histowarp.cohorts.workers import Failure, Workers, start_workers
 from histowarp.composition.pipeline import Pipeline, PipelineSource, compose
 from histowarp.composition.registry import Registry
 from histowarp.files.identity import has_digest
 from histowarp.files.output import holds_only, new_folder
 from histowarp.files.tables.writing import write_table
+from histowarp.interfaces.component import Component
 from histowarp.reports.index_page import write_index
 from histowarp.runs.storage import RECORD, read_run
 from histowarp.runs.summaries import Outcome, tally
@@ -23,7 +26,7 @@ from histowarp.values.errors import InputError
 from histowarp.values.paths import FilePath
 from histowarp.values.progress import Progress, log, silent
 
-SUMMARY_FILES = "summary.csv", "pieces.csv", "index.html"
+SUMMARY_FILES = "summary.csv", "pieces.csv", "index.html", SUBMISSION
 
 
 def batch(
@@ -41,10 +44,11 @@ def batch(
 ) -> list[Outcome]:
     """Write a run for each row, `summary.csv`, `pieces.csv` and `index.html`.
 
-    Runs that still hold are kept.
+    Runs that still hold are kept. BIRL's table, or a row with only moving landmarks, adds
+    `submission.zip`.
     """
     composed = compose(pipeline, overrides, registry)
-    rows = read_rows(manifest)
+    rows = read_rows(manifest, components=composed.components.values())
     folder = Path(output)
     with (
         summary_folder(folder, SUMMARY_FILES, manifest, rows, overwrite) as scratch,
@@ -55,14 +59,25 @@ def batch(
         write_summary(scratch / "summary.csv", rows, outcomes)
         pieces = [{"name": o.name, **piece} for o in outcomes for piece in o.pieces]
         write_table(scratch / "pieces.csv", pieces)
+        if any(row.from_birl or row.unpaired_landmarks for row in rows):
+            write_submission(scratch / SUBMISSION, folder, rows, outcomes, composed.registry)
         runs = [(outcome.name, outcome) for outcome in outcomes]
         write_index(scratch, manifest, f"{tally(outcomes)}.", [], runs, linked=report)
     return outcomes
 
 
-def read_rows(manifest: FilePath, *, needs_fixed: bool = True) -> list[Row]:
-    """Read a manifest, and say at once which of its files are missing."""
-    rows = read_manifest(manifest, needs_fixed=needs_fixed)
+def read_rows(
+    manifest: FilePath,
+    *,
+    needs_fixed: bool = True,
+    components: Collection[Component] = (),
+    file_columns: Collection[str] = (),
+) -> list[Row]:
+    """Read a manifest, and say at once what it lacks: files, or columns that `components` use."""
+    wanted = columns_for(components)
+    rows = read_manifest(manifest, needs_fixed=needs_fixed, file_columns=[*wanted, *file_columns])
+    for column in sorted(wanted - {name for row in rows for name in row.column_files}):
+        log.warning(f"a component takes a file from the column `{column}`, and no row has one")
     missing = [(row, file) for row in rows for file in row.files if not file.exists()]
     if len({row.name for row, _ in missing}) == len(rows):
         raise InputError(
@@ -85,6 +100,8 @@ def summary_folder(
     if not overwrite and (not holds_only(folder, names) or _holds_other_cohort(folder, rows)):
         raise InputError(f"{folder} holds other finished output: use --overwrite to replace it")
     inputs = {Path(manifest), *(file for row in rows for file in row.files)}
+    inputs |= {file for row in rows for file in row.column_files.values()}
+    inputs |= {row.unpaired_landmarks for row in rows if row.unpaired_landmarks}
     with new_folder(folder, names, overwrite=True, inputs=inputs, in_place=True) as scratch:
         yield scratch
 
@@ -122,7 +139,16 @@ def jobs_for(
         overwrite=overwrite,
         index=index,
     )
-    return [job(name=row.name, pair=row.pair, folder=folder.absolute() / row.name) for row in rows]
+    wanted = columns_for(pipeline.components.values())
+    return [
+        job(
+            name=row.name,
+            pair=row.pair,
+            folder=folder.absolute() / row.name,
+            column_files={name: file for name, file in row.column_files.items() if name in wanted},
+        )
+        for row in rows
+    ]
 
 
 def run_jobs(task: str, jobs: Sequence[Any], workers: Workers) -> list[Outcome]:

@@ -4,22 +4,32 @@ import difflib
 import os
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import attrs
 
-from histowarp.composition.registry import unknown
+from histowarp.cohorts.row_files import columns_of
+from histowarp.composition.registry import Registry, unknown
 from histowarp.files.tables.finding import find_table
 from histowarp.files.tables.table import Table, column_name
 from histowarp.inputs.pair import PAIR_OPTIONS, Pair
+from histowarp.interfaces.component import Component
 from histowarp.values.errors import InputError
 from histowarp.values.length import parse_length, parse_pixel_size
 from histowarp.values.paths import FilePath, refuse_address
 
 COLUMNS = ("name", "fixed", "moving", "specimen", "z", "annotations", *PAIR_OPTIONS)
 
+_BIRL = {
+    "Source image": "moving",
+    "Source landmarks": "moving_landmarks",
+    "Target image": "fixed",
+    "Target landmarks": "fixed_landmarks",
+}
+"""The columns of BIRL's table of pairs, which the ANHIR challenge uses."""
+_FROM_BIRL = {column_name(theirs): ours for theirs, ours in _BIRL.items()}
 _MAX_ROWS = 200_000
 _FILE_COLUMNS = (
     "fixed",
@@ -32,7 +42,7 @@ _FILE_COLUMNS = (
     "start",
 )
 _OUR_FILES = re.compile(
-    r"_links|index\.html|cuts\.png|(summary|pieces|planes|volumes|links)\.csv"
+    r"_links|submission\.zip|index\.html|cuts\.png|(summary|pieces|planes|volumes|links)\.csv"
     r"|(volume|labels|histology)\.(ome|nii)\.\w+"
 )
 _NEED_A_SIDE = "pixel_size", "landmarks", "guides", "mask", "exclude"
@@ -42,7 +52,12 @@ _NOT_ON_WINDOWS = re.compile(r'[<>:"|?*]|^(con|prn|aux|nul|com\d|lpt\d)(\.|$)', 
 
 @attrs.frozen(kw_only=True)
 class Row:
-    """`options` are those of `register`. `notes` are the cells of the user's own columns."""
+    """`options` are those of `register`. `notes` are the cells of the user's own columns.
+
+    `column_files` are the files in those columns that a component or `compare` may ask for.
+    `unpaired_landmarks` are moving landmarks without fixed ones. `birl_cells` are the row's paths
+    as they were written, under BIRL's headings, and `from_birl` says that the table has those.
+    """
 
     name: str
     moving: Path
@@ -52,29 +67,46 @@ class Row:
     annotations: Path | None = None
     options: Mapping[str, Any] = attrs.Factory(dict)
     notes: Mapping[str, str] = attrs.Factory(dict)
+    column_files: Mapping[str, Path] = attrs.Factory(dict)
+    unpaired_landmarks: Path | None = None
+    birl_cells: Mapping[str, str] = attrs.Factory(dict)
+    from_birl: bool = False
 
     @property
     def pair(self) -> Pair:
-        return Pair.of(self.fixed or self.moving, self.moving, self.options)
+        pair = Pair.of(self.fixed or self.moving, self.moving, self.options)
+        return attrs.evolve(pair, drops_spare_landmarks=self.from_birl)
 
     @property
     def files(self) -> list[Path]:
         return [*self.pair.files, *filter(None, [self.annotations])]
 
 
-def read_manifest(manifest: FilePath, *, needs_fixed: bool = True) -> list[Row]:
-    """Check all that is written in the manifest. The files that it names are read later."""
+def read_manifest(
+    manifest: FilePath, *, needs_fixed: bool = True, file_columns: Collection[str] = ()
+) -> list[Row]:
+    """Check all that is written in the manifest. The files that it names are read later.
+
+    `file_columns` name files too, as do the columns that any installed component asks for.
+    """
     path = Path(manifest)
     required = ("fixed", "moving") if needs_fixed else ("moving",)
-    table = find_table(path, lambda cells: set(required) <= set(map(column_name, cells)))
+    table = find_table(path, lambda cells: set(required) <= set(_our_names(cells)))
     if table is None:
         wanted = " and ".join(map(repr, required))
         raise InputError(f"{path} has no header with the column{'s' * needs_fixed} {wanted}")
-    faults, rows = _column_faults(table), []
+    names = _our_names(table.header)
+    files = {*map(column_name, file_columns), *columns_of(Registry.installed().all_of(Component))}
+    faults = _column_faults(names, files)
+    rows: list[Row] = []
     lines: dict[str, int] = {}
-    for line, cells in _lines(table):
+    from_birl = names != table.names
+    for line, cells in _lines(table, names):
+        given = {name: cell for name, cell in cells.items() if name and cell}
+        if from_birl:  # Each of its images is in several pairs, so its rows go by their numbers.
+            given.setdefault("name", cells.get("") or str(len(rows)))
         try:
-            rows.append(_row({k: v for k, v in cells.items() if k and v}, path.parent, required))
+            rows.append(_row(given, path.parent, required, files, from_birl))
         except InputError as error:
             faults.append(f"line {line}: {error}")
             continue
@@ -92,34 +124,51 @@ def read_manifest(manifest: FilePath, *, needs_fixed: bool = True) -> list[Row]:
     return rows
 
 
-def _lines(table: Table) -> Iterator[tuple[int, dict[str, str]]]:
+def _our_names(header: list[str]) -> list[str]:
+    names = [column_name(cell) for cell in header]
+    return names if "moving" in names else [_FROM_BIRL.get(name, name) for name in names]
+
+
+def _lines(table: Table, names: list[str]) -> Iterator[tuple[int, dict[str, str]]]:
     for block in table.blocks():
         if block.lines[-1] > _MAX_ROWS:
             raise InputError(f"{table.path} is past the limit of {_MAX_ROWS:,} rows for a manifest")
         columns = map(block.text, range(len(table.header)))
         for line, *cells in zip(block.lines.tolist(), *columns, strict=True):
             if any(cells):
-                yield line, dict(zip(table.names, cells, strict=True))
+                yield line, dict(zip(names, cells, strict=True))
 
 
-def _column_faults(table: Table) -> list[str]:
+def _column_faults(names: list[str], files: Collection[str]) -> list[str]:
     """Other columns are the user's own, unless they look like a slip for one of ours."""
     faults = []
-    for name in dict.fromkeys(filter(None, table.names)):
+    for name in dict.fromkeys(filter(None, names)):
         slip = name.startswith(("fixed_", "moving_", "z_")) or name in _NEED_A_SIDE
         slip = slip or bool(difflib.get_close_matches(name, COLUMNS, 1, 0.8))
-        if table.names.count(name) > 1:
+        if names.count(name) > 1:
             faults.append(f"more than one column is called {name!r}")
-        elif slip and name not in COLUMNS:
-            faults.append(unknown("column", name, COLUMNS))
+        elif slip and name not in (*COLUMNS, *files):
+            faults.append(unknown("column", name, (*COLUMNS, *files)))
     return faults
 
 
-def _row(cells: dict[str, str], folder: Path, required: tuple[str, ...]) -> Row:
+def _row(
+    cells: dict[str, str],
+    folder: Path,
+    required: tuple[str, ...],
+    files: Collection[str],
+    from_birl: bool,
+) -> Row:
     for column in required:
         if column not in cells:
             raise InputError(f"`{column}` is empty")
     values = {name: _value(name, cell, folder) for name, cell in cells.items() if name in COLUMNS}
+    # ANHIR's table also names the landmarks that it holds back.
+    held_back = from_birl and cells.get("status") == "evaluation"
+    if held_back and not values.get("fixed_landmarks", folder).exists():
+        del values["fixed_landmarks"]
+    if "fixed" in required and "fixed_landmarks" not in values:
+        values["unpaired_landmarks"] = values.pop("moving_landmarks", None)
     for what in ("landmarks", "guides") if "fixed" in required else ():
         if (f"fixed_{what}" in values) != (f"moving_{what}" in values):
             raise InputError(f"`fixed_{what}` and `moving_{what}` are paired: give both")
@@ -128,14 +177,21 @@ def _row(cells: dict[str, str], folder: Path, required: tuple[str, ...]) -> Row:
         **{name: value for name, value in values.items() if name not in PAIR_OPTIONS},
         options={name: value for name, value in values.items() if name in PAIR_OPTIONS},
         notes={name: cell for name, cell in cells.items() if name not in COLUMNS},
+        column_files={name: _path(cell, folder) for name, cell in cells.items() if name in files},
+        birl_cells={theirs: cells.get(ours, "") for theirs, ours in _BIRL.items()},
+        from_birl=from_birl,
     )
+
+
+def _path(cell: str, folder: Path) -> Path:
+    refuse_address(cell)
+    return (folder / cell.replace("\\", "/").replace("\0", "")).absolute()
 
 
 def _value(column: str, cell: str, folder: Path) -> Any:
     try:
         if column.endswith(_FILE_COLUMNS):
-            refuse_address(cell)
-            return (folder / cell.replace("\\", "/").replace("\0", "")).absolute()
+            return _path(cell, folder)
         if column.endswith(("_scene", "_plane")):
             return int(re.sub(r"[.,]0*$", "", cell))  # pandas writes 2.0 in a column with gaps.
         if column.endswith("_pixel_size"):

@@ -3,11 +3,12 @@
 import inspect
 import json
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 import attrs
 
+from histowarp.cohorts.row_files import filled_pipeline
 from histowarp.composition.composer import files_of
 from histowarp.composition.pipeline import Pipeline
 from histowarp.composition.registry import Registry
@@ -29,7 +30,10 @@ from histowarp.values.frames import FRAMES
 
 @attrs.frozen(kw_only=True)
 class Job:
-    """One pair to be registered into `folder`. `index` is its overview's address from there."""
+    """One pair to be registered into `folder`. `index` is its overview's address from there.
+
+    `column_files` are its row's files for the pipeline's components.
+    """
 
     name: str
     pair: Pair
@@ -39,10 +43,11 @@ class Job:
     report: bool
     overwrite: bool
     index: str
+    column_files: Mapping[str, Path] = attrs.Factory(dict)
 
     @property
     def files(self) -> list[Path]:
-        return [*self.pair.files, self.folder]
+        return [*self.pair.files, *self.column_files.values(), self.folder]
 
     def __call__(self) -> Outcome:
         def stamp(value: object) -> str:
@@ -56,15 +61,20 @@ class Job:
                 return content_digest(mask_files(value, self.pipeline.registry))
             return content_digest(start_files(value) if value is self.pair.start else [value])
 
+        def make() -> Result:
+            result = register_pair(self.pair, filled_pipeline(self.pipeline, self.column_files))
+            return attrs.evolve(result, moving=result.moving.with_marks(self.column_files.values()))
+
+        given = json.dumps([attrs.asdict(self.pair), self.column_files], default=stamp)
         return keep_or_make(
             self.name,
             self.folder,
             self.index,
-            digest(self.pipeline_digest, json.dumps(attrs.asdict(self.pair), default=stamp)),
-            lambda: register_pair(self.pair, self.pipeline),
+            digest(self.pipeline_digest, given),
+            make,
             report=self.report,
             overwrite=self.overwrite,
-            inputs=self.pair.files,
+            inputs=[*self.pair.files, *self.column_files.values()],
             registry=self.pipeline.registry,
         )
 

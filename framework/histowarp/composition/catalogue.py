@@ -39,6 +39,7 @@ def description(entry: Entry) -> str:
 def option_table(entry: Entry) -> list[dict[str, object]]:
     def row(option: Option) -> dict[str, object]:
         tuned = " Tuned from {:g} to {:g}.".format(*option.tune) if option.tune else ""
+        column = f" In a manifest, the column `{option.column}`." if option.column else ""
         default = getattr(option.default, "name", option.default)  # A component's or a file's.
         shown = (
             "required"
@@ -51,7 +52,7 @@ def option_table(entry: Entry) -> list[dict[str, object]]:
             "option": option.name,
             "default": shown,
             "takes": option.accepts,
-            "meaning": option.help + tuned,
+            "meaning": option.help + tuned + column,
         }
 
     return (

@@ -93,10 +93,8 @@ class Registry:
         manager.register(plugin, distribution)
         manager.check_pending()
         for wanted in manager.hook.histowarp_api_version():
-            if wanted not in range(1, hooks.API_VERSION + 1):
-                raise PluginError(
-                    f"it needs plugin API {wanted}, and this has 1 to {hooks.API_VERSION}"
-                )
+            if wanted != hooks.API_VERSION:
+                raise PluginError(f"it needs plugin API {wanted}, and this has {hooks.API_VERSION}")
         announced = manager.hook.histowarp_components() + manager.hook.histowarp_presets()
         if not announced:
             raise PluginError("it announces nothing: mark its hooks with @hookimpl")

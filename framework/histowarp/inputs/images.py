@@ -130,6 +130,16 @@ def with_channel(scan: "numerics.Scan", channel: str | None) -> "numerics.Scan":
     return scan.mixed(np.eye(len(info.channels))[info.channel_index(str(channel))].tolist())
 
 
+def open_on(image: ImageLike, grid: Grid, *, registry: Registry | None = None) -> "numerics.Scan":
+    """Open an image that shows at any size what `grid` shows, such as a side's labels or mask.
+
+    The scan lies in that grid's world, so give a side's own `grid`.
+    """
+    source = open_image(image, registry=registry)
+    name = str(image) if isinstance(image, str | PathLike) else "the array"
+    return numerics.Scan(source, grid_within(source, grid, name))
+
+
 def grid_within(source: ImageSource, grid: Grid, name: str) -> Grid:
     """Place an image that shows what `grid` shows at any size, or that was warped onto it."""
     (rows, columns), (height, width), place = source.info.shape, grid.shape, source.info.place

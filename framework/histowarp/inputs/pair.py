@@ -65,10 +65,13 @@ PAIR_OPTIONS = (
 
 @attrs.frozen(eq=False)
 class Pair:
+    """With `drops_spare_landmarks`, the longer list of landmarks is cut to the shorter."""
+
     fixed: ImageOptions
     moving: ImageOptions
     point_units: str | None = None
     start: FilePath | ArrayLike | None = None
+    drops_spare_landmarks: bool = False
 
     @classmethod
     def of(cls, fixed: ImageLike, moving: ImageLike, options: Mapping[str, Any]) -> "Pair":
@@ -124,7 +127,8 @@ def open_pair(pair: Pair, registry: Registry) -> OpenPair:
 
     def points(what: str) -> Landmarks | None:
         given = getattr(pair.fixed, what), getattr(pair.moving, what)
-        return load_point_pairs(what, given, records, pair.point_units, registry)
+        cut = what == "landmarks" and pair.drops_spare_landmarks
+        return load_point_pairs(what, given, records, pair.point_units, registry, cut=cut)
 
     if guides := points("guides"):
         fixed = attrs.evolve(fixed, guides=guides.fixed)

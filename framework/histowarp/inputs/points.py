@@ -67,13 +67,24 @@ def load_point_pairs(
     records: tuple[ImageRecord, ImageRecord],
     units: str | None,
     registry: Registry,
+    *,
+    cut: bool = False,
 ) -> Landmarks | None:
+    """With `cut`, the rows that only one side has are left out."""
     if given[0] is None and given[1] is None:
         return None
     if given[0] is None or given[1] is None:
         raise InputError(f"--fixed-{what} and --moving-{what} are paired: give both")
     fixed, groups = load_points(given[0], records[0], "fixed", units, what, registry)
     moving, others = load_points(given[1], records[1], "moving", units, what, registry)
+    if cut:
+        count = min(len(fixed), len(moving))
+        fixed, moving, groups, others = (
+            fixed[:count],
+            moving[:count],
+            groups[:count],
+            others[:count],
+        )
     if len(fixed) != len(moving):
         names = [f" ({g})" if isinstance(g, str | PathLike) else "" for g in given]
         raise InputError(

@@ -47,9 +47,46 @@ class FeatureExtractor(Component, ABC):
         The incomplete cells at the right and the bottom may be left out.
         """
 
+    def fit_pair(self, fixed: Image, moving: Image) -> Callable[[Image], Array]:
+        """Override this to learn from both images at once, as a PCA must.
+
+        Return the function that then takes the place of `extract` for these two images.
+        """
+        return self.extract
+
+    def for_pair(self, fixed: Image, moving: Image) -> "FeatureExtractor":
+        """Solvers call this first. It returns the extractor that has been fitted to the images."""
+        if type(self).fit_pair is FeatureExtractor.fit_pair:
+            return self
+        if (fixed.frame, moving.frame) == ("moving", "fixed"):  # One fit serves both directions.
+            fixed, moving = moving, fixed
+        return fixed.derive(_Fitted, moving, self)
+
     def describe(self, image: Image) -> Array:
         """Solvers call this. It returns `extract`'s result, checked, as uint8 for every pixel."""
         return image.derive(_describe, self)
+
+
+class _Fitted(FeatureExtractor):
+    def __init__(self, fixed: Image, moving: Image, extractor: FeatureExtractor) -> None:
+        with blaming(extractor):
+            self._extract = extractor.fit_pair(fixed, moving)
+        self._extractor, self.name = extractor, extractor.name  # type: ignore[misc]
+
+    @property
+    def distance(self) -> float:
+        return self._extractor.distance
+
+    @property
+    def reach(self) -> int:
+        return self._extractor.reach
+
+    @property
+    def stride(self) -> int:
+        return self._extractor.stride
+
+    def extract(self, image: Image) -> Array:
+        return self._extract(image)
 
 
 def _describe(image: Image, extractor: FeatureExtractor) -> Array:
@@ -67,7 +104,8 @@ def _describe(image: Image, extractor: FeatureExtractor) -> Array:
     if descriptors.dtype != np.uint8:
         if descriptors.min() < -0.01 or descriptors.max() > 1.01:
             raise PluginError(
-                f"feature extractor {extractor.name!r} returned values outside 0 to 1"
+                f"feature extractor {extractor.name!r} returned values outside 0 to 1: "
+                f"from {descriptors.min():.3g} to {descriptors.max():.3g}"
             )
         descriptors = np.rint(np.clip(descriptors, 0, 1) * 255).astype(np.uint8)
     for axis in (1, 0) if stride > 1 else ():

@@ -111,6 +111,7 @@ def option(
     maximum: float | None = None,
     tune: tuple[float, float] | None = None,
     plot: tuple[float, float] | None = None,
+    column: str | None = None,
 ) -> Any:
     """Declare an option.
 
@@ -119,9 +120,10 @@ def option(
     None. `minimum` and `maximum` bound a number, or each number of a list.
     `histowarp tune` searches the range `tune` by default, and only draws a curve over `plot`.
     An option that holds a component takes that component's name as its default.
+    A `Path` with a `column` gets, for each row of a manifest, the file that this column names.
     """
     details = {"help": help, "minimum": minimum, "maximum": maximum, "tune": tune, "plot": plot}
-    return attrs.field(default=default, metadata={"histowarp": details})
+    return attrs.field(default=default, metadata={"histowarp": details | {"column": column}})
 
 
 @attrs.frozen
@@ -141,6 +143,7 @@ class Option:
     maximum: float | None = None
     tune: tuple[float, float] | None = None
     plot: tuple[float, float] | None = None
+    column: str | None = None
 
     @property
     def holds_component(self) -> bool:
@@ -237,4 +240,6 @@ def _read(cls: type[Component], field: "attrs.Attribute[Any]", hint: Any) -> Opt
             "float, str, Literal, Length or Path, a list of one of these, a kind of component, or "
             "any of them or None"
         )
+    if entry.column and (main is not Path or listed):
+        raise PluginError(f"option {field.name!r} of {cls.name!r} has a column, so it is a Path")
     return entry

@@ -8,7 +8,7 @@ import pluggy
 from histowarp.interfaces.component import Component
 
 API_VERSION = 2
-"""The newest version of the plugin API. Plugins written for any earlier one work too."""
+"""The version of the plugin API. A plugin that states another one is not loaded."""
 
 hookspec = pluggy.HookspecMarker("histowarp")
 hookimpl = pluggy.HookimplMarker("histowarp")

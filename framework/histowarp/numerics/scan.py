@@ -45,13 +45,21 @@ class Scan:
         """Return what reads this scan on the `target` grid, a window at a time.
 
         `transform` maps the target's world to this scan's, and `fill` stands outside the scan.
+        With `labels`, values are never blended.
         """
         to_source = transform.then(self.grid.to_pixels)
         return resampler_for(self.source, target, to_source, fill, labels)
 
-    def on(self, target: Grid, transform: Transform = IDENTITY, *, fill: ArrayLike = 0) -> Array:
+    def on(
+        self,
+        target: Grid,
+        transform: Transform = IDENTITY,
+        *,
+        fill: ArrayLike = 0,
+        labels: bool = False,
+    ) -> Array:
         """Return the whole target grid as (rows, columns, channels). See `resampler`."""
-        return self.resampler(target, transform, fill=fill)(whole(target))[0]
+        return self.resampler(target, transform, fill=fill, labels=labels)(whole(target))[0]
 
     def covers(self, target: Grid, transform: Transform = IDENTITY) -> Array:
         """Return a mask's value on the target grid, as booleans."""

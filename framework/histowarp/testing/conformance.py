@@ -1,6 +1,7 @@
 """Holds a component to the contract of its kind."""
 
 import inspect
+import tempfile
 from functools import singledispatch
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from histowarp.interfaces.backends import (
     ParametricModel,
     TransformModel,
 )
-from histowarp.interfaces.component import Component, blaming
+from histowarp.interfaces.component import Component, blaming, options_of
 from histowarp.interfaces.formats import Reader, Writer
 from histowarp.interfaces.mark_formats import MarkFormat
 from histowarp.interfaces.planes import PlaneFinder, Section
@@ -38,6 +39,10 @@ from histowarp.values.verdict import Verdict
 _LOWERED, _HARMLESS = 0.85, 1.15
 """A solver must bring the error below the first share on one task, and below the second on all
 tasks before that one."""
+_MOVED_SHARE = 0.3
+"""A moved place's descriptor must stay this near its own, as a share of an unrelated one's."""
+_STRIDE_AT_FULL_SIZE = 8
+"""For a longer stride the tissue is enlarged, so that it still has enough descriptors."""
 
 
 def check_component(
@@ -48,7 +53,8 @@ def check_component(
     """Raise a `PluginError` that says how the component breaks its contract, if it does.
 
     A reader and a point or annotation format need a `sample` file. A writer's pixels are checked
-    if a reader accepts them.
+    if a reader accepts them. An empty option with a `column` gets the `sample`, or else a label
+    image of the phantom's tissue.
     """
     given = component() if isinstance(component, type) else component
     registry = registry or Registry.installed()
@@ -67,14 +73,30 @@ def check_component(
         elif isinstance(built, MarkFormat):
             check_marks(built, expect, Path(sample) if sample else None)
         else:
-            _check(built, expect)
+            with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+                _check(_with_files(built, sample, Path(folder)), expect)
 
 
-def _crop(left: int = 0, top: int = 0, frame: Frame = "fixed") -> Image:
+def _crop(left: int = 0, top: int = 0, frame: Frame = "fixed", zoom: int = 1) -> Image:
     """Return tissue at an odd size. It shows at p what `_crop()` shows at p + (left, top)."""
     side = aligned()[0].fixed
-    shift = Affine.about(np.eye(2), (0, 0), (60 + left, 50 + top))
-    return attrs.evolve(side, frame=frame).image(Grid((111, 131)), shift.then(side.grid.to_world))
+    shift = Affine.about(np.eye(2) / zoom, (-left, -top), (60, 50))
+    grid = Grid((110 * zoom + 1, 130 * zoom + 1))
+    return attrs.evolve(side, frame=frame).image(grid, shift.then(side.grid.to_world))
+
+
+def _with_files(component: Component, sample: str | Path | None, folder: Path) -> Component:
+    """Fill the options that a manifest would: with the sample, or the phantom's label images."""
+    import tifffile
+
+    files = {}
+    for entry in options_of(type(component)):
+        if entry.column and getattr(component, entry.name) is None:
+            files[entry.name] = Path(sample or folder / f"{entry.name}.tif")
+            if not sample:
+                side = getattr(aligned()[0], "moving" if "moving" in entry.column else "fixed")
+                tifffile.imwrite(files[entry.name], side.tissue_on(side.grid).astype(np.uint8))
+    return attrs.evolve(component, **files)  # type: ignore[misc]
 
 
 @singledispatch
@@ -104,14 +126,25 @@ def _check_plane_finder(finder: PlaneFinder, expect: Expect) -> None:
 
 @_check.register
 def _check_features(extractor: FeatureExtractor, expect: Expect) -> None:
-    image = _crop()
-    blank = _crop(left=10_000)
-    extractor.describe(blank)
-    own, shifted = (extractor.describe(each) / 255 for each in (image, _crop(5, 3)))
-    expect(np.array_equal(image.pixels, _crop().pixels), "changes the image that it is given")
-    unrelated = np.abs(own[:50, :60] - own[-50:, -60:]).sum(axis=2).mean()
-    same = np.abs(own[33:-27, 35:-25] - shifted[30:-30, 30:-30]).sum(axis=2).mean()
-    expect(same < 0.3 * unrelated, "describes one place differently once the image has moved")
+    stride = extractor.stride
+    zoom = -(-stride // _STRIDE_AT_FULL_SIZE)
+    # A network sees the same patches only if the image moves by whole strides.
+    x, y = (stride * -(-least // stride) for least in (5, 3))
+    image, moved, blank = _crop(zoom=zoom), _crop(x, y, "moving", zoom), _crop(10_000, zoom=zoom)
+    extractor.for_pair(blank, blank).describe(blank)
+    fitted = extractor.for_pair(image, moved)
+    own, shifted = fitted.describe(image) / 255, fitted.describe(moved) / 255
+    unchanged = np.array_equal(image.pixels, _crop(zoom=zoom).pixels)
+    expect(unchanged, "changes the image that it is given")
+    rows, columns, rim = 50 * zoom, 60 * zoom, 27 * zoom
+    unrelated = np.abs(own[:rows, :columns] - own[-rows:, -columns:]).sum(axis=2).mean()
+    gaps = np.abs(own[y:, x:] - shifted[:-y, :-x])[rim:-rim, rim:-rim].sum(axis=2).mean()
+    expect(
+        gaps < _MOVED_SHARE * unrelated,
+        f"describes one place differently once the image has moved by ({x}, {y}) px: by "
+        f"{gaps:.3g}, which must be under {_MOVED_SHARE:.0%} of the {unrelated:.3g} between "
+        "unrelated places. If it samples every few pixels, state its `stride`",
+    )
     stated = f"states a distance of {extractor.distance:.3g}, but it measures {unrelated:.3g}"
     expect(unrelated / 2.5 < extractor.distance < unrelated * 2.5, stated)
 
@@ -131,16 +164,21 @@ def _check_dense_solver(solver: DenseSolver, expect: Expect) -> None:
 
 @_check.register
 def _check_solver(solver: Solver, expect: Expect) -> None:
+    least = 1.0
     for start, landmarks in tasks():
         if (end := advance([solver], start)).transform is not start.transform:
             before, after = error(start, landmarks), error(end, landmarks)
-            if after < _LOWERED * before:
+            if (least := min(least, after / before)) < _LOWERED:
                 return
             expect(
                 after < _HARMLESS * before,
                 f"took an error of {before:.1f} px to {after:.1f} px, and should lower it",
             )
-    expect(False, "leaves the error as it is on every task, and should lower it")
+    expect(
+        False,
+        f"leaves at least {least:.0%} of the error on every task, "
+        f"and should lower it to under {_LOWERED:.0%} on one",
+    )
 
 
 @_check.register
@@ -148,7 +186,8 @@ def _check_preprocessor(preprocessor: Preprocessor, expect: Expect) -> None:
     state = aligned()[0]
     after = advance([preprocessor], state)
     expect(after.transform is state.transform, "changes the transform, which only a solver may")
-    expect(all(image.pixels.std() > 0.01 for image in after.images()), "leaves an image blank")
+    spread = min(image.pixels.std() for image in after.images())
+    expect(spread > 0.01, f"leaves an image blank: its values deviate by {spread:.2g}, under 0.01")
 
 
 @_check.register
@@ -157,10 +196,10 @@ def _check_transform(model: TransformModel, expect: Expect) -> None:
     source = domain.with_shape((4, 5)).points()
     target = Affine.about(rotation(0.1), (60, 50), (63, 48))(source)
     fit = model.fit(source, target, np.ones(len(source)), domain)
-    expect(
-        np.abs(fit(source) - target).max() < 0.1, "does not take the source points to the target"
-    )
-    expect(np.abs(fit.inverse()(fit(source)) - source).max() < 0.1, "has no true inverse")
+    miss = np.abs(fit(source) - target).max()
+    expect(miss < 0.1, f"does not take the source points to the target: it misses by {miss:.2g} px")
+    miss = np.abs(fit.inverse()(fit(source)) - source).max()
+    expect(miss < 0.1, f"has no true inverse: points return {miss:.2g} px from their start")
     named: dict[str, Any] = {
         "source": source,
         "target": target,
@@ -186,14 +225,16 @@ def _check_parameters(model: ParametricModel, expect: Expect) -> None:
         check_transform(model, transform)
         return float(np.abs(transform(square) - square).max())
 
-    expect(moved(np.zeros(model.size)) < 1e-6, "is not the identity at zero")
+    drift = moved(np.zeros(model.size))
+    expect(drift < 1e-6, f"is not the identity at zero: it moves points by {drift:.2g}")
     steps = [moved(0.01 * unit) for unit in np.eye(model.size)]
     expect(
         min(steps) > 0 and 0.002 < np.percentile(steps, 75) <= max(steps) < 0.05,
-        "has parameters that are not on the scale of 1",
+        "has parameters that are not on the scale of 1: "
+        f"steps of 0.01 move points by {min(steps):.2g} to {max(steps):.2g}",
     )
-    grouped = sorted(number for group in model.parameter_groups for number in group)
-    expect(set(grouped) == set(range(model.size)), "leaves a parameter out of its groups")
+    odd = {number for group in model.parameter_groups for number in group} ^ {*range(model.size)}
+    expect(not odd, f"has groups that differ from its parameters in {sorted(odd)}")
 
 
 @_check.register
@@ -207,9 +248,10 @@ def _check_optimizer(optimizer: Optimizer, expect: Expect) -> None:
 
     best = optimizer.search(bowl, np.array([0.0, 20.0]), bounds, 300)
     expect(len(calls) <= 600, f"made {len(calls)} calls on a budget of 300")
-    expect(bowl(best) < 0.01, "does not find the bottom of a bowl")
-    inside = (np.array(calls) >= bounds[:, 0] - 1e-9) & (np.array(calls) <= bounds[:, 1] + 1e-9)
-    expect(inside.all(), "tries points outside the bounds")
+    height = bowl(best)
+    expect(height < 0.01, f"does not find the bottom of a bowl: it ends at {height:.2g}, not 0")
+    beyond = np.abs(np.clip(calls, bounds[:, 0], bounds[:, 1]) - calls).max()
+    expect(beyond <= 1e-9, f"tries points outside the bounds, by up to {beyond:.2g}")
 
 
 @_check.register
@@ -218,7 +260,8 @@ def _check_metric(metric: Metric, expect: Expect) -> None:
     measure([metric], state, None)
     figures = measure([metric], state, landmarks)
     expect(figures, "gives no figure for a pair with masks and landmarks")
-    expect(figures == measure([metric], state, landmarks), "gives other figures the second time")
+    again = measure([metric], state, landmarks)
+    expect(figures == again, f"gives other figures the second time: {figures}, then {again}")
 
 
 @_check.register
@@ -226,8 +269,8 @@ def _check_judge(judge: Judge, expect: Expect) -> None:
     state = aligned()[0]
     right = judge.assess(state)
     wrong = judge.assess(state.refined(Affine.about(rotation(2), (0, 0), (0, 0))))
-    expect(right.verdict != Verdict.FAILED, "fails a right alignment")
-    expect(wrong.verdict != Verdict.GOOD, "calls a wrong alignment good")
+    expect(right.verdict != Verdict.FAILED, f"fails a right alignment: {right.reasons}")
+    expect(wrong.verdict != Verdict.GOOD, f"calls a wrong alignment good: {wrong.reasons}")
     expect(right.reasons and wrong.reasons, "gives no reason")
 
 
@@ -239,4 +282,4 @@ def _check_objective(objective: Objective, expect: Expect) -> None:
         objective.score(Trial(state, stages, stages, landmarks, advance)) for _ in range(2)
     )
     expect(0 <= first < np.inf, f"scores {first}, which is not a figure from zero up")
-    expect(first == second, "gives another score the second time")
+    expect(first == second, f"gives another score the second time: {first}, then {second}")

@@ -1,5 +1,7 @@
 """Features of the nuclear stain alone."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from histowarp import numerics
@@ -28,10 +30,18 @@ class Haematoxylin(FeatureExtractor):
         return self.features.reach
 
     def extract(self, image: Image) -> Array:
-        signal = _nuclear_signal(image.colours())
-        top = np.percentile(signal[::2, ::2], _BRIGHTEST_PERCENTILE) + 1e-6
-        shown = np.clip(signal / top, 0, 1).astype(np.float32)
-        return self.features.describe(Image(shown, image.valid, image.grid, frame=image.frame))
+        return self.features.describe(image.derive(_nuclei))
+
+    def fit_pair(self, fixed: Image, moving: Image) -> Callable[[Image], Array]:
+        features = self.features.for_pair(fixed.derive(_nuclei), moving.derive(_nuclei))
+        return lambda image: features.describe(image.derive(_nuclei))
+
+
+def _nuclei(image: Image) -> Image:
+    signal = _nuclear_signal(image.colours())
+    top = np.percentile(signal[::2, ::2], _BRIGHTEST_PERCENTILE) + 1e-6
+    shown = np.clip(signal / top, 0, 1).astype(np.float32)
+    return Image(shown, image.valid, image.grid, frame=image.frame)
 
 
 def _nuclear_signal(colours: Colours) -> Array:

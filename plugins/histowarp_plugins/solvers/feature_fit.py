@@ -53,7 +53,8 @@ class FeatureFit(Solver):
         from histowarp_plugins.solvers._feature_distance import mean_distance
 
         fixed, moving = state.images(grid)
-        first, second = numerics.parallel_map(self.features.describe, (fixed, moving))
+        features = self.features.for_pair(fixed, moving)
+        first, second = numerics.parallel_map(features.describe, (fixed, moving))
         usable, other = (numerics.erode(i.valid, self.features.reach // 2) for i in (fixed, moving))
         step = int(np.sqrt(grid.size / _SAMPLES)) + 1
         samples = np.argwhere(usable[::step, ::step]) * step

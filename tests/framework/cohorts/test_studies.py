@@ -3,23 +3,10 @@ import pytest
 from support import read_csv, write_csv
 
 import histowarp
-from histowarp.cohorts.compare import Comparison
-from histowarp.cohorts.statistics import paired_tests
 from histowarp.cohorts.tuning.search import cross_validate
-from histowarp.plugin import Objective, Preprocessor, Verdict, component
-from histowarp.runs.summaries import Outcome, describe
+from histowarp.plugin import Objective, Preprocessor, component
 
 QUICK = {"pipeline": "fast", "report": False, "evaluations": 10}
-
-
-def test_the_statistics_return_the_papers_values():
-    default = [8.09, 3.03, 1.56, 0.44, 0.46, 0.43, 1.07, 0.81, 0.19, 0.45]
-    optimized = [7.56, 0.41, 0.27, 0.36, 0.17, 0.22, 0.24, 0.25, 0.19, 0.18]
-    tests = paired_tests(default, optimized)
-    assert tests["mean_difference"] == pytest.approx(0.668)
-    assert tests["t_test_p"] == pytest.approx(0.0249, abs=5e-5)
-    assert tests["wilcoxon_p"] == pytest.approx(2 / 2**9) and tests["shapiro_p"] < 0.05
-    assert describe([0.35, 0.49, 0.35, 0.10, 0.33])["mean"] == pytest.approx(0.324)
 
 
 def test_compare_ranks_the_methods_and_keeps_the_groups_apart(cli, cohort, tmp_path):
@@ -39,21 +26,8 @@ def test_compare_ranks_the_methods_and_keeps_the_groups_apart(cli, cohort, tmp_p
         for r in read_csv(tmp_path / "summary.csv")
     }
     assert len(means) == 6 and 2 * means["default", "tissue"] < means["edge", "tissue"] < 1
-    assert float(read_csv(tmp_path / "tests.csv")[-1]["t_test_p"]) < 0.05
+    assert read_csv(tmp_path / "tests.csv")[-1]["reading"] == "too few specimens"
     assert (tmp_path / "errors.png").exists() and len(read_csv(tmp_path / "pairs.csv")) == 4
-
-
-def test_a_pipeline_that_could_not_run_is_charged_and_not_dropped():
-    ran = Outcome(
-        name="a",
-        verdict=Verdict.GOOD,
-        errors={("px", ""): 1.0},
-        start_errors={("px", ""): 40.0},
-    )
-    _, broken = Comparison(
-        {"one": [ran], "two": [Outcome(name="a", reasons=("no outline",))]}
-    ).summary()
-    assert (broken["mean"], broken["could_not_run"], broken["pairs"]) == (40, 1, 1)
 
 
 def test_compare_ranks_by_any_metric_in_its_own_direction(rows, tmp_path):
@@ -75,7 +49,7 @@ def test_compare_ranks_by_any_metric_in_its_own_direction(rows, tmp_path):
 
 def test_cross_validation_never_lets_a_group_choose_for_itself():
     table = np.array([[1.0, 9], [1, 9], [5, 4]])
-    assert cross_validate(table, ["a", "a", "b"]).tolist() == [9, 9, 5]
+    assert cross_validate(table, ["a", "a", "b"]).tolist() == [1, 1, 0]
     assert cross_validate(table, ["a", "a", "a"]) is None
 
 
@@ -160,6 +134,7 @@ def test_early_stages_run_once_the_cap_holds_and_a_failure_is_penalised(rows, tm
         words.count("score") <= 2 * 14 and words.count("early") == 2 + 4
     )  # And in the final runs.
     assert tuning.values.get("flow.alpha", 2) > 1
+    assert np.isnan(tuning.folds[1]["held_out"]) and "could not run" in tuning.conclusion
 
 
 def test_tuning_says_when_it_did_not_help(cli, rows, tmp_path):

@@ -15,6 +15,7 @@ HEAD = "from histowarp.plugin import *\n"
 PLUGINS = {
     "crashes": "import a_module_that_is_missing",
     "misspelt": HEAD + "@hookimpl\ndef histowarp_component(): return []",
+    "past": HEAD + "@hookimpl\ndef histowarp_api_version(): return 1",
     "future": HEAD + "@hookimpl\ndef histowarp_api_version(): return 99",
     "rival": HEAD
     + "@component('dice')\nclass Dice(Metric):\n"
@@ -40,6 +41,7 @@ def test_broken_plugins_are_listed_with_their_causes(with_plugins):
     listing = with_plugins("plugins").stdout
     for part in ("siftflow", "a_module_that_is_missing", "histowarp_component", "plugin API 99"):
         assert part in listing
+    assert "it needs plugin API 1, and this has 2" in listing
 
 
 def test_a_shared_name_must_be_qualified_and_the_run_opens_without_the_plugin(

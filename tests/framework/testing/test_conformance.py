@@ -142,3 +142,62 @@ def test_the_phantoms_landmarks_lie_on_its_fiducials():
     ):
         x, y = np.rint(points[:4]).astype(int).T
         assert (np.abs(image[y, x].mean(axis=1) - image[0, 0].mean()) > 100).all()
+
+
+def network(step, stated):
+    """A first layer: sharp random filters on patches of `step` pixels, with a part left over."""
+
+    def extract(self, image):
+        rows, columns = np.array(image.grid.shape) // step
+        patches = image.pixels[: rows * step, : columns * step].reshape(rows, step, columns, step)
+        filters = np.random.default_rng(0).normal(size=(step, step, 12))
+        found = np.einsum("iajb,abk->ijk", patches, filters - filters.mean(axis=(0, 1))) > 0
+        padding = [(0, side % step) for side in image.grid.shape] + [(0, 0)]
+        whole = np.pad(found.repeat(step, 0).repeat(step, 1), padding)
+        return np.float32(found if stated == step else whole)
+
+    members = {"__doc__": "A net.", "stride": stated, "reach": step, "distance": 4}
+    return plugin.component("net")(
+        type("Net", (plugin.FeatureExtractor,), members | {"extract": extract})
+    )
+
+
+@pytest.mark.parametrize("stride", [4, 14, 32])
+def test_a_network_with_a_stride_conforms(stride):
+    assert check_component(network(stride, stride)) is None
+
+
+def test_a_failure_gives_its_figure_and_its_limit():
+    with pytest.raises(PluginError, match=r"by \d\.\d+, which must be under 30% of the \d.*stride"):
+        check_component(network(4, 1))
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_an_extractor_is_fitted_once_to_its_pair(wrapped):
+    fits = []
+
+    @plugin.component("reduced")
+    class Reduced(plugin.FeatureExtractor):
+        """Dense SIFT, on the first principal axes of both images."""
+
+        reach, distance = 10, 1.5
+
+        def extract(self, image):
+            return histowarp.create(plugin.FeatureExtractor, "dense-sift").describe(image) / 255
+
+        def fit_pair(self, fixed, moving):
+            fits.append((fixed.frame, moving.frame))
+            samples = np.vstack(
+                [self.extract(i)[::4, ::4].reshape(-1, 128) for i in (fixed, moving)]
+            )
+            axes = np.linalg.eigh(np.cov(samples.T))[1][:, -8:]
+            return lambda i: np.clip(0.5 + (self.extract(i) - samples.mean(axis=0)) @ axes, 0, 1)
+
+    check_component(Reduced)
+    fits.clear()
+    features = {"use": "haematoxylin", "features": Reduced()} if wrapped else Reduced()
+    pair, overrides = small_phantom(), {"flow.solver.features": features}
+    images = pair.blockface, pair.section
+    result = histowarp.register(*images, pipeline="fast", overrides=overrides, **pair.pixel_sizes)
+    assert fits == [("fixed", "moving")]
+    assert wrapped or pair.error(result.to_fixed) < 0.6  # A blockface shows no haematoxylin.

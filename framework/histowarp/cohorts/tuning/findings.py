@@ -1,10 +1,11 @@
 """What a lab needs to believe a tuning: its conclusion, tables and plots."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from histowarp.cohorts.contrasts import contrasts
 from histowarp.cohorts.manifest import Row
 from histowarp.cohorts.tuning.scoring import Scorer
 from histowarp.cohorts.tuning.search import Found
@@ -12,21 +13,28 @@ from histowarp.cohorts.tuning.space import Candidate, Space
 from histowarp.files.tables.writing import write_table
 from histowarp.interfaces.assessment import Objective
 from histowarp.reports.index_page import Section
+from histowarp.values.arrays import Array
 
 _CURVE_POINTS = 7
 
 
-def conclusion(found: Found, goal: Objective, groups: Sequence[str]) -> str:
-    left_out = "pair" if len(set(groups)) == len(groups) else "specimen"
+def conclusion(found: Found, goal: Objective, specimens: Sequence[str]) -> str:
     if goal.alternation:
         return f"{goal.name} is no error, so this is not validated: judge it by the landmarks."
-    if found.gain is None:
+    if found.gain is None or found.held_out is None:
         return "One pair cannot be cross-validated, so these values may suit no other."
-    amount = f"the mean error ({goal.name}) by {abs(found.gain):.1%}"
-    change = f"{amount}, leaving out one {left_out} at a time"
-    if found.gain > 0:
-        return f"Tuning lowered {change}."
-    return f"Tuning did not help: it raised {change}. The starting values are kept."
+    left_out = "specimen" if 1 < len(set(specimens)) < len(specimens) else "pair"
+    change = (
+        f"{'raised' if found.gain < 0 else 'lowered'} the mean error ({goal.name}) by "
+        f"{abs(found.gain):.1%}, leaving out one {left_out} at a time"
+    )
+    scores = {"held out": found.held_out, "start": found.start}
+    failures = [int(np.isnan(own).sum()) for own in scores.values()]
+    gaps = " Pairs that could not run are left out of that: {} held out, and {} at the start."
+    gaps = gaps.format(*failures) * any(failures)
+    if not found.helps:
+        return f"Tuning did not help: it {change}.{gaps} The starting values are kept."
+    return f"Tuning {change}.{gaps} {contrasts(scores, specimens)[0].belief}"
 
 
 def values_section(space: Space, values: Candidate) -> Section:
@@ -43,12 +51,20 @@ def values_section(space: Space, values: Candidate) -> Section:
     return Section("Values", "In each option's own unit: see `histowarp plugins NAME`.", table)
 
 
-def write_validation(folder: Path, rows: Sequence[Row], found: Found, goal: Objective) -> Section:
+def fold_table(rows: Sequence[Row], space: Space, found: Found) -> list[dict[str, object]]:
+    """Return each pair's scores, and the values that were chosen without its specimen."""
     held_out = np.full(len(rows), np.nan) if found.held_out is None else found.held_out
-    table = [
-        {"name": row.name, "specimen": row.specimen, "start": start, "held_out": score}
-        for row, start, score in zip(rows, found.start.tolist(), held_out.tolist(), strict=True)
+    chosen = [{a.path: fold.get(a.path, a.start) for a in space.axes} for fold in found.folds]
+    columns = rows, chosen or [{}] * len(rows), found.start.tolist(), held_out.tolist()
+    return [
+        {"name": row.name, "specimen": row.specimen, **values, "start": start, "held_out": score}
+        for row, values, start, score in zip(*columns, strict=True)
     ]
+
+
+def write_validation(
+    folder: Path, table: Sequence[Mapping[str, object]], goal: Objective
+) -> Section:
     write_table(folder / "validation.csv", table)
     note = (
         f"Each pair's {goal.name} at the start, and under the values that the other specimens or "
@@ -59,6 +75,12 @@ def write_validation(folder: Path, rows: Sequence[Row], found: Found, goal: Obje
     return Section("Cross-validation", note, table, headings=headings)
 
 
+def _means(table: Array) -> Array:
+    """Average over the pairs that ever ran. A value that fails on one of them has no mean."""
+    ran = table[np.isfinite(table).any(axis=1)]
+    return np.asarray(ran.mean(axis=0) if len(ran) else table[0])
+
+
 def write_figures(folder: Path, space: Space, scorer: Scorer, best: Candidate) -> list[Section]:
     from histowarp.reports.plots import plot_grids, plot_sensitivity
 
@@ -67,15 +89,13 @@ def write_figures(folder: Path, space: Space, scorer: Scorer, best: Candidate) -
         values = [axis.value(share) for share in np.linspace(0, 1, _CURVE_POINTS)]
         table = scorer.table(axis.path, [best | {axis.path: value} for value in values], best)
         chosen = best.get(axis.path, values[0] if axis.start is None else axis.start)
-        curves[axis.path] = values, table.mean(axis=0), chosen
+        curves[axis.path] = values, _means(table), chosen
         for kind, value in (("low", values[0]), ("chosen", chosen), ("high", values[-1])):
             shown[f"{axis.path} = {value:g} ({kind})"] = best | {axis.path: value}
     plot_sensitivity(
-        folder / "sensitivity.png", curves, f"mean {goal.name} ({goal.unit})\nlower is better"
+        folder / "sensitivity", curves, f"mean {goal.name} ({goal.unit})\nlower is better"
     )
-    plot_grids(
-        folder / "grids.png", dict(zip(shown, scorer.grids([*shown.values()]), strict=True)), 3
-    )
+    plot_grids(folder / "grids", dict(zip(shown, scorer.grids([*shown.values()]), strict=True)), 3)
     return [
         Section(
             "Sensitivity",

@@ -11,6 +11,7 @@ import attrs
 import numpy as np
 
 from histowarp.cohorts.manifest import Row
+from histowarp.cohorts.row_files import filled, filled_pipeline
 from histowarp.cohorts.tuning.space import Candidate
 from histowarp.cohorts.workers import Failure, Workers
 from histowarp.composition.execution import advance
@@ -52,7 +53,10 @@ class Scorer:
                 log.warning(f"{row.name} is penalised: {result.cause}")
 
     def table(self, task: str, candidates: Sequence[Candidate], held: Candidate) -> Array:
-        """Return the scores as [pair, candidate]. The first table sets the penalties."""
+        """Return the scores as [pair, candidate], with NaN for a failure.
+
+        The first table sets the penalties.
+        """
         score = partial(
             _score, self.objective, [*map(self._stages, candidates)], self._stages(held)
         )
@@ -70,6 +74,11 @@ class Scorer:
                 raise InputError(f"no candidate could be scored on any pair: {cause}")
             worst = np.fmax.reduce(table, axis=1)
             self._penalties = _PENALTY * np.nan_to_num(worst, nan=np.nanmax(worst))
+        return table
+
+    def penalised(self, table: Array) -> Array:
+        """Fill in a table's failures. That steers the search, and is never shown as a score."""
+        assert self._penalties is not None
         return np.where(np.isnan(table), self._penalties[:, None], table)
 
     def grids(self, candidates: Sequence[Candidate]) -> list[list[Array]]:
@@ -88,9 +97,10 @@ class Scorer:
 def _prepare(pipeline: Pipeline, first: int, work: tuple[Row, Path]) -> None:
     import cloudpickle
 
+    pipeline = filled_pipeline(pipeline, work[0].column_files)
     opened = open_pair(work[0].pair, pipeline.registry)
     state = advance(list(pipeline.stages.values())[:first], opened.state)
-    work[1].write_bytes(cloudpickle.dumps((state, opened.landmarks)))
+    work[1].write_bytes(cloudpickle.dumps((state, opened.landmarks, work[0].column_files)))
 
 
 def _restored(file: Path) -> Any:
@@ -100,7 +110,8 @@ def _restored(file: Path) -> Any:
 def _score(
     objective: Objective, candidates: list[list[Stage]], held: list[Stage], file: Path
 ) -> list[float | Failure]:
-    state, landmarks = _restored(file)
+    state, landmarks, files = _restored(file)
+    objective, held = filled(objective, files), [filled(stage, files) for stage in held]
 
     def attempt(stages: list[Stage]) -> float | Failure:
         try:
@@ -110,9 +121,10 @@ def _score(
             return Failure(str(error))
         return score if math.isfinite(score) else Failure(f"{objective.name!r} returned {score}")
 
-    return [attempt(stages) for stages in candidates]
+    return [attempt([filled(stage, files) for stage in stages]) for stages in candidates]
 
 
 def _grid(file: Path, stages: list[Stage]) -> list[Array]:
-    state = advance(stages, _restored(file)[0])
+    start, _, files = _restored(file)
+    state = advance([filled(stage, files) for stage in stages], start)
     return deformed_lines(state.transform, state.grid)

@@ -16,18 +16,26 @@ _COARSE_SHARE = 0.6
 
 @attrs.frozen(eq=False)
 class Found:
-    """The scores are each pair's: at the `start`, and under a choice that never saw its group."""
+    """The scores are each pair's: at the `start`, and under a choice that never saw its group.
+
+    That choice is the pair's entry in `folds`. A score that was not measured is NaN. `helps` says
+    whether those choices beat the start, with failures counted against them.
+    """
 
     best: Candidate
     start: Array
     held_out: Array | None = None
+    folds: Sequence[Candidate] = ()
+    helps: bool = True
 
     @property
     def gain(self) -> float | None:
-        """The cross-validated fall of the mean score, as a share."""
+        """The cross-validated fall of the mean score as a share, where both were measured."""
         if self.held_out is None:
             return None
-        return float(1 - self.held_out.mean() / self.start.mean()) if self.start.any() else 0.0
+        both = np.isfinite(self.start + self.held_out)
+        before, after = self.start[both].sum(), self.held_out[both].sum()
+        return float(1 - after / before) if before else 0.0
 
 
 class _BudgetSpent(BaseException):
@@ -44,21 +52,27 @@ class Search:
     def coarse_then_fine(self, groups: Sequence[str]) -> Found:
         candidates = [{}, *self.space.spread(max(int(_COARSE_SHARE * self.evaluations) - 1, 1))]
         table = self.scorer.table("Coarse search", candidates, {})
-        means = table.mean(axis=0)
+        penalised = self.scorer.penalised(table)
+        means = penalised.mean(axis=0)
         best = candidates[int(means.argmin())]
         bounds = np.tile([0.0, 1.0], (len(self.space.axes), 1))
         refined = self._refine(best, means.min(), bounds, self.evaluations - len(candidates))
-        return Found(refined, table[:, 0], cross_validate(table, groups))
+        if (choices := cross_validate(penalised, groups)) is None:
+            return Found(refined, table[:, 0])
+        own = np.arange(len(table)), choices
+        folds = [candidates[choice] for choice in choices]
+        return Found(refined, table[:, 0], table[own], folds, penalised[own].mean() < means[0])
 
     def alternate(self, rounds: int, step: float) -> Found:
         """Hold the last round's flows, move the options a limited step, and solve again."""
         best: Candidate = {}
         scores = []
         for _ in range(rounds):
-            scores.append(self.scorer.table("", [best], best)[:, 0])
+            scores.append(self.scorer.table("", [best], best))
+            score = self.scorer.penalised(scores[-1]).mean()
             bounds = np.clip(self.space.shares(best)[:, None] + [-step, step], 0, 1)
-            best = self._refine(best, scores[-1].mean(), bounds, self.evaluations // rounds - 1)
-        return Found(best, scores[0])
+            best = self._refine(best, score, bounds, self.evaluations // rounds - 1)
+        return Found(best, scores[0][:, 0])
 
     def _refine(self, start: Candidate, score: float, bounds: Array, budget: int) -> Candidate:
         seen = {tuple(start.items()): score}
@@ -68,7 +82,7 @@ class Search:
             if (key := tuple(candidate.items())) not in seen:
                 if len(seen) > budget:
                     raise _BudgetSpent
-                seen[key] = self.scorer.table("", [candidate], start).mean()
+                seen[key] = self.scorer.penalised(self.scorer.table("", [candidate], start)).mean()
                 self.scorer.workers.progress("Refining", len(seen) - 1, budget)
             return seen[key]
 
@@ -78,13 +92,13 @@ class Search:
 
 
 def cross_validate(table: Array, groups: Sequence[str]) -> Array | None:
-    """Score each group's pairs under the column that is best for all the other groups."""
+    """Return for each pair the column that is best for all the other groups."""
     names = np.array(groups)
     totals = table.sum(axis=0)
     if len(set(groups)) < 2:
         return None
-    held_out = np.empty(len(table))
+    choices = np.empty(len(table), int)
     for group in set(groups):
         own = names == group
-        held_out[own] = table[own, (totals - table[own].sum(axis=0)).argmin()]
-    return held_out
+        choices[own] = (totals - table[own].sum(axis=0)).argmin()
+    return choices

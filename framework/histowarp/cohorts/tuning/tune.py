@@ -8,10 +8,13 @@ from typing import Any
 import attrs
 
 from histowarp.cohorts.batch import read_rows, summary_folder
-from histowarp.cohorts.compare import COMPARISON_FILES, Comparison, run_each
+from histowarp.cohorts.compare import run_each
+from histowarp.cohorts.comparison import COMPARISON_FILES, Comparison
 from histowarp.cohorts.manifest import Row
+from histowarp.cohorts.specimens import specimens_of
 from histowarp.cohorts.tuning.findings import (
     conclusion,
+    fold_table,
     values_section,
     write_figures,
     write_validation,
@@ -31,16 +34,23 @@ from histowarp.values.errors import InputError
 from histowarp.values.paths import FilePath
 from histowarp.values.progress import Progress, silent
 
-_FILES = "tuned.toml", "validation.csv", "sensitivity.png", "grids.png", *COMPARISON_FILES
+_FILES = (
+    *("tuned.toml", "validation.csv", "sensitivity.png", "sensitivity.svg", "sensitivity.csv"),
+    *("grids.png", "grids.svg", *COMPARISON_FILES),
+)
 
 
 @attrs.frozen(kw_only=True)
 class Tuning:
-    """`values` are the options that changed. `gain` is cross-validated, where that can be done."""
+    """`values` are the options that changed. `gain` is cross-validated, where that can be done.
+
+    `folds` are the rows of `validation.csv`.
+    """
 
     pipeline: Pipeline
     values: Candidate
     gain: float | None
+    folds: Sequence[Mapping[str, object]]
     conclusion: str
     comparison: Comparison
 
@@ -68,10 +78,11 @@ def tune(
     candidate on every pair.
     """
     start = compose(pipeline, overrides, registry)
-    rows = read_rows(manifest)
+    goal = create(Objective, objective, start.registry) if objective else None
+    rows = read_rows(manifest, components=[*start.components.values(), *filter(None, [goal])])
     folder = Path(output)
     space = Space.of(start, vary)
-    goal = _objective(objective, rows, start.registry)
+    goal = _objective(goal, rows, start.registry)
     refiner = create(Optimizer, optimizer, start.registry)
     if evaluations < 2:
         raise InputError(f"--evaluations must be 2 or more, not {evaluations}")
@@ -85,19 +96,22 @@ def tune(
         scorer = Scorer(start, goal, first, rows, Path(states).absolute(), workers)
         scorer.prepare()
         search = Search(space, scorer, refiner, evaluations)
-        groups = _groups(rows)
+        specimens = specimens_of(rows)
+        groups = specimens if len(set(specimens)) > 1 else [row.name for row in rows]
         limits = goal.alternation
         found = search.alternate(*limits) if limits else search.coarse_then_fine(groups)
-        values = found.best if found.gain is None or found.gain > 0 else {}
+        values = found.best if found.helps else {}
         both = {"start": start, "tuned": compose(start, values)}
+        comparison = run_each(both, rows, folder, workers, {}, report=report, overwrite=False)
         tuning = Tuning(
             pipeline=both["tuned"],
             values=values,
             gain=found.gain,
-            conclusion=conclusion(found, goal, groups),
-            comparison=run_each(both, rows, folder, workers, report=report, overwrite=False),
+            folds=fold_table(rows, space, found),
+            conclusion=conclusion(found, goal, specimens),
+            comparison=attrs.evolve(comparison, tuned=True),
         )
-        sections = [values_section(space, values), write_validation(scratch, rows, found, goal)]
+        sections = [values_section(space, values), write_validation(scratch, tuning.folds, goal)]
         sections += write_figures(scratch, space, scorer, values) if report else []
         sections += tuning.comparison.write(scratch)
         runs = tuning.comparison.runs
@@ -108,18 +122,12 @@ def tune(
     return tuning
 
 
-def _objective(given: Any, rows: Sequence[Row], registry: Registry) -> Objective:
+def _objective(given: Objective | None, rows: Sequence[Row], registry: Registry) -> Objective:
     unmarked = [row.name for row in rows if "fixed_landmarks" not in row.options]
-    goal = create(Objective, given or ("known-warp" if unmarked else "tre"), registry)
+    goal = given or create(Objective, "known-warp" if unmarked else "tre", registry)
     if goal.needs_landmarks and unmarked:
         raise InputError(
             f"the objective {goal.name!r} needs landmarks, and {unmarked[0]} has none: "
             "use --objective known-warp"
         )
     return goal
-
-
-def _groups(rows: Sequence[Row]) -> list[str]:
-    if len({row.specimen for row in rows} - {""}) < 2:
-        return [row.name for row in rows]
-    return [row.specimen.casefold() or f"/{row.name}" for row in rows]

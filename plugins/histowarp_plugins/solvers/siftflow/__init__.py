@@ -63,8 +63,9 @@ class SiftFlow(DenseSolver):
         rows, columns = np.indices(vectors.shape[:2]) * flow.step
         to_rows = np.clip(rows + vectors[..., 1], 0, fixed.grid.shape[0] - 1)
         to_columns = np.clip(columns + vectors[..., 0], 0, fixed.grid.shape[1] - 1)
-        first = self.features.describe(fixed)[rows, columns]
-        second = self.features.describe(moving)[to_rows, to_columns]
+        features = self.features.for_pair(fixed, moving)
+        first = features.describe(fixed)[rows, columns]
+        second = features.describe(moving)[to_rows, to_columns]
         distances = (np.maximum(first, second) - np.minimum(first, second)).sum(axis=2)
         counted = fixed.valid[rows, columns] & moving.valid[to_rows, to_columns]
         total = distances[counted].sum() * self.data_weight / 255 + self.eta * abs(vectors).sum()

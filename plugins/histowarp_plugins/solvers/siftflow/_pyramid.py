@@ -33,8 +33,9 @@ class Settings(NamedTuple):
 def coarse_to_fine(options: Settings, fixed: Image, moving: Image) -> Array:
     """Return the flow at every `step`-th pixel, as (rows, columns, 2)."""
     depth = int(np.clip(np.log2(max(fixed.grid.shape) / _SMALLEST_SIDE) + 1, 1, options.levels))
+    features = options.features.for_pair(fixed, moving)
     pyramids = numerics.parallel_map(
-        lambda image: image.derive(_pyramid, options.features, depth), (fixed, moving)
+        lambda image: image.derive(_pyramid, features, depth), (fixed, moving)
     )
     step = options.step
     # Costs are 16-bit, so a large d takes a coarser unit. Sums saturate in any case.
