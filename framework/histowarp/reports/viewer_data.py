@@ -143,7 +143,8 @@ class ViewerData:
         }
         if run.confidence:
             found = layers.match_map(run.confidence, self._grid, fixed, moving)
-            stage["match"] = _map(found, "Clear tissue matches") | {"classes": True}
+            clear = "matches" if run.verdict == "good" else "was not found out of place"
+            stage["match"] = _map(found, f"Clear tissue {clear}") | {"classes": True}
         if self._radii is not None:
             found = layers.uncertainty_map(run, self._radii, fixed & moving)
             stage["uncertainty"] = _map(found, "A point's true place is within")

@@ -53,9 +53,13 @@ def run_layers(slide: Slide, name: str, *, visible: bool = True) -> list[LayerDa
     run = slide.run
     scan = numerics.Scan(run.source("moving"), run.moving.grid)
     layers = image_layers(name, scan, run.transform, Canvas.of(run, "fixed", scan.grid).grid)
+    fixed = _scan(run, "fixed")
+    if len(layers) == 1 and not layers[0][1]["rgb"] and fixed and fixed.source.info.rgb:
+        # Light that is added to a bright slide does not show.
+        layers[0][1].update(colormap="gray", blending="translucent")
     for _, options, _ in layers:
         options["visible"] &= visible
-        options["opacity"] = 0.5 if options["rgb"] else 1.0
+        options["opacity"] = 1.0 if options.get("blending") == "additive" else 0.5
     layers += [*_uncertainty(run, name), *_ignored(run, name, visible), _pieces(run, name, visible)]
     for _, options, _ in layers:
         options["metadata"] = {RUN_KEY: (name, run)}

@@ -62,7 +62,10 @@ class User:
     def click(self, frame, pixel):
         at = self.place(frame, pixel)
         if self.touches:
-            self.page.wait_for_timeout(120)  # A tap on a page that still scrolls only stops it.
+            # A tap on a page that still scrolls only stops it.
+            self.page.evaluate(
+                "new Promise((go) => requestAnimationFrame(() => setTimeout(go, 120)))"
+            )
             self.page.touchscreen.tap(*at)
         else:
             self.page.mouse.click(*at)

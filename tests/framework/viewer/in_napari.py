@@ -7,7 +7,8 @@ from pathlib import Path
 import napari
 import numpy as np
 from qtpy.QtWidgets import QApplication, QMessageBox
-from support import ROOT, failed_run, result_with, spread_landmarks, wait_for
+from support import failed_run, result_with, spread_landmarks, wait_for
+from test_nothing_lost import STORED, locate
 
 import histowarp
 from histowarp.plugin import IDENTITY, Channel, Grid, ImageInfo, ImageSource
@@ -103,9 +104,8 @@ def opens_outputs(viewer, folder):
     merged = viewer.layers["merged section eosin"].extent.world
     assert np.abs(merged.mean(axis=0) - tissue.mean(axis=0)).max() < 1000
     viewer.layers.clear()
-    home = shutil.copytree(ROOT / "tests/framework/runs/project-v2", folder / "project")
-    options = {"axis": "z", "pipeline": "linear", "report": False}
-    histowarp.locate(home / "scan.nii.gz", home / "volume", home / "on-scan", **options)
+    home = shutil.copytree(STORED, folder / "project")
+    locate(home, home / "on-scan")
     histowarp.view(home / "on-scan", viewer=viewer)
     scan, histology, labels = viewer.layers
     assert scan.data.shape == histology.data.shape[:3] == labels.data.shape

@@ -17,7 +17,8 @@ pytestmark = pytest.mark.skipif(
 
 
 def test_a_case_opens_lazily_and_a_failed_pair_is_rescued_in_the_panel(tmp_path):
-    folders = [str(ROOT / "tests"), *filter(None, [os.environ.get("PYTHONPATH")])]
+    helpers = ROOT / "tests", ROOT / "tests" / "framework" / "volumes"
+    folders = [*map(str, helpers), *filter(None, [os.environ.get("PYTHONPATH")])]
     own = {
         "PYTHONPATH": os.pathsep.join(folders),
         "XDG_CONFIG_HOME": str(tmp_path),
