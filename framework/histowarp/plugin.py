@@ -31,8 +31,9 @@ from histowarp.interfaces.hooks import API_VERSION, hookimpl
 from histowarp.interfaces.judgement import Judgement, Stray
 from histowarp.interfaces.loading import load_once
 from histowarp.interfaces.mark_formats import AnnotationFormat, MarkFormat, PointFormat
-from histowarp.interfaces.planes import Fit, PlaneFinder, Section
+from histowarp.interfaces.planes import Fit, PlaneFinder, PlaneLimits, Section, Support
 from histowarp.interfaces.side import Appearance, Side
+from histowarp.interfaces.stacks import Alignment, Link, StackAligner, StackImage
 from histowarp.interfaces.stages import DenseSolver, Flow, Preprocessor, Solver, Stage
 from histowarp.interfaces.state import State
 from histowarp.values.arrays import Array, Points, box_of
@@ -64,6 +65,7 @@ __all__ = [
     "RGB",
     "TABLE_ENDINGS",
     "Affine",
+    "Alignment",
     "AnnotationFormat",
     "Annotations",
     "Appearance",
@@ -94,6 +96,7 @@ __all__ = [
     "Landmarks",
     "Layout",
     "Length",
+    "Link",
     "MarkFormat",
     "MemoryBudget",
     "Metric",
@@ -105,6 +108,7 @@ __all__ = [
     "Place",
     "Plane",
     "PlaneFinder",
+    "PlaneLimits",
     "PointFile",
     "PointFormat",
     "Points",
@@ -118,9 +122,12 @@ __all__ = [
     "Selection",
     "Side",
     "Solver",
+    "StackAligner",
+    "StackImage",
     "Stage",
     "State",
     "Stray",
+    "Support",
     "Table",
     "Tile",
     "TileSink",

@@ -8,7 +8,6 @@ import shutil
 import tempfile
 from pathlib import Path
 
-import nibabel
 import numpy as np
 import tifffile
 from PIL import Image, ImageDraw
@@ -86,23 +85,11 @@ def case():
 
 def scan():
     run(
-        "phantoms lab --count 10 --spacing 4mm",
-        "stack lab/sections.csv -o volume --no-report",
-        "locate lab/scan.nii.gz volume -o on-scan --no-report",
+        "phantoms patient --count 5 --spacing 4mm --patient",
+        "locate patient/dicom patient/sections.csv -o on-mri --scan-mask patient/mask.nii.gz "
+        "--seen-from inferior",
     )
-    names = "lab/scan", "on-scan/histology", "on-scan/labels"
-    mri, stained, labels = (
-        np.asarray(nibabel.load(f"{name}.nii.gz").dataobj)[:, :, 46].T for name in names
-    )
-    grey = np.dstack([mri / 4] * 3)
-    panels = {
-        "One plane of the MRI": grey,
-        "The sections that cross it": np.dstack([stained[part] for part in "RGB"]),
-        "The tumour, as drawn on them": np.where(
-            labels[..., None], grey * (1, 0.4, 0.4) + (150, 0, 0), grey
-        ),
-    }
-    save("scan.jpg", panels)
+    Image.open("on-mri/cuts.png").save(FOLDER / "scan.jpg", quality=85)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@ from pathlib import Path
 from histowarp.plugin import Component, hookimpl
 from histowarp_example.borders import BorderDistance
 from histowarp_example.census import Census
+from histowarp_example.chain import Chain
 from histowarp_example.correlation import Correlation
 from histowarp_example.dis import DisFlow
 from histowarp_example.elastix import ElastixBSpline
@@ -16,7 +17,7 @@ def histowarp_api_version() -> int:
 
 @hookimpl
 def histowarp_components() -> list[type[Component]]:
-    return [DisFlow, ElastixBSpline, KeypointPose, Census, Correlation, BorderDistance]
+    return [DisFlow, ElastixBSpline, KeypointPose, Census, Correlation, BorderDistance, Chain]
 
 
 @hookimpl

@@ -50,6 +50,7 @@ def phantoms(
     count: int = 10,
     pixel_size: str = "186um",
     spacing: str | None = None,
+    patient: bool = False,
     rounds: int | None = None,
     seed: int = 0,
     overwrite: Overwrite = False,
@@ -67,6 +68,8 @@ def phantoms(
     spacing
         Cut them this far apart from one block, and write sections.csv for `stack`
         and scan.nii.gz for `locate`.
+    patient
+        Write a patient's case instead: sections, one in quadrants, with a DICOM series and a mask.
     rounds
         Write one multiplexed case instead: so many rounds, and a table of cells.
     seed
@@ -84,11 +87,12 @@ def phantoms(
             count=count,
             pixel_size=pixel_size,
             spacing=spacing,
+            patient=patient,
             seed=seed,
             overwrite=overwrite,
             progress=progress,
         )
-    print(f"Manifest: {output / 'pairs.csv'}")
+    print(f"Manifest: {output / ('sections.csv' if patient else 'pairs.csv')}")
 
 
 def plugins(name: str | None = None, /) -> None:

@@ -179,6 +179,8 @@ def points(
     point_units: PointUnits = None,
     uncertainty: bool = False,
     scan: bool = False,
+    regions: Path | None = None,
+    region_names: Path | None = None,
     writer: WriterName = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -199,7 +201,13 @@ def points(
     uncertainty
         Add a column with the radius that holds each true place 9 times in 10.
     scan
-        Add each point's place in the scan, in mm, for a run of `locate`.
+        Add each point's place in the scan, in mm, for a run of `locate`. The vertices of
+        annotations go to OUT-scan.csv.
+    regions
+        A label volume or image in the fixed world. Adds each point's region, and writes
+        OUT-regions.csv with each region's count and area.
+    region_names
+        A table of the regions' `id` and `name`, or ITK-SNAP's or Slicer's list of labels.
     """
     count = histowarp.carry_points(
         _load(run),
@@ -212,6 +220,8 @@ def points(
         point_units=point_units,
         uncertainty=uncertainty,
         scan=scan,
+        regions=regions,
+        region_names=region_names,
         writer=writer,
         overwrite=overwrite,
     )

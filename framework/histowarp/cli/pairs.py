@@ -67,6 +67,8 @@ def redo(
     fixed_mask: Path | None = None,
     moving_mask: Path | None = None,
     drop: list[str] | None = None,
+    depth: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    scan: Path | None = None,
     pipeline: str | None = None,
     settings: Settings = None,
     no_report: NoReport = False,
@@ -95,6 +97,10 @@ def redo(
     drop
         Leave out what the run was given: guides, start, fixed-exclude, moving-exclude, fixed-mask
         or moving-mask. Repeatable.
+    depth
+        Move a located section's plane away from its viewer, as in 1.5mm or -200um.
+    scan
+        The scan that it lies in, if that is DICOM or has moved.
     pipeline
         A preset's name or a TOML file. By default, the run's own.
     """
@@ -117,12 +123,17 @@ def redo(
         fixed_mask=fixed_mask,
         moving_mask=moving_mask,
         drop=drop or (),
+        depth=depth,
+        scan=scan,
         pipeline=pipeline,
         overrides=overrides_of(settings),
     )
     result.save(output, overwrite=overwrite, report=not no_report)
     if result.context.index and output.resolve() == run.resolve():
-        complain("note", "run `batch` again, without --overwrite, to bring its overview up to date")
+        again = "locate" if result.location else "batch"
+        complain(
+            "note", f"run `{again}` again, without --overwrite, to bring its overview up to date"
+        )
     return conclude(result, output, no_report)
 
 

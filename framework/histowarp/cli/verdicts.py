@@ -17,6 +17,7 @@ _FAILURES_SHOWN = 20
 
 def announce(result: "Result") -> int:
     from histowarp.runs import summaries
+    from histowarp.runs.places import describe_place
 
     for frame in ("fixed", "moving"):
         print(
@@ -33,6 +34,8 @@ def announce(result: "Result") -> int:
             summaries.figure(e[outcome.unit, ""]) for e in (outcome.start_errors, outcome.errors)
         )
         print(f"Mean landmark error: {after} {outcome.unit}, from {before} at the start")
+    if place := describe_place(result):
+        print(f"Plane: {place}")
     if radius := summaries.describe_uncertainty(result):
         print(f"Typical uncertainty: {radius}")
     print(f"Verdict: {result.verdict}" + "".join(f"\n  {reason}" for reason in result.reasons))

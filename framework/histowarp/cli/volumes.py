@@ -1,7 +1,9 @@
 """Commands for volumes and scans."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
 
 import histowarp
 from histowarp.cli.options import (
@@ -19,6 +21,8 @@ from histowarp.cli.options import (
 from histowarp.cli.terminal import print_table, progress_bars
 from histowarp.cli.verdicts import announce_all, conclude
 
+ViewerSide = Literal["left", "right", "anterior", "posterior", "superior", "inferior"]
+
 
 def stack(
     manifest: Manifest,
@@ -32,6 +36,7 @@ def stack(
     zarr: bool = False,
     nifti: bool = False,
     even_staining: bool = False,
+    aligner: str = "pose-graph",
     writer: WriterName = None,
     pipeline: PipelineName = "default",
     options: CohortOptions | None = None,
@@ -54,7 +59,11 @@ def stack(
         Write NIfTI, for Slicer and ITK-SNAP.
     even_staining
         Make each section as strongly stained as its neighbours. That changes its values.
+    aligner
+        The component that aligns the stack: a name, or a table as in a spec.
     """
+    from histowarp.composition.spec import parse_value
+
     with progress_bars() as progress:
         built = histowarp.stack(
             manifest,
@@ -66,6 +75,7 @@ def stack(
             zarr=zarr,
             nifti=nifti,
             even_staining=even_staining,
+            aligner=parse_value(aligner),
             writer=writer,
             pipeline=pipeline,
             progress=progress,
@@ -85,7 +95,12 @@ def locate(
     *,
     output: Output,
     axis: Literal["x", "y", "z"] | None = None,
+    seen_from: ViewerSide | None = None,
+    near: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    scan_mask: Path | None = None,
+    scan_series: int | None = None,
     scan_voxel_size: str | None = None,
+    spacing: str | None = None,
     moving_pixel_size: str | None = None,
     moving_mask: Path | None = None,
     moving_exclude: Path | None = None,
@@ -103,11 +118,21 @@ def locate(
     Parameters
     ----------
     scan
-        NIfTI or NRRD.
+        NIfTI, NRRD, or a folder of DICOM files.
     section
-        A section, a blockface photograph, or a folder that `stack` wrote.
+        A section, a blockface photograph, a manifest of sections, or a folder that `stack` wrote.
     axis
         The axis of the scan's world that the section lies across, within 35°.
+    seen_from
+        Where the viewer stands, for sections that are not flipped.
+    near
+        The specimen's middle, roughly, as X,Y,Z in mm: to the right, the front and the top.
+    scan_mask
+        The organ's mask, in the scan's world.
+    scan_series
+        Which of a folder's DICOM series, from 1.
+    spacing
+        The step between rows, as in 4mm, for a manifest without a z column.
     scan_voxel_size
         In place of its header's, as in 25um or 0.5x0.5x3mm.
     moving_pixel_size
@@ -123,7 +148,12 @@ def locate(
             section,
             output,
             axis=axis,
+            seen_from=seen_from,
+            near=near,
+            scan_mask=scan_mask,
+            scan_series=scan_series,
             scan_voxel_size=scan_voxel_size,
+            spacing=spacing,
             moving_pixel_size=moving_pixel_size,
             moving_mask=moving_mask,
             moving_exclude=moving_exclude,
@@ -139,6 +169,7 @@ def locate(
         )
     if isinstance(found, histowarp.Result):
         return conclude(found, output, no_report)
+    print_table(found.places)
     print_table(found.volumes)
     print(f"On the scan's grid: {found.path}")
     return announce_all(found.outcomes, output)

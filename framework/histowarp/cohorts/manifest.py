@@ -14,6 +14,7 @@ from histowarp.cohorts.row_files import columns_of
 from histowarp.composition.registry import Registry, unknown
 from histowarp.files.tables.finding import find_table
 from histowarp.files.tables.table import Table, column_name
+from histowarp.files.tables.writing import TABLE_ENDINGS
 from histowarp.inputs.pair import PAIR_OPTIONS, Pair
 from histowarp.interfaces.component import Component
 from histowarp.values.errors import InputError
@@ -30,6 +31,7 @@ _BIRL = {
 }
 """The columns of BIRL's table of pairs, which the ANHIR challenge uses."""
 _FROM_BIRL = {column_name(theirs): ours for theirs, ours in _BIRL.items()}
+_ENDINGS = (*TABLE_ENDINGS, ".xlsx", ".xlsm", ".xls", ".ods")
 _MAX_ROWS = 200_000
 _FILE_COLUMNS = (
     "fixed",
@@ -127,6 +129,12 @@ def read_manifest(
 def _our_names(header: list[str]) -> list[str]:
     names = [column_name(cell) for cell in header]
     return names if "moving" in names else [_FROM_BIRL.get(name, name) for name in names]
+
+
+def is_manifest(path: Path) -> bool:
+    """Say whether a file is a table with the column `moving`, and so neither image nor cells."""
+    is_table = path.name.lower().endswith(_ENDINGS) and path.is_file()
+    return is_table and bool(find_table(path, lambda cells: "moving" in map(column_name, cells)))
 
 
 def _lines(table: Table, names: list[str]) -> Iterator[tuple[int, dict[str, str]]]:

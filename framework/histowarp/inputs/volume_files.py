@@ -1,4 +1,4 @@
-"""Reads NIfTI and NRRD volumes into the world that ITK gives them.
+"""Reads NIfTI, NRRD and DICOM volumes into the world that ITK gives them.
 
 Slicer and ITK-SNAP draw contours in that world, so a contour lies where it was drawn. As in NIfTI,
 x points to the right and y to the front: ITK's own two are reversed.
@@ -14,6 +14,7 @@ from typing import Any
 import attrs
 import numpy as np
 
+from histowarp.inputs.dicom_series import choose_series, is_dicom
 from histowarp.inputs.images import naming
 from histowarp.inputs.itk_space import NIFTI_ENDINGS, RAS_TO_LPS, nifti_to_lps, nifti_unit
 from histowarp.values.arrays import Array
@@ -37,22 +38,27 @@ class VolumeFile:
     """A file's `layers` in ITK's world, and their `names`. Only a segmentation has several.
 
     ITK ignores a NRRD's units, so the 4 x 4 `to_millimetres` maps its world to the one that the
-    header means. Where the header states no size that can be used, `doubt` says why.
+    header means. Where the header states no size that can be used, `doubt` says why. Only a DICOM
+    series has `slice_numbers`.
     """
 
     layers: tuple[Volume, ...]
     names: tuple[str, ...] = ("",)
     to_millimetres: Array = attrs.Factory(lambda: np.eye(4))
     doubt: str = ""
+    slice_numbers: tuple[int, ...] = ()
 
 
-def read_volume(path: Path, *, is_scan: bool) -> VolumeFile:
+def read_volume(path: Path, *, is_scan: bool, series: int | None = None) -> VolumeFile:
     """A scan has one layer, and several planes along each axis."""
     with naming(path):
         path.stat()
         if not path.name.lower().endswith(NIFTI_ENDINGS + NRRD_ENDINGS):
-            raise InputError("a scan is NIfTI or NRRD: convert DICOM with dcm2niix or Slicer")
-        file = (_nifti if path.name.lower().endswith(NIFTI_ENDINGS) else _nrrd)(path, is_scan)
+            file = _dicom(path, is_scan, series)
+        elif series is not None:
+            raise InputError("--scan-series is for a folder of DICOM files")
+        else:
+            file = (_nifti if path.name.lower().endswith(NIFTI_ENDINGS) else _nrrd)(path, is_scan)
         volume = file.layers[0]
         if volume.voxels.dtype.kind not in "uif":
             raise InputError("it holds colours or complex numbers: save one value for each voxel")
@@ -105,6 +111,14 @@ def _checked(shape: tuple[int, ...], is_scan: bool, layers: int = 1) -> tuple[in
     if layers * math.prod(shape) > MAX_VOXELS:
         raise InputError(f"{size} is past the limit of 1024³ voxels: crop it, or make it coarser")
     return shape[:3]
+
+
+def _dicom(path: Path, is_scan: bool, choice: int | None) -> VolumeFile:
+    if not (path.is_dir() or is_dicom(path)):
+        raise InputError("a volume is a NIfTI or NRRD file, or a folder of DICOM files")
+    series = choose_series(path, choice)
+    _checked(series.shape, is_scan)
+    return VolumeFile((series.volume(),), slice_numbers=series.slice_numbers)
 
 
 def _nifti(path: Path, is_scan: bool) -> VolumeFile:

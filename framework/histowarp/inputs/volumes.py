@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import attrs
 import numpy as np
 
+from histowarp.inputs.dicom_series import is_dicom
 from histowarp.inputs.images import naming
 from histowarp.inputs.itk_space import NIFTI_ENDINGS
 from histowarp.inputs.volume_files import NRRD_ENDINGS, VolumeFile, read_volume
@@ -32,8 +33,10 @@ _WIDEST_MM = 1000.0
 def is_volume(given: object) -> bool:
     """Say whether this is a volume, or a file of one with more than one plane."""
     name = str(given).lower() if isinstance(given, str | PathLike) else ""
+    if isinstance(given, Volume) or name.endswith(NRRD_ENDINGS):
+        return True
     if not name.endswith(NIFTI_ENDINGS):
-        return name.endswith(NRRD_ENDINGS) or isinstance(given, Volume)
+        return bool(name) and Path(str(given)).exists() and is_dicom(Path(str(given)))
     import nibabel
 
     with naming(Path(str(given))):
@@ -41,33 +44,39 @@ def is_volume(given: object) -> bool:
     return len(image.shape) > 2 and min(image.shape[:3]) > 1
 
 
-def open_scan(given: VolumeLike, voxel_size: str | None = None) -> tuple[Volume, Array]:
-    """Return a scan in millimetres, and the 4 x 4 matrix to there from ITK's world for its file."""
+def read_scan(given: VolumeLike, series: int | None = None) -> VolumeFile:
     if isinstance(given, Volume):
         name, file = "the scan", VolumeFile((given,))
     else:
-        name, file = str(given), read_volume(Path(given), is_scan=True)
+        name, file = str(given), read_volume(Path(given), is_scan=True, series=series)
     (stored,) = file.layers
     if not np.fmin.reduce(stored.voxels, None) < np.fmax.reduce(stored.voxels, None):
         raise InputError(f"{name} is blank: no voxel differs from the others")
+    return file
+
+
+def scan_correction(given: VolumeLike, file: VolumeFile, voxel_size: str | None) -> Array:
+    """Return the 4 x 4 matrix from ITK's world for a scan's file to true millimetres."""
+    (stored,) = file.layers
     if voxel_size is not None:
         axes, correction = stored.affine[:3, :3], np.eye(4)
         scales = _parse_voxel_size(voxel_size) / stored.spacing
         correction[:3, :3] = axes * scales @ np.linalg.inv(axes)
-        return _mapped(stored, correction), correction
-    volume = _mapped(stored, file.to_millimetres)
+        return correction
+    volume = mapped(stored, file.to_millimetres)
     if not isinstance(given, Volume) and (doubt := file.doubt or _size_doubt(volume)):
-        raise InputError(f"{name}: {doubt}. Give --scan-voxel-size, as in 25um or 0.5x0.5x3mm")
-    return volume, file.to_millimetres
+        raise InputError(f"{given}: {doubt}. Give --scan-voxel-size, as in 25um or 0.5x0.5x3mm")
+    return file.to_millimetres
 
 
-def open_volume(given: VolumeLike) -> Volume:
-    """Return a scan in the millimetres that its header states."""
-    return open_scan(given)[0]
+def open_volume(given: VolumeLike, voxel_size: str | None = None) -> Volume:
+    """Return a scan in millimetres."""
+    file = read_scan(given)
+    return mapped(file.layers[0], scan_correction(given, file, voxel_size))
 
 
 def open_beside_scan(given: VolumeLike, correction: Array, pixel: float) -> VolumeFile:
-    """Open a volume in the world of a scan, for which `open_scan` gave this `correction`.
+    """Open a volume in the world of a scan, which was opened with this `correction`.
 
     What was drawn on the scan shares its header's faults, and gets the same correction. If its
     voxels would then be about 1,000 times off the scan's `pixel`, in mm, it counts in its own unit.
@@ -77,13 +86,13 @@ def open_beside_scan(given: VolumeLike, correction: Array, pixel: float) -> Volu
     file = read_volume(Path(given), is_scan=False)
 
     def thousands_off(matrix: Array) -> int:
-        return abs(round(math.log(_mapped(file.layers[0], matrix).spacing.min() / pixel, 1000)))
+        return abs(round(math.log(mapped(file.layers[0], matrix).spacing.min() / pixel, 1000)))
 
     matrix = min(correction, file.to_millimetres, key=thousands_off)
-    return VolumeFile(tuple(_mapped(layer, matrix) for layer in file.layers), file.names)
+    return VolumeFile(tuple(mapped(layer, matrix) for layer in file.layers), file.names)
 
 
-def _mapped(volume: Volume, matrix: Array) -> Volume:
+def mapped(volume: Volume, matrix: Array) -> Volume:
     return attrs.evolve(volume, affine=matrix @ volume.affine)
 
 

@@ -1,10 +1,12 @@
 """Components that find a section's plane in an MRI or CT."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar
 
 import attrs
+import numpy as np
 
 from histowarp.interfaces.component import Component
 from histowarp.values.arrays import Array
@@ -13,32 +15,80 @@ from histowarp.values.volume import Plane, Volume
 
 
 @attrs.frozen(eq=False)
+class PlaneLimits:
+    """What the user said of a section's place, in the volume's world.
+
+    Its plane's normal points along the unit vector `facing` and not against it, and the middle of
+    its tissue lies within `reach` mm of the place `near`. If the volume is `outlined`, all but the
+    organ has been blanked by its mask.
+    """
+
+    facing: Array | None = None
+    near: Array | None = None
+    reach: float = math.inf
+    outlined: bool = False
+
+    def allow(self, normals: Array, middles: Array) -> Array:
+        """Say which of some planes keep to the limits. Both arguments are (..., 3)."""
+        allowed = np.ones(normals.shape[:-1], bool)
+        if self.facing is not None:
+            allowed &= normals @ self.facing > 0
+        if self.near is not None:
+            allowed &= np.linalg.norm(middles - self.near, axis=-1) <= self.reach
+        return allowed
+
+
+@attrs.frozen(eq=False)
 class Section:
     """A working `image`, its `tissue` as booleans on the same grid, and its `depth` in mm.
 
-    The sections of a stack are aligned with each other, on one grid.
+    Those with one depth are parts of one section, and do not overlap. Those that are `aligned`
+    share a world, in which they lie over each other. The others may be turned in any way.
     """
 
     image: Image
     tissue: Array
     depth: float = 0.0
+    aligned: bool = True
+    limits: PlaneLimits = attrs.Factory(PlaneLimits)
+
+
+@attrs.frozen(kw_only=True)
+class Support:
+    """What one section shows by itself: its own `match`, and its best `rival` in another place.
+
+    Its plane lies within `depth_error` mm of the true one. It was `moved` so many mm from the
+    depth at which it was listed, towards the later sections.
+    """
+
+    match: float
+    rival: float
+    depth_error: float
+    moved: float = 0.0
 
 
 @attrs.frozen(eq=False)
 class Fit:
     """Parallel `planes`, one for each section, that map its grid's world to the volume's.
 
-    `match` runs from 0, for no likeness, to 1.
+    `match` runs from 0, for no likeness, to 1. The best fit may give each section's `supports`.
+    It is `by_outlines` if the section and the scan were found to share little else.
     """
 
     planes: tuple[Plane, ...]
     match: float
+    supports: tuple[Support, ...] = ()
+    by_outlines: bool = False
 
 
 class PlaneFinder(Component, ABC):
-    """Searches a volume for a section, or for a stack of parallel ones."""
+    """Searches a volume for a section, or for a stack of parallel ones.
+
+    A match beats a rival that was searched for as hard if it is `lead` times as large.
+    """
 
     kind: ClassVar[str] = "plane finder"
+    lead: ClassVar[float] = 1 / 0.9
 
     @abstractmethod
     def find(self, volume: Volume, sections: Sequence[Section], axis: Array | None) -> list[Fit]:

@@ -168,6 +168,11 @@ def _polygon(territories: Territories, labels: tuple[int, ...], extent: Points) 
     )
 
 
+def region_of(mask: Array, grid: Grid) -> Any:
+    """Return the region of the grid's world where a mask of booleans is true."""
+    return _polygon(Territories(grid, mask.astype(np.uint8)), (1,), grid.corners)
+
+
 def rasterize(region: Any, grid: Grid) -> Array:
     """Return which pixel centres of a grid lie in a region of that grid's world."""
     inside = np.zeros(grid.shape, bool)

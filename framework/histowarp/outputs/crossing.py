@@ -15,6 +15,7 @@ from histowarp.inputs.points import check_inside
 from histowarp.inputs.record import ImageRecord
 from histowarp.interfaces.mark_formats import PointFormat
 from histowarp.outputs.canvas import onto_record, scale_of
+from histowarp.outputs.regions import Regions
 from histowarp.runs.opened import Mishaps, OpenRun
 from histowarp.values.arrays import Array, Points, placed
 from histowarp.values.errors import InputError
@@ -73,7 +74,9 @@ class Crossing:
                 self._check_same_places(block, pair)
             yield block
 
-    def rows(self, block: PointFile, *, uncertainty: bool, scan: bool) -> PointFile:
+    def rows(
+        self, block: PointFile, *, uncertainty: bool, scan: bool, regions: Regions | None
+    ) -> PointFile:
         pixels = self._from_file(block.counting)(block.points)
         self._note(pixels)
         self._left = block.left
@@ -82,8 +85,11 @@ class Crossing:
         if uncertainty:
             points = getattr(self.run, self.origin).to_points(pixels)
             added["uncertainty"] = self.run.uncertainty(points, self.to) * to_file.scale
+        on_fixed = carried if self.to == "fixed" else pixels
+        if regions:
+            added |= regions.columns(on_fixed)
         if scan and self.run.location:
-            places = self.run.location.plane(carried if self.to == "fixed" else pixels)
+            places = self.run.location.plane(on_fixed)
             added |= {f"scan_{axis}_mm": places[:, n] for n, axis in enumerate("xyz")}
         more = tuple(map(self._carry_pair, block.more))
         return attrs.evolve(block, points=to_file(carried), added=added, more=more)
@@ -109,6 +115,13 @@ class Crossing:
             attrs.evolve(moved, resized=_resized(block, moved)),
             left if read == written else left.moved(from_file.then(own)),
         )
+
+    def on_fixed(self, block: Annotations, read: Counting) -> Annotations:
+        """Return the shapes in the fixed image's own pixels."""
+        from histowarp.numerics.shapes import carried
+
+        from_file = self._from_file(read)
+        return carried(block, from_file.then(self._across) if self.to == "fixed" else from_file)[0]
 
     def finish(self) -> None:
         """Refuse a file that belongs to another image, and warn of what went amiss."""

@@ -9,6 +9,7 @@ from histowarp import numerics
 from histowarp.outputs.canvas import Canvas
 from histowarp.outputs.cases import Slide, slide_names
 from histowarp.outputs.sources import Warped
+from histowarp.runs.record import Run
 from histowarp.values.arrays import Array, Points
 from histowarp.values.grid import Grid
 from histowarp.values.transform import IDENTITY
@@ -28,17 +29,7 @@ class Layer:
     @cached_property
     def tissue(self) -> "numerics.Scan":
         """All that lies within the outlines, holes included, in the slide's own world."""
-        import shapely
-
-        from histowarp.numerics.shapes import rasterize
-
-        own = self.image.scan.grid
-        grid = own.fitted(_TISSUE_SIDE)
-        rings = [shapely.Polygon(own.to_world(ring)) for ring in self.outlines if len(ring) > 3]
-        region = shapely.union_all(shapely.buffer(shapely.make_valid(rings), 0))
-        if region.is_empty:
-            region = shapely.Polygon(own.corners)
-        return numerics.Scan.of(rasterize(region, grid), grid)
+        return within_outlines(self.outlines, self.image.scan.grid)
 
     def masked_on(self, grid: Grid) -> Array | None:
         """Return the user's mask on a grid of the canvas's world."""
@@ -46,6 +37,24 @@ class Layer:
             return None
         own = self.image.scan.grid.with_shape((self.mask.shape[0], self.mask.shape[1]))
         return numerics.Scan.of(self.mask, own).covers(grid, self.image.transform)
+
+
+def within_outlines(outlines: Sequence[Points], own: Grid) -> "numerics.Scan":
+    """The rings are in the pixels of `own`, and the mask is in its world."""
+    import shapely
+
+    from histowarp.numerics.shapes import rasterize
+
+    grid = own.fitted(_TISSUE_SIDE)
+    rings = [shapely.Polygon(own.to_world(ring)) for ring in outlines if len(ring) > 3]
+    region = shapely.union_all(shapely.buffer(shapely.make_valid(rings), 0))
+    if region.is_empty:
+        region = shapely.Polygon(own.corners)
+    return numerics.Scan.of(rasterize(region, grid), grid)
+
+
+def placed_outlines(run: Run) -> list[Points]:
+    return [ring for piece in run.pieces if piece.placed for ring in piece.moving_outline]
 
 
 def fixed_layer(case: Sequence[Slide], canvas: Canvas) -> Layer:
@@ -60,7 +69,6 @@ def moving_layers(case: Sequence[Slide], canvas: Canvas) -> list[Layer]:
         run = slide.run
         scan = numerics.Scan(run.source("moving"), run.moving.grid)
         image = Warped(scan, slide.transform_from(canvas.target), canvas)
-        outlines = [ring for piece in run.pieces if piece.placed for ring in piece.moving_outline]
-        return Layer(name, image, outlines, run.hints.get("moving_mask"))
+        return Layer(name, image, placed_outlines(run), run.hints.get("moving_mask"))
 
     return list(map(layer, case, slide_names(case)[1:]))

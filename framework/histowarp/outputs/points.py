@@ -12,11 +12,14 @@ import attrs
 from histowarp.composition.choosing import writer_for
 from histowarp.composition.composer import create
 from histowarp.files.output import new_file
+from histowarp.files.tables.writing import write_table
 from histowarp.inputs.images import ImageLike
 from histowarp.inputs.marks import annotation_blocks, format_of
 from histowarp.interfaces.component import blamed_sink, options_of
 from histowarp.interfaces.mark_formats import AnnotationFormat, MarkFormat, PointFormat
 from histowarp.outputs.crossing import Crossing
+from histowarp.outputs.regions import Regions
+from histowarp.outputs.vertices import write_vertices
 from histowarp.runs.opened import NoPlaceWarning, OpenRun, RunLike, open_run
 from histowarp.values.arrays import placed
 from histowarp.values.errors import InputError
@@ -38,6 +41,8 @@ def carry_points(
     point_units: str | None = None,
     uncertainty: bool = False,
     scan: bool = False,
+    regions: ImageLike | None = None,
+    region_names: FilePath | None = None,
     writer: Any = None,
     overwrite: bool = False,
 ) -> int:
@@ -47,7 +52,12 @@ def carry_points(
     name gives its format, or `writer` does. `onto` is the target image at another size, or a file
     that `warp` or `merge` wrote, and `drawn_on` is such a file on which the input counts. `columns`
     names a table's x and y, or several such pairs. `uncertainty` adds a column of radii, in the
-    table's unit. `scan` adds a located section's places in its scan, in mm.
+    table's unit. `scan` adds a located section's places in its scan, in mm; for annotations, it
+    lists their vertices in a further file, whose name ends in `-scan.csv`.
+
+    `regions` are labels in the fixed world: an image, or a volume for a located section. They add
+    the column `region`, and a file `-regions.csv` with each one's count and area. `region_names` is
+    a table of their names. Annotations count by their centres.
 
     A row without a place keeps empty coordinates. Shapes without one go, unchanged, to a second
     file whose name ends in `-unplaced`.
@@ -58,14 +68,18 @@ def carry_points(
     chosen = _writer(reader, given, target, writer, run)
     if point_units not in (None, "px") and isinstance(reader, AnnotationFormat):
         raise InputError("annotations are always in pixels: drop --point-units")
-    if (uncertainty or scan) and isinstance(chosen, AnnotationFormat):
-        raise InputError("--uncertainty and --scan add columns to a table, not to annotations")
+    if uncertainty and isinstance(chosen, AnnotationFormat):
+        raise InputError("--uncertainty adds a column to a table, not to annotations")
+    if region_names is not None and regions is None:
+        raise InputError("--region-names needs --regions")
     if isinstance(reader, PointFormat) and chosen is not reader:
         log.info("Annotations take each row's point, class and name, and no other column.")
     if scan and run.location is None:
         raise InputError("--scan needs a run that `locate` wrote")
     crossing = Crossing.of(run, to, (drawn_on, onto), point_units, given)
-    inputs = [given, *run.files_of(onto, drawn_on), *run.own_files]
+    names = None if region_names is None else Path(region_names)
+    atlas = None if regions is None else Regions.of(run, regions, names)
+    inputs = [given, *filter(None, [names]), *run.files_of(onto, drawn_on, regions), *run.own_files]
     second = _unplaced_name(target, chosen)
     stale = isinstance(chosen, AnnotationFormat) and _is_stale(second, inputs, overwrite=overwrite)
     with ExitStack() as outputs:
@@ -74,15 +88,28 @@ def carry_points(
             path = outputs.enter_context(new_file(name, overwrite=overwrite, inputs=inputs))
             return outputs.enter_context(blamed_sink(kind, partial(kind.create, path)))
 
-        add = sink(chosen, target)
+        def table(tag: str) -> Path:
+            name = target.with_name(f"{_split_name(target, chosen)[0]}-{tag}.csv")
+            return outputs.enter_context(new_file(name, overwrite=overwrite, inputs=inputs))
+
+        add, counts = sink(chosen, target), atlas and table("regions")
         if isinstance(chosen, PointFormat):
             count = lost = 0
             for block in crossing.read_rows(chosen):
-                add(moved := crossing.rows(block, uncertainty=uncertainty, scan=scan))
+                add(
+                    moved := crossing.rows(block, uncertainty=uncertainty, scan=scan, regions=atlas)
+                )
                 count += int(placed(moved.points).sum())
         else:
             count, lost = _carry_shapes(crossing, reader, chosen, add, sink, second)
+            if atlas:
+                for shapes in _on_fixed(reader, crossing):
+                    atlas.count_shapes(shapes)
+            if scan and run.location:
+                write_vertices(table("scan"), _on_fixed(reader, crossing), run.location.plane)
         crossing.finish()
+        if atlas and counts:
+            write_table(counts, atlas.table())
     if stale and not lost:
         second.unlink(missing_ok=True)
     return count
@@ -164,11 +191,19 @@ def _as_shapes(reader: MarkFormat, crossing: Crossing) -> Iterator[tuple[Annotat
         yield from shapes_of_rows(crossing.read_rows(reader))
 
 
+def _on_fixed(reader: MarkFormat, crossing: Crossing) -> Iterator[Annotations]:
+    return (crossing.on_fixed(*read) for read in _as_shapes(reader, crossing))
+
+
 def _count(annotations: Annotations) -> int:
     return sum(shape is not None for shape in annotations.shapes)
 
 
 def _unplaced_name(target: Path, writer: MarkFormat) -> Path:
+    return target.with_name("-unplaced".join(_split_name(target, writer)))
+
+
+def _split_name(target: Path, writer: MarkFormat) -> tuple[str, str]:
     endings = [end for end in writer.endings if target.name.lower().endswith(end)]
     cut = len(target.name) - max(map(len, endings), default=len(_ending(target)))
-    return target.with_name(f"{target.name[:cut]}-unplaced{target.name[cut:]}")
+    return target.name[:cut], target.name[cut:]

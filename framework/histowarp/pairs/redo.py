@@ -16,6 +16,8 @@ from histowarp.inputs.images import ImageLike
 from histowarp.inputs.masks import load_mask, mask_files
 from histowarp.inputs.pair import OpenPair, Pair, open_pair
 from histowarp.inputs.points import PointsLike
+from histowarp.inputs.volumes import VolumeLike
+from histowarp.pairs.on_plane import Replane
 from histowarp.pairs.register import register_opened
 from histowarp.pairs.result import Result
 from histowarp.runs.corrections import REGION_HINTS, Correction, file_of, key_of, read_correction
@@ -44,6 +46,8 @@ def redo(
     fixed_mask: ImageLike | None = None,
     moving_mask: ImageLike | None = None,
     drop: Collection[str] = (),
+    depth: str | None = None,
+    scan: VolumeLike | None = None,
     pipeline: PipelineSource | None = None,
     overrides: Mapping[str, Any] | None = None,
 ) -> Result:
@@ -53,6 +57,9 @@ def redo(
     and regions to ignore are added to its own. `drop` names what to leave out first: "guides",
     "start", "fixed-exclude", "moving-exclude", "fixed-mask" or "moving-mask". The run stays as
     it is.
+
+    `depth`, as in "-0.5mm", moves a located section's plane away from its viewer. `scan` is the
+    scan that it lies in, for a run that does not say where that is.
     """
     given = list(filter(None, [file_of(correction)]))
     if not (correction is None or isinstance(correction, Correction)):
@@ -63,6 +70,8 @@ def redo(
         composed = attrs.evolve(composed, name=run.context.pipeline)
     options: dict[str, Any] = correction.applied_to(run) if correction else dict(run.hints)
     options = _without(options, [drop] if isinstance(drop, str) else drop)
+    replane = Replane.of(run, depth, scan)
+    options = replane.hints(options) if replane else options
     masks = {"fixed_mask": fixed_mask, "moving_mask": moving_mask}
     options |= {name: mask for name, mask in masks.items() if mask is not None}
     if fixed_guides is not None or moving_guides is not None:
@@ -77,7 +86,8 @@ def redo(
         log.warning(
             "histowarp 0.1 stored no guides or masks, so any that this run had are not used"
         )
-    opened = open_pair(Pair.of(run.source("fixed"), run.source("moving"), options), run.registry)
+    fixed = replane.image if replane else run.source("fixed")
+    opened = open_pair(Pair.of(fixed, run.source("moving"), options), run.registry)
     given += [
         Path(file) for file in (fixed_guides, moving_guides) if isinstance(file, str | PathLike)
     ]
@@ -85,7 +95,8 @@ def redo(
     given += [file for region in regions for file in mask_files(region, run.registry)]
     result = register_opened(_as_before(opened, run, given), composed)
     context = attrs.evolve(result.context, row=run.context.row, index=run.context.index)
-    return attrs.evolve(result, context=context)
+    result = attrs.evolve(result, context=context)
+    return replane.applied(result) if replane else result
 
 
 def run_for(run: RunLike, correction: Correction | None) -> OpenRun:
@@ -126,8 +137,9 @@ def _without(hints: dict[str, Any], drop: Collection[str]) -> dict[str, Any]:
 
 def _image_options(run: OpenRun, frame: Frame) -> dict[str, Any]:
     record = getattr(run, frame)
-    if run.context.reference or (record.path is None and record.pixel_size_source == "the volume"):
-        raise InputError("this run is part of a volume or a scan: run `stack` or `locate` again")
+    in_volume = record.path is None and record.pixel_size_source == "the volume"
+    if in_volume or (run.context.reference and not run.location):
+        raise InputError("this run is part of a volume: run `stack` again")
     size = "{!r}x{!r}um".format(*record.grid.spacing) if record.grid.calibrated else None
     return {f"{frame}_pixel_size": size, f"{frame}_channel": record.channel}
 

@@ -11,6 +11,7 @@ from histowarp.reports.pages import embedded, render
 from histowarp.reports.pictures import Pictures
 from histowarp.reports.viewer_data import ViewerData
 from histowarp.reports.whole_images import specimen_picture
+from histowarp.runs.places import describe_place
 from histowarp.runs.record import Run
 from histowarp.runs.summaries import (
     describe_pixel_size,
@@ -28,6 +29,7 @@ def run_page(run: Run, pictures: Pictures) -> str:
     """Return one page that needs no other file, with pictures as large as its size allows."""
     shown = [frame for frame in FRAMES if getattr(pictures, frame).scan]
     specimens = {frame: specimen_picture(pictures, frame) for frame in shown}
+    cuts = run.location.cuts if run.location else None
     for longest in _SIDES:
         data = ViewerData(pictures, longest)
         page = render(
@@ -43,8 +45,10 @@ def run_page(run: Run, pictures: Pictures) -> str:
             spec=tomli_w.dumps(_without_folders(run.spec)),
             viewer=data.as_json(),
             close_ups=data.close_ups(),
-            correctable=all(side.path for side in (run.fixed, run.moving))
-            and not run.context.reference,
+            place=describe_place(run),
+            cuts=None if cuts is None else embedded(cuts, sharp_colours=True),
+            correctable=run.moving.path
+            and (run.location or (run.fixed.path and not run.context.reference)),
         )
         if len(page.encode()) <= _MAX_BYTES:
             break

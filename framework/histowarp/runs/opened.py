@@ -176,8 +176,8 @@ class OpenRun(Run):
     @property
     def input_files(self) -> list[Path]:
         """Every file of the images, marks and scan that it was made from."""
-        scan = self.location and self.location.scan
-        files = volume_files(scan) if scan else []
+        volumes = (self.location.scan, self.location.mask) if self.location else ()
+        files = [file for volume in volumes if volume for file in volume_files(volume)]
         for side in (self.fixed, self.moving):
             files += [*map(Path, side.marks), *filter(None, [side.path, side.annotations])]
             if side.path and side.parts is None:

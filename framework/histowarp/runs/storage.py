@@ -9,6 +9,7 @@ from zipfile import BadZipFile
 
 import attrs
 import numpy as np
+from PIL import Image
 
 from histowarp.composition.steps import Step
 from histowarp.files.scratch import finish_move
@@ -35,7 +36,7 @@ from histowarp.values.volume import Plane
 
 FORMAT_VERSION = 2
 RECORD = "result.json"
-_HINTS, _PLANE = "hints.npz", "plane.npy"
+_HINTS, _PLANE, _CUTS = "hints.npz", "plane.npy", "cuts.jpg"
 _OUTLINES = "fixed_outline", "moving_outline"
 
 
@@ -119,7 +120,7 @@ def _plain(value: Array | Path) -> Any:
 
 
 def _other_inputs(run: Run) -> Iterator[Path | str | None]:
-    yield run.location.scan if run.location else None
+    yield from (run.location.scan, run.location.mask) if run.location else ()
     for side in (run.fixed, run.moving):
         yield from (*side.marks, *(side.parts or ()), side.annotations)
 
@@ -176,11 +177,18 @@ def _run(record: dict[str, Any], folder: Path) -> Run:
 
 def _location_record(location: Location, folder: Path) -> dict[str, Any]:
     np.save(folder / _PLANE, location.pixels)
+    if location.cuts is not None:
+        Image.fromarray(location.cuts).save(folder / _CUTS, quality=90, subsampling=0)
     return {
         "matrix": location.plane.matrix,
         "file": _PLANE,
         "scan": location.scan,
         "correction": location.correction,
+        "mask": location.mask,
+        "doubts": location.doubts,
+        "depth_error": location.depth_error,
+        "nearest_slice": location.nearest_slice,
+        "cuts": None if location.cuts is None else _CUTS,
     }
 
 
@@ -193,7 +201,17 @@ def _location(entry: dict[str, Any], folder: Path, grid: Grid, find: Whereabouts
         pixels=pixels,
         scan=entry["scan"] and find(entry["scan"]),
         correction=correction and np.array(correction, float).reshape(4, 4),
+        mask=entry.get("mask") and find(entry["mask"]),
+        doubts=tuple(entry.get("doubts", ())),
+        depth_error=entry.get("depth_error"),
+        nearest_slice=entry.get("nearest_slice"),
+        cuts=_picture(folder / _CUTS) if entry.get("cuts") else None,
     )
+
+
+def _picture(path: Path) -> Array:
+    with Image.open(path) as image:
+        return np.asarray(image)
 
 
 def _hints(folder: Path) -> dict[str, Array]:

@@ -23,6 +23,7 @@ from histowarp.interfaces.component import Component, blaming, options_of
 from histowarp.interfaces.formats import Reader, Writer
 from histowarp.interfaces.mark_formats import MarkFormat
 from histowarp.interfaces.planes import PlaneFinder, Section
+from histowarp.interfaces.stacks import Link, StackAligner, StackImage
 from histowarp.interfaces.stages import DenseSolver, Preprocessor, Solver, check_transform
 from histowarp.testing.anatomy import Block
 from histowarp.testing.format_checks import Expect, check_marks, check_reader, check_writer
@@ -33,7 +34,7 @@ from histowarp.values.errors import PluginError
 from histowarp.values.frames import Frame
 from histowarp.values.grid import Grid
 from histowarp.values.image import Image
-from histowarp.values.transform import Affine, rotation
+from histowarp.values.transform import IDENTITY, Affine, rotation
 from histowarp.values.verdict import Verdict
 
 _LOWERED, _HARMLESS = 0.85, 1.15
@@ -122,6 +123,43 @@ def _check_plane_finder(finder: PlaneFinder, expect: Expect) -> None:
     )
     miss = np.linalg.norm(fits[0].planes[0](points[tissue]) - true, axis=1).mean()
     expect(miss < 3, f"misses the phantom's plane by {miss:.2g} mm")
+
+
+@_check.register
+def _check_stack_aligner(aligner: StackAligner, expect: Expect) -> None:
+    """Six images lie turned and shifted, one is mirrored, and the last matches nothing."""
+    grid, random = Grid((200, 200)), np.random.default_rng(0)
+    true = [
+        Affine.about(
+            rotation(random.uniform(0, 6)) * (way, 1), grid.centre, random.normal(0, 20, 2)
+        )
+        for way in (1, 1, -1, 1, 1, 1)
+    ]
+    links = [
+        Link(
+            first=a,
+            second=b,
+            rigid=true[a].then(true[b].inverse()) if b < 5 else IDENTITY,
+            centre=grid.centre,
+            radius=60.0,
+            verdict=Verdict.GOOD if b < 5 else Verdict.FAILED,
+            reasons=("as it was made",),
+            steps=b - a,
+        )
+        for a in range(5)
+        for b in range(a + 1, min(a + 3, 6))
+    ]
+    found = aligner.align({number: StackImage(grid, number) for number in range(6)}, links)
+    expect(set(found.poses) == set(range(6)), "does not give every image a pose")
+    places = [found.poses[n](true[n].inverse()(grid.corners)) for n in range(5)]
+    miss = np.ptp(places, axis=0).max()
+    expect(miss < 1, f"leaves images {miss:.3g} px apart; a pose maps an image to the volume")
+    tied = {end for link in found.used for end in (link.first, link.second)}
+    expect(tied >= set(range(5)), "does not list the links that it used")
+    nodes = grid.fitted(16)
+    bend = aligner.bend(nodes, np.zeros((2, *nodes.shape, 2)), np.array([-5.0, 5.0]))
+    expect(np.shape(bend) == (*nodes.shape, 2), "gives no bend of (rows, columns, 2)")
+    expect(np.abs(bend).max() < 0.1, "bends a section that agrees with its neighbours")
 
 
 @_check.register

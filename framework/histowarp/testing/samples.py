@@ -11,6 +11,7 @@ from histowarp.files.nifti import write_nifti
 from histowarp.files.output import new_folder
 from histowarp.files.tables.writing import write_table
 from histowarp.testing import Phantom, phantom
+from histowarp.testing.patient import write_patient
 from histowarp.testing.rounds import write_rounds
 from histowarp.testing.scans import phantom_scan
 from histowarp.values.arrays import Points
@@ -30,11 +31,15 @@ def write_phantoms(
     count: int = 10,
     pixel_size: str = "186um",
     spacing: str | None = None,
+    patient: bool = False,
     seed: int = 0,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> None:
-    """Write pairs and `pairs.csv`. With `spacing`, add `sections.csv` and a scan of the block."""
+    """Write pairs and `pairs.csv`. With `spacing`, add `sections.csv` and a scan of the block.
+
+    With `patient`, write only sections, of which one is in quadrants, a DICOM series and a mask.
+    """
     pixel, step = parse_length(pixel_size), parse_length(spacing or "0um")
     if count < 1 or seed < 0 or not _FINEST <= pixel <= 1000:
         raise InputError(
@@ -44,6 +49,12 @@ def write_phantoms(
         raise InputError(
             f"{count} slices {spacing} apart do not fit the block's {_MOST_DEPTH // 1000} mm"
         )
+    if patient:
+        if spacing is None:
+            raise InputError("--patient needs --spacing, as in 4mm")
+        with new_folder(Path(output), ["sections.csv"], overwrite=overwrite) as folder:
+            write_patient(folder, seed, count, step, 0.65 * pixel)
+        return
     pairs = (
         phantom(seed + n, blockface_pixel=pixel, section_pixel=0.65 * pixel) for n in range(count)
     )

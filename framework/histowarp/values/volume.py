@@ -1,6 +1,7 @@
 """An MRI or CT, and planes in it. Its world is in millimetres, to the right, front and top."""
 
 from functools import cached_property
+from typing import Literal, TypeAlias
 
 import attrs
 import numpy as np
@@ -8,6 +9,17 @@ from numpy.typing import ArrayLike
 
 from histowarp.values.arrays import Array, as_points
 from histowarp.values.transform import Affine
+
+ViewerSide: TypeAlias = Literal["left", "right", "anterior", "posterior", "superior", "inferior"]
+SIDES: dict[str, tuple[int, int, int]] = {
+    "left": (-1, 0, 0),
+    "right": (1, 0, 0),
+    "anterior": (0, 1, 0),
+    "posterior": (0, -1, 0),
+    "superior": (0, 0, 1),
+    "inferior": (0, 0, -1),
+}
+"""The direction of each of the patient's sides."""
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -74,6 +86,10 @@ class Plane:
     def after(self, transform: Affine) -> "Plane":
         """Return the plane for the points that `transform` maps to this one's."""
         return Plane(self.matrix @ transform.matrix)
+
+    def shifted(self, distance: float) -> "Plane":
+        """Return the parallel plane so many mm along the normal."""
+        return Plane(self.matrix + np.outer(distance * self.normal, (0, 0, 1)))
 
     def nearest(self, places: Array) -> Array:
         """Return the (..., 2) points that lie nearest to (..., 3) places."""

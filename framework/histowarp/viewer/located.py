@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from histowarp.inputs.images import naming
-from histowarp.inputs.volumes import open_scan
+from histowarp.inputs.volumes import open_volume
 from histowarp.reports.pictures import SPARE_COLOURS
 from histowarp.runs.storage import RECORD, read_run
 from histowarp.values.arrays import Array
@@ -40,7 +40,7 @@ def located_layers(folder: Path) -> list[LayerData]:
     layers = []
     if location.scan and location.scan.exists():
         # Only its voxels are needed, so any size will do for a header that states none.
-        scan = open_scan(location.scan, "1mm")[0]
+        scan = open_volume(location.scan, "1mm")
         layers.append(layer(scan.voxels, "image", name="scan", rgb=False))
     else:
         log.warning(f"the scan of {folder} is not where it was, so it is not shown")

@@ -8,6 +8,7 @@ import numpy as np
 
 from histowarp import numerics
 from histowarp.composition.registry import Registry
+from histowarp.inputs.images import with_channel
 from histowarp.interfaces.formats import Layout, Writer
 from histowarp.outputs.pyramid import Painter, write_planes
 from histowarp.outputs.sources import fill_of, glass_of
@@ -19,7 +20,8 @@ from histowarp.values.progress import Progress
 from histowarp.values.source import Channel
 from histowarp.volumes.channels import shared_channels
 from histowarp.volumes.classes import Classes
-from histowarp.volumes.planes import Planes
+from histowarp.volumes.joining import section_on
+from histowarp.volumes.planes import Planes, slab_borders
 from histowarp.volumes.staining import Staining, usual_near
 
 _CUT_LENGTH = 480
@@ -52,14 +54,12 @@ class Assembly:
             every[..., shared.places[names[row]]] = pixels
             return every
 
-        def painter(row: int) -> Painter:
-            result = self._result(row)
-            scan = _section(result)
-            resampler = scan.resampler(self.frame, result.transform, fill=fill_of(scan))
+        def painter(parts: list[int]) -> Painter:
+            image, row = section_on(self.frame, [*map(self._result, parts)]), parts[0]
             if not stainings:
-                return lambda window: spread(row, resampler(window)[0])
+                return lambda window: spread(row, image.read(0, window))
             own, like = stainings[number := rows.index(row)], usual_near(stainings, number)
-            return lambda window: spread(row, own.matched(resampler(window)[0], like))
+            return lambda window: spread(row, own.matched(image.read(0, window), like))
 
         first = min(self.runs)
         background = spread(first, fill_of(_section(self._result(first))))
@@ -68,17 +68,21 @@ class Assembly:
 
     def write_labels(self, path: Path) -> list[dict[str, object]]:
         """Return each class's label and volume."""
-        classes, rows = Classes(), sorted(self.runs)
-        thickness = dict(zip(rows, self.planes.thicknesses(rows).tolist(), strict=True))
+        classes, rows = Classes(), self.planes.rows
+        firsts = [parts[0] for parts in self.planes.sections(self.runs)]
+        borders = slab_borders(self.planes.z[firsts], self.planes.step)
+        thickness = dict(zip(firsts, np.diff(borders).tolist(), strict=True))
 
-        def painter(row: int) -> Painter:
-            file = self.planes.rows[row].annotations
-            return classes.drawn(file, self._result(row), thickness[row]).__getitem__
+        def painter(parts: list[int]) -> Painter:
+            own = [(rows[part].annotations, self._result(part)) for part in parts]
+            return classes.drawn(own, thickness[parts[0]]).__getitem__
 
         layout = Layout(
             grid=self.frame, dtype=np.dtype(np.uint16), channels=(Channel("class"),), labels=True
         )
         self._write(path, layout, painter, np.zeros(1, np.uint16))
+        for row in (row for number, row in enumerate(rows) if number not in self.runs):
+            classes.name_missing(row.name, row.annotations, self.registry)
         return classes.volumes(calibrated=self.frame.calibrated)
 
     def cuts(self) -> tuple[dict[str, Array], float]:
@@ -90,23 +94,24 @@ class Assembly:
             for axis, length in (("x", columns), ("y", rows))
             for when in ("before", "after")
         }
-        for row in self.runs:
-            result = self._result(row)
-            display = Display(result.view("moving"))
-            for when, transform in (
-                ("before", result.steps[0].transform),
-                ("after", result.transform),
-            ):
-                picture = display.on(grid, transform or result.transform)
-                plane = self.planes.indices[row]
+        for parts in self.planes.sections(self.runs):
+            results, plane = [*map(self._result, parts)], self.planes.indices[parts[0]]
+            after = numerics.Scan(section_on(grid, results), grid)
+            pictures = {
+                "before": Display(results[0].view("moving")).on(
+                    grid, results[0].steps[0].transform or results[0].transform
+                ),
+                "after": Display(with_channel(after, results[0].moving.channel)).on(grid),
+            }
+            for when, picture in pictures.items():
                 shown[f"Along x, {when}"][plane] = picture[rows // 2]
                 shown[f"Along y, {when}"][plane] = picture[:, columns // 2]
         return shown, self.planes.step / grid.pixel
 
     def _write(
-        self, path: Path, layout: Layout, painter: Callable[[int], Painter], background: Array
+        self, path: Path, layout: Layout, painter: Callable[[list[int]], Painter], background: Array
     ) -> None:
-        rows = {self.planes.indices[row]: row for row in self.runs}
+        rows = {self.planes.indices[own[0]]: own for own in self.planes.sections(self.runs)}
 
         def empty(window: Window) -> Array:
             return np.tile(background, (*self.frame.crop(window).shape, 1))

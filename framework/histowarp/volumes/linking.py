@@ -1,6 +1,6 @@
 """Registers what a stack needs: sections to photographs, and each image to its neighbours."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
 
@@ -20,8 +20,7 @@ from histowarp.values.errors import HistowarpError, InputError
 from histowarp.values.frames import Frame
 from histowarp.values.verdict import Verdict
 from histowarp.volumes import links as make
-from histowarp.volumes.links import Link
-from histowarp.volumes.sizes import with_true_sizes
+from histowarp.volumes.links import MeasuredLink
 
 LINKS = "_links"
 
@@ -39,6 +38,11 @@ class Linker:
 
     def folder_of(self, first: int, second: int) -> Path:
         return self.folder.absolute() / LINKS / self.rows[first].name / self.rows[second].name
+
+    def places(self, rows: Collection[int]) -> dict[int, int]:
+        """Number some rows in order of z, from 0. The parts of a section share their number."""
+        order = {z: n for n, z in enumerate(sorted({self.rows[row].z or 0.0 for row in rows}))}
+        return {row: order[self.rows[row].z or 0.0] for row in rows}
 
     def survey(self, frame: Frame) -> list[ImageRecord | Failure]:
         """Open one image of each row, so that an unreadable one is known before it is linked."""
@@ -65,13 +69,15 @@ class Linker:
         pairs = {(number, number): own(row.pair) for number, row in enumerate(self.rows)}
         return self._register("Sections", pairs, self.pipeline, self.report)
 
-    def between_sections(self, records: Mapping[int, ImageRecord], reach: int) -> list[Link]:
-        pairs = make.neighbours(sorted(records), reach)
+    def between_sections(
+        self, records: Mapping[int, ImageRecord], reach: int
+    ) -> list[MeasuredLink]:
+        pairs = make.neighbours(self.places(records), reach)
         return self._connected(self._by_content(pairs, "moving", self.pipeline, records), records)
 
     def between_photographs(
         self, records: Mapping[int, ImageRecord], reach: int, fixed_camera: bool
-    ) -> list[Link]:
+    ) -> list[MeasuredLink]:
         if fixed_camera:
             return [
                 make.link_in_place(
@@ -91,7 +97,7 @@ class Linker:
             for number, record in records.items()
             if (pair := self.rows[number].pair).fixed.guides is not None
         }
-        pairs = make.neighbours(sorted(records), reach)
+        pairs = make.neighbours(self.places(records), reach)
         links = [
             make.link_of_fiducials(
                 a, b, fiducials[a], fiducials[b], f"{self.rows[a].name} and {self.rows[b].name}"
@@ -106,7 +112,9 @@ class Linker:
         # A camera seldom moves far, so no motion is a better guess than a failed match.
         return self._connected([self._unless_failed(link, records) for link in links], records)
 
-    def _unless_failed(self, link: Link, records: Mapping[int, ImageRecord]) -> Link:
+    def _unless_failed(
+        self, link: MeasuredLink, records: Mapping[int, ImageRecord]
+    ) -> MeasuredLink:
         if link.verdict != Verdict.FAILED:
             return link
         ends = records[link.first], records[link.second]
@@ -120,17 +128,16 @@ class Linker:
         frame: Frame,
         pipeline: Pipeline,
         records: Mapping[int, ImageRecord],
-    ) -> list[Link]:
+    ) -> list[MeasuredLink]:
         work = {(a, b): make.pair_of(self.rows[a], self.rows[b], frame) for a, b in pairs}
         outcomes = self._register("Neighbours", work, pipeline, report=False)
         if pairs and not any(outcome.verdict for outcome in outcomes):
             raise HistowarpError(f"no two neighbours could be registered: {outcomes[0].reasons[0]}")
-        links = [
+        return [
             make.link_of_run(a, b, read_run(self.folder_of(a, b)), self.folder_of(a, b))
             for (a, b), outcome in zip(pairs, outcomes, strict=True)
             if outcome.verdict
         ]
-        return with_true_sizes(links, records)
 
     def _register(
         self, task: str, pairs: Mapping[tuple[int, int], Pair], pipeline: Pipeline, report: bool
@@ -151,7 +158,9 @@ class Linker:
         ]
         return run_jobs(task, jobs, self.workers)
 
-    def _connected(self, links: list[Link], records: Mapping[int, ImageRecord]) -> list[Link]:
+    def _connected(
+        self, links: list[MeasuredLink], records: Mapping[int, ImageRecord]
+    ) -> list[MeasuredLink]:
         present = {(link.first, link.second) for link in links}
         return links + [
             make.link_in_place(

@@ -1,6 +1,7 @@
 """How one image of a stack lies relative to another."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 
 import attrs
@@ -10,6 +11,7 @@ from histowarp import numerics
 from histowarp.cohorts.manifest import Row
 from histowarp.inputs.pair import Pair
 from histowarp.inputs.record import ImageRecord
+from histowarp.interfaces.stacks import Link
 from histowarp.runs.record import Run
 from histowarp.values.arrays import Array, Points
 from histowarp.values.errors import InputError
@@ -18,45 +20,36 @@ from histowarp.values.transform import IDENTITY, Affine
 from histowarp.values.verdict import Verdict
 
 _MIRROR = Affine(np.diag([-1, 1, 1]))
-_WEIGHTS = {Verdict.GOOD: 1.0, Verdict.DOUBTFUL: 0.4, Verdict.FAILED: 1e-4}
 _GOOD_MISS, _FAILED_MISS = 0.015, 0.05
 """How far fiducials may miss each other, as a share of their spread."""
 
 
 @attrs.frozen(kw_only=True, eq=False)
-class Link:
-    """`rigid` maps image `first`'s world to `second`'s. `centre` and `radius` are its tissue's.
+class MeasuredLink(Link):
+    """A link, and what it rests on: the `folder` of a run, `fiducials`, or else an assumption.
 
-    If it is `in_pieces`, these are of the largest one. `scale` is the change of size that `rigid`
-    leaves out, and `match` the share of the tissue that matches.
+    The run is `in_pieces` if it has split the tissue.
     """
 
-    first: int
-    second: int
-    rigid: Affine
-    centre: Points
-    radius: float
-    verdict: Verdict
-    reasons: tuple[str, ...]
     folder: Path | None = None
+    fiducials: bool = False
     in_pieces: bool = False
-    scale: float = 1.0
-    match: float = 1.0
-
-    @property
-    def weight(self) -> float:
-        return _WEIGHTS[self.verdict] / (self.second - self.first)
-
-    @property
-    def anchors(self) -> Points:
-        return np.asarray(self.centre + self.radius * np.array([[1, 0], [0, 1], [-1, 0], [0, -1]]))
-
-    def other(self, end: int) -> int:
-        return self.first + self.second - end
 
 
-def neighbours(members: Sequence[int], reach: int) -> list[tuple[int, int]]:
-    return [(a, b) for place, a in enumerate(members) for b in members[place + 1 :][:reach]]
+def neighbours(places: Mapping[int, int], reach: int) -> list[tuple[int, int]]:
+    """Pair each row with those of the next `reach` places. Two parts must be adjacent."""
+    rows = defaultdict(list)
+    for row, place in sorted(places.items()):
+        rows[place].append(row)
+    return [
+        (first, second)
+        for place, own in rows.items()
+        for first in own
+        for step in range(1, reach + 1)
+        for later in [rows.get(place + step, [])]
+        for second in later
+        if step == 1 or 1 in (len(own), len(later))
+    ]
 
 
 def pair_of(first: Row, second: Row, frame: Frame) -> Pair:
@@ -67,7 +60,7 @@ def pair_of(first: Row, second: Row, frame: Frame) -> Pair:
     return Pair(sides[0], sides[1], first.pair.point_units)
 
 
-def link_of_run(first: int, second: int, run: Run, folder: Path) -> Link:
+def link_of_run(first: int, second: int, run: Run, folder: Path) -> MeasuredLink:
     known = run.pieces[0].uncertainty
     grid = (known or run).grid.with_shape((24, 24))
     if known:
@@ -84,11 +77,13 @@ def link_of_run(first: int, second: int, run: Run, folder: Path) -> Link:
         folder=folder,
         in_pieces=in_pieces,
         scale=numerics.fit_affine(grid.points(), places, weights).scale,
-        match=1 - (run.unmatched or 0.0),
+        difference=run.typical_uncertainty,
     )
 
 
-def link_of_fiducials(first: int, second: int, own: Points, other: Points, names: str) -> Link:
+def link_of_fiducials(
+    first: int, second: int, own: Points, other: Points, names: str
+) -> MeasuredLink:
     if len(own) != len(other) or len(own) < 2 or np.isnan([own, other]).any():
         raise InputError(
             f"the photographs of {names} have {len(own)} and {len(other)} guide points; "
@@ -99,15 +94,15 @@ def link_of_fiducials(first: int, second: int, own: Points, other: Points, names
     verdict = list(Verdict)[int(miss > _GOOD_MISS) + int(miss > _FAILED_MISS)]
     advice = "" if verdict == Verdict.GOOD else ": check their order and the pixel size"
     reason = f"the fiducials miss each other by {miss:.1%} of their spread{advice}"
-    return attrs.evolve(link, verdict=verdict, reasons=(reason,))
+    return attrs.evolve(link, verdict=verdict, reasons=(reason,), fiducials=True)
 
 
 def link_in_place(
     first: int, second: int, records: tuple[ImageRecord, ImageRecord], verdict: Verdict, reason: str
-) -> Link:
+) -> MeasuredLink:
     """Take two images to lie as they are, centre on centre."""
     own, other = (record.grid for record in records)
-    return Link(
+    return MeasuredLink(
         first=first,
         second=second,
         rigid=Affine.about(np.eye(2), own.centre, other.centre),
@@ -120,12 +115,12 @@ def link_in_place(
 
 def _fitted(
     first: int, second: int, own: Points, other: Points, weights: Array, *, may_mirror: bool
-) -> Link:
+) -> MeasuredLink:
     flip = _MIRROR if may_mirror and numerics.fit_affine(own, other, weights).mirrored else IDENTITY
     turn = numerics.fit_similarity(flip(own), other, weights, scale=1.0)
     centre = np.average(own, axis=0, weights=weights)
     radius = np.sqrt(np.average(((own - centre) ** 2).sum(axis=1), weights=weights))
-    return Link(
+    return MeasuredLink(
         first=first,
         second=second,
         rigid=flip.then(turn),

@@ -13,8 +13,8 @@ from histowarp.runs.record import Run
 from histowarp.runs.storage import read_run
 from histowarp.values.grid import Grid
 from histowarp.values.transform import Affine, Transform
-from histowarp.volumes.links import Link
-from histowarp.volumes.poses import Poses
+from histowarp.volumes.aligning import Poses
+from histowarp.volumes.links import MeasuredLink
 
 _TERRITORY_SIDE, _FIELD_SIDE = 768, 128
 
@@ -41,7 +41,7 @@ def models(poses: Poses, frame: Grid) -> dict[int, Model]:
     found, waiting = {}, deque(placed)
     while waiting:
         row = waiting.popleft()
-        for link in sorted(poses.trusted[row], key=lambda link: link.second - link.first):
+        for link in sorted(poses.trusted[row], key=lambda link: link.steps):
             if (other := link.other(row)) not in placed and link.folder:
                 nearest = _nearest_placed(other, poses, placed)
                 source = nearest.other(other)
@@ -52,9 +52,9 @@ def models(poses: Poses, frame: Grid) -> dict[int, Model]:
     return found
 
 
-def _nearest_placed(row: int, poses: Poses, placed: Mapping[int, Transform]) -> Link:
+def _nearest_placed(row: int, poses: Poses, placed: Mapping[int, Transform]) -> MeasuredLink:
     links = (link for link in poses.trusted[row] if link.other(row) in placed and link.folder)
-    return max(links, key=lambda link: link.weight)
+    return min(links, key=lambda link: (link.verdict.severity, link.steps))
 
 
 def mended(model: Model, run: Run, frame: Grid) -> "numerics.Piecewise":

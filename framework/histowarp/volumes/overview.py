@@ -52,7 +52,7 @@ def _plane_rows(volume: Assembly) -> Iterator[dict[str, object]]:
 def _extent(volume: Assembly) -> str:
     (rows, columns), frame, planes = volume.frame.shape, volume.frame, volume.planes
     size = f" of {format_pixel_size(frame.spacing)}" if frame.calibrated else ""
-    empty = planes.count - len(volume.runs)
+    empty = planes.count - len(planes.sections(volume.runs))
     gaps = f" {empty} of the planes are left empty." * bool(empty)
     return (
         f"{columns} × {rows} pixels{size}, in {planes.count} planes {planes.step:g}um apart.{gaps}"
@@ -67,12 +67,13 @@ def _sections(
     report: bool,
 ) -> list[Section]:
     names = [row.name for row in volume.planes.rows]
+    used = {(link.first, link.second) for own in plan.poses.trusted.values() for link in own}
     links = [
         {
             "first": names[link.first],
             "second": names[link.second],
             "verdict": link.verdict.value,
-            "used": "yes" if link in plan.poses.trusted[link.first] else "no",
+            "used": "yes" if (link.first, link.second) in used else "no",
             "reasons": "; ".join(link.reasons),
         }
         for link in plan.links

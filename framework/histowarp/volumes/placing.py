@@ -13,8 +13,11 @@ from histowarp.cohorts.resuming import keep_or_make
 from histowarp.composition.execution import starting_pose
 from histowarp.composition.pipeline import Pipeline
 from histowarp.composition.steps import Step
+from histowarp.inputs.masks import load_mask
 from histowarp.inputs.record import ImageRecord
+from histowarp.interfaces.component import blaming
 from histowarp.interfaces.judgement import Judgement
+from histowarp.interfaces.stacks import StackAligner
 from histowarp.pairs.register import versions_of
 from histowarp.pairs.result import Result, load
 from histowarp.reports.pictures import Display
@@ -23,6 +26,7 @@ from histowarp.runs.record import Context, Run
 from histowarp.runs.summaries import Outcome
 from histowarp.values.arrays import Array
 from histowarp.values.digests import digest
+from histowarp.values.errors import PluginError
 from histowarp.values.grid import Grid
 from histowarp.values.transform import Affine, Transform
 from histowarp.volumes.mending import Model, mended
@@ -33,12 +37,16 @@ _BACKDROP_SIDE = 1024
 
 @attrs.frozen
 class Neighbour:
-    """A link's run, the other section's pose and distance in z, and which side of the run it is."""
+    """A link's run, the other section's pose and distance in z, and which side of the run it is.
+
+    If it `is_part` of a section, the run says nothing of the tissue beyond it.
+    """
 
     folder: Path
     to_volume: Affine
     distance: float
     is_fixed: bool
+    is_part: bool = False
 
 
 @attrs.frozen(kw_only=True)
@@ -58,6 +66,7 @@ class Placement:
     onto_photograph: Path | None = None
     neighbours: Sequence[Neighbour] = ()
     model: Model | None = None
+    aligner: StackAligner
     pipeline: Pipeline
     report: bool
     overwrite: bool
@@ -86,7 +95,7 @@ class Placement:
             poses.append(self.model.to_neighbour(self.frame.fitted(8).points()).round(2).tolist())
         make = self._in_pieces if self.model else self._among_neighbours
         distances = [n.distance for n in self.neighbours]
-        known = self.record, self._annotations, self.frame, self.judgement, distances
+        known = self.record, self._annotations, self.frame, self.judgement, distances, self.aligner
         return keep_or_make(
             self.name,
             self.folder,
@@ -113,7 +122,6 @@ class Placement:
         pieces = tuple(self._in_frame(piece, to_frame, back) for piece in run.pieces)
         return attrs.evolve(
             placed,
-            hints=_masks(run, "moving"),
             metrics=run.metrics,
             landmarks=marks,
             pieces=pieces,
@@ -151,24 +159,11 @@ class Placement:
         return attrs.evolve(piece, fixed_outline=outline, uncertainty=numerics.Scan.of(radii, grid))
 
     def _among_neighbours(self, runs: list[Result]) -> Result:
-        """Move each point onto the straight line through it and its matches in the neighbours."""
         back = self.to_volume.inverse()
         if not runs:
             return self._result(
                 self.record, {"pose": back}, None, "nothing, since no neighbour matches it"
             )
-        nodes = self.frame.fitted(_NODES)
-        points = nodes.points()
-        weights = _line_weights([n.distance for n in self.neighbours])
-        vectors = np.zeros_like(points)
-        for neighbour, run, weight in zip(self.neighbours, runs, weights, strict=True):
-            sheet = numerics.main_branch(run.transform)
-            to_own = sheet if neighbour.is_fixed else sheet.inverse()
-            vectors += weight * (
-                self.to_volume(to_own(neighbour.to_volume.inverse()(points))) - points
-            )
-        smooth = numerics.gaussian(vectors.reshape(*nodes.shape, 2) / nodes.pixel, 1.0)
-        bend = numerics.Field.from_vectors(nodes, numerics.unfold(smooth, 0.3) * nodes.pixel)
         nearest = min(self.neighbours, key=lambda neighbour: abs(neighbour.distance))
         link = runs[self.neighbours.index(nearest)]
         own, other = (
@@ -177,12 +172,41 @@ class Placement:
             else (link.fixed, link.view("moving"))
         )
         backdrop = self._backdrop(other, nearest.to_volume.inverse())
-        steps = {"pose": back, "stack": bend.then(back)}
+        whole = [pair for pair in zip(self.neighbours, runs, strict=True) if not pair[0].is_part]
+        steps: dict[str, Transform] = {"pose": back}
+        steps |= {"stack": self._bend(whole).then(back)} if whole else {}
         placed = self._result(own, steps, backdrop, _neighbour(link, nearest.is_fixed))
-        hints = _masks(link, "moving" if nearest.is_fixed else "fixed")
+        pieces = link.pieces if nearest.is_fixed else map(_reversed, link.pieces)
+        outline = tuple(ring for piece in pieces for ring in piece.moving_outline)
         return attrs.evolve(
-            placed, hints=hints, unmatched=min(run.unmatched or 0.0 for run in runs)
+            placed,
+            pieces=(attrs.evolve(placed.pieces[0], moving_outline=outline),),
+            unmatched=min(run.unmatched or 0.0 for run in runs),
         )
+
+    def _bend(self, links: Sequence[tuple[Neighbour, Result]]) -> Transform:
+        nodes = self.frame.fitted(_NODES)
+        points, offsets = nodes.points(), []
+        for neighbour, run in links:
+            sheet = numerics.main_branch(run.transform)
+            to_own = sheet if neighbour.is_fixed else sheet.inverse()
+            offsets.append(self.to_volume(to_own(neighbour.to_volume.inverse()(points))) - points)
+        distances = np.array([neighbour.distance for neighbour, _ in links])
+        with blaming(self.aligner):
+            asked = np.reshape(offsets, (len(links), *nodes.shape, 2))
+            vectors = np.asarray(self.aligner.bend(nodes, asked, distances), float)
+        if vectors.shape != asked.shape[1:] or not np.isfinite(vectors).all():
+            raise PluginError(f"stack aligner {self.aligner.name!r} gave no bend for its grid")
+        return numerics.Field.from_vectors(nodes, vectors)
+
+    def _masks(self, record: ImageRecord) -> dict[str, Array]:
+        """Return the section's masks, as a run keeps them."""
+        given, registry = self.row.pair.moving, self.pipeline.registry
+        masks = {
+            name: load_mask(file, record, registry, name, may_be_empty=name != "moving_mask")
+            for name, file in (("moving_mask", given.mask), ("moving_exclude", given.exclude))
+        }
+        return {name: mask.covers(mask.grid) for name, mask in masks.items() if mask}
 
     def _backdrop(self, scan: "numerics.Scan | None", transform: Transform) -> "numerics.Scan":
         """The frame has no image, so pictures show the photograph or a neighbour in it."""
@@ -218,15 +242,10 @@ class Placement:
             spec=self.pipeline.spec,
             versions=versions_of(self.pipeline),
             metrics={},
+            hints=self._masks(moving),
             context=Context(pipeline=self.pipeline.name, reference=reference),
         )
         return Result.of(run, self.pipeline.registry, views={"fixed": backdrop} if backdrop else {})
-
-
-def _masks(link: Result, frame: str) -> dict[str, Array]:
-    """Return the masks that one side of a link was given, as the moving image's."""
-    names = {f"moving_{kind}": f"{frame}_{kind}" for kind in ("mask", "exclude")}
-    return {name: link.hints[own] for name, own in names.items() if own in link.hints}
 
 
 def _neighbour(link: Result, is_fixed: bool) -> str:
@@ -238,15 +257,4 @@ def _neighbour(link: Result, is_fixed: bool) -> str:
 def _reversed(piece: Piece) -> Piece:
     return attrs.evolve(
         piece, fixed_outline=piece.moving_outline, moving_outline=piece.fixed_outline
-    )
-
-
-def _line_weights(distances: Sequence[float]) -> Array:
-    """Weights that give a fitted line's value at zero, where the section itself has the rest.
-
-    A line, unlike a mean, does not pull the ends of a tapering specimen towards its middle.
-    """
-    z = np.array([0.0, *distances])
-    return np.asarray(
-        np.linalg.pinv(np.column_stack([np.ones(len(z)), z / np.abs(z).max()]))[0, 1:]
     )

@@ -1,6 +1,7 @@
 """Where each section lies along z."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 import attrs
 import numpy as np
@@ -14,11 +15,15 @@ from histowarp.values.progress import log
 PLANES = "planes.csv"
 """The table of a stack's sections, for `locate`."""
 MAX_PLANES = 50_000
+_DECIMALS = 6
 
 
 @attrs.frozen(eq=False)
 class Planes:
-    """`rows` are in order of `z`, and `indices` are their planes, which are `step` µm apart."""
+    """`rows` are in order of `z`, and `indices` are their planes, which are `step` µm apart.
+
+    Rows with one z are the parts of one section.
+    """
 
     rows: Sequence[Row]
     z: Array
@@ -29,14 +34,26 @@ class Planes:
     def count(self) -> int:
         return self.indices[-1] + 1
 
-    def thicknesses(self, present: Sequence[int]) -> Array:
-        """Return how much of z each of some sections stands for: halfway to the next of them."""
-        z = self.z[list(present)]
-        return np.diff([z[0] - self.step / 2, *(z[1:] + z[:-1]) / 2, z[-1] + self.step / 2])
+    def sections(self, rows: Iterable[int]) -> list[list[int]]:
+        """Group some rows by their plane, in order."""
+        return [list(parts) for _, parts in groupby(sorted(rows), self.indices.__getitem__)]
+
+    def is_part(self, row: int) -> bool:
+        beside = (other for other in (row - 1, row + 1) if 0 <= other < len(self.rows))
+        return any(self.indices[other] == self.indices[row] for other in beside)
 
 
-def arrange(rows: Sequence[Row], spacing: str | None) -> Planes:
-    _check_one_kind(rows)
+def slab_borders(z: Array, step: float) -> Array:
+    """Each of some sections, in order, stands for all up to halfway to the next on each side."""
+    return np.array([z[0] - step / 2, *(z[1:] + z[:-1]) / 2, z[-1] + step / 2])
+
+
+def in_order(rows: Sequence[Row], spacing: str | None) -> list[Row]:
+    """Return one specimen's rows in order of z, which `spacing` gives them if they have none."""
+    specimens = {row.specimen.casefold(): row.specimen for row in rows if row.specimen}
+    if len(specimens) > 1:
+        named = ", ".join(sorted(specimens.values()))
+        raise InputError(f"a volume holds one specimen, and the manifest mixes {named}")
     unplaced = [row.name for row in rows if row.z is None]
     if spacing is not None and len(unplaced) < len(rows):
         raise InputError("the manifest has a `z` column, so --spacing is not needed: drop one")
@@ -46,33 +63,44 @@ def arrange(rows: Sequence[Row], spacing: str | None) -> Planes:
         rows = [attrs.evolve(row, z=step * number) for number, row in enumerate(rows)]
     elif unplaced:
         raise InputError(f"{unplaced[0]} has no `z`: give every row one, or none and --spacing")
-    rows = sorted(rows, key=lambda row: row.z or 0.0)
+    # One z in two units may differ in its last bit.
+    rounded = (attrs.evolve(row, z=round(row.z or 0.0, _DECIMALS)) for row in rows)
+    return sorted(rounded, key=lambda row: row.z or 0.0)
+
+
+def arrange(rows: Sequence[Row], spacing: str | None) -> Planes:
+    rows = in_order(rows, spacing)
+    _check_one_kind(rows)
     z = np.array([row.z for row in rows], float)
     steps = np.diff(z)
     # The lower median is a step that really occurs, even if half of the steps span a gap.
-    step = float(np.quantile(steps[steps > 0], 0.5, method="lower")) if steps.any() else 1.0
+    step = float(np.quantile(steps[steps > 0], 0.5, method="lower"))
     if (z[-1] - z[0]) / step >= MAX_PLANES:
         raise InputError(f"z spans more than the limit of {MAX_PLANES:,} planes of {step:g}um")
     indices = np.floor((z - z[0]) / step + 0.5).astype(int)
     for clash in np.flatnonzero(np.diff(indices) == 0):
-        first, second = rows[clash : clash + 2]
-        raise InputError(
-            f"{first.name} (z = {first.z:g}um) and {second.name} (z = {second.z:g}um) "
-            "lie in one plane: correct one, or leave it out"
-        )
+        _check_parts(*rows[clash : clash + 2])
     for row, off in zip(rows, np.abs(z - z[0] - indices * step), strict=True):
         if off > step / 4:
             log.warning(f"{row.name} is shown {off:g}um from its z, in the nearest plane")
     return Planes(rows, z, indices.tolist(), step)
 
 
+def _check_parts(first: Row, second: Row) -> None:
+    both = (
+        f"{first.name} (z = {first.z:g}um) and {second.name} (z = {second.z:g}um) lie in one plane"
+    )
+    if first.z != second.z:
+        raise InputError(f"{both}: correct one, or give the parts of one section the same z")
+    if first.fixed and second.fixed and first.fixed.resolve() != second.fixed.resolve():
+        raise InputError(f"{both}, but have different photographs: correct the z or the photograph")
+
+
 def _check_one_kind(rows: Sequence[Row]) -> None:
-    if len(rows) < 2:
-        raise InputError("a volume needs at least two sections")
-    specimens = {row.specimen.casefold(): row.specimen for row in rows if row.specimen}
-    if len(specimens) > 1:
-        named = ", ".join(sorted(specimens.values()))
-        raise InputError(f"a volume holds one specimen, and the manifest mixes {named}")
+    if len({row.z for row in rows}) < 2:
+        raise InputError(
+            "a volume needs at least two sections. For the parts of one, use `merge --mosaic`"
+        )
     without = [row.name for row in rows if row.fixed is None]
     if 0 < len(without) < len(rows):
         raise InputError(f"{without[0]} has no `fixed` photograph: give every row one, or none")

@@ -9,6 +9,7 @@ import numpy as np
 from histowarp.cohorts.workers import Failure
 from histowarp.inputs.record import ImageRecord
 from histowarp.interfaces.judgement import Judgement
+from histowarp.interfaces.stacks import StackAligner, StackImage
 from histowarp.runs.storage import read_run
 from histowarp.runs.summaries import Outcome
 from histowarp.values.arrays import Points
@@ -16,13 +17,14 @@ from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid
 from histowarp.values.length import parse_length
 from histowarp.values.source import check_size
+from histowarp.values.transform import Affine
 from histowarp.values.verdict import Verdict
+from histowarp.volumes.aligning import Poses, aligned
 from histowarp.volumes.linking import Linker
-from histowarp.volumes.links import Link
+from histowarp.volumes.links import MeasuredLink
 from histowarp.volumes.mending import Model, models
 from histowarp.volumes.placing import Neighbour, Placement
 from histowarp.volumes.planes import Planes
-from histowarp.volumes.poses import Poses, solve_poses
 
 _LONGEST_SIDE = 1024
 
@@ -32,7 +34,7 @@ class Plan:
     """Each row is in `placements` or `errors`. The `hidden` ones failed to match."""
 
     frame: Grid
-    links: Sequence[Link]
+    links: Sequence[MeasuredLink]
     poses: Poses
     placements: Mapping[int, Placement]
     errors: Mapping[int, Outcome]
@@ -40,31 +42,38 @@ class Plan:
 
 
 def plan_with_photographs(
-    linker: Linker, reach: int, fixed_camera: bool, pixel_size: str | None
+    linker: Linker, aligner: StackAligner, reach: int, fixed_camera: bool, pixel_size: str | None
 ) -> Plan:
     records = _readable(linker.survey("fixed"))
-    links = linker.between_photographs(records, reach, fixed_camera)
-    poses = solve_poses(links)
+    # The parts of a section share a photograph, for which the first of them stands.
+    places, firsts = linker.places(records), dict[int, int]()
+    photograph = {row: firsts.setdefault(places[row], row) for row in sorted(records)}
+    distinct = {row: records[row] for row in firsts.values()}
+    links = linker.between_photographs(distinct, reach, fixed_camera)
+    poses = _aligned(linker, aligner, distinct, links)
     own = linker.onto_photographs()
     grids = [record.grid for record in records.values()]
     corners = np.vstack(
-        [poses.to_volume[row](record.grid.corners) for row, record in records.items()]
+        [poses.to_volume[row](record.grid.corners) for row, record in distinct.items()]
     )
     frame = _frame(grids[0], corners, min(min(grid.spacing) for grid in grids), pixel_size)
     placements = {}
     for row, outcome in enumerate(own):
         if outcome.verdict and row in records:
             tie = _tie(
-                row,
+                photograph[row],
                 poses,
                 "its photograph",
                 "give the same fiducials in one order as `fixed_guides`, or use --fixed-camera",
             )
-            worse = max(outcome.verdict, tie.verdict, key=lambda verdict: verdict.severity)
-            judgement = Judgement(worse, (*outcome.reasons, *tie.reasons))
-            through = linker.folder_of(row, row)
+            both = {outcome.verdict, tie.verdict}
+            verdict = Verdict.of(
+                believed=both == {Verdict.GOOD}, plausible=Verdict.FAILED not in both
+            )
+            judgement = Judgement(verdict, (*outcome.reasons, *tie.reasons))
+            through, pose = linker.folder_of(row, row), poses.to_volume[photograph[row]]
             placements[row] = _placement(
-                linker, row, records[row], frame, poses, judgement, onto_photograph=through
+                linker, aligner, row, records[row], frame, pose, judgement, onto_photograph=through
             )
     errors = {row: outcome for row, outcome in enumerate(own) if row not in placements}
     hidden = {row for row, outcome in enumerate(own) if outcome.failed}
@@ -74,12 +83,12 @@ def plan_with_photographs(
 
 
 def plan_without_photographs(
-    linker: Linker, planes: Planes, reach: int, pixel_size: str | None
+    linker: Linker, aligner: StackAligner, planes: Planes, reach: int, pixel_size: str | None
 ) -> Plan:
     found = linker.survey("moving")
     records = _readable(found)
     links = linker.between_sections(records, reach)
-    poses = solve_poses(links)
+    poses = _aligned(linker, aligner, records, links)
     # If nothing matches anything, there is no telling which section is the odd one.
     tied = [row for row in records if poses.trusted[row]] or list(records)
     tissue = np.vstack(
@@ -92,7 +101,11 @@ def plan_without_photographs(
     for row, record in records.items():
         neighbours = [
             Neighbour(
-                link.folder, poses.to_volume[other], planes.z[other] - planes.z[row], other < row
+                link.folder,
+                poses.to_volume[other],
+                planes.z[other] - planes.z[row],
+                is_fixed=other < row,
+                is_part=planes.is_part(other),
             )
             for link in poses.trusted[row]
             for other in [link.other(row)]
@@ -103,10 +116,11 @@ def plan_without_photographs(
         )
         placements[row] = _placement(
             linker,
+            aligner,
             row,
             record,
             frame,
-            poses,
+            poses.to_volume[row],
             judgement,
             neighbours=neighbours,
             model=broken.get(row),
@@ -130,19 +144,44 @@ def _readable(found: Sequence[ImageRecord | Failure]) -> dict[int, ImageRecord]:
     return records
 
 
+def _aligned(
+    linker: Linker,
+    aligner: StackAligner,
+    records: Mapping[int, ImageRecord],
+    links: Sequence[MeasuredLink],
+) -> Poses:
+    places = linker.places(records)
+    if len(set(places.values())) < 2:
+        raise InputError("fewer than two sections can be stacked: only one's parts can be read")
+    images = {row: StackImage(record.grid, places[row]) for row, record in records.items()}
+    spaced = [attrs.evolve(link, steps=places[link.second] - places[link.first]) for link in links]
+    return aligned(aligner, images, spaced)
+
+
 def _tie(row: int, poses: Poses, what: str, advice: str) -> Judgement:
     links = poses.trusted[row]
-    if not links:
-        return Judgement(Verdict.FAILED, (f"{what} matches none of its neighbours: {advice}",))
-    if row in poses.loose:
-        return Judgement(
-            Verdict.FAILED,
-            (f"the stack breaks here: {what} matches the neighbours on one side only",),
+    if not links or row in poses.loose:
+        reason = (
+            f"the stack breaks here: {what} matches the neighbours on one side only"
+            if links
+            else f"{what} matches none of its neighbours: {advice}"
         )
-    best = min(links, key=lambda link: (link.verdict.severity, -link.match))
-    count = f"{what} agrees with {len(links)} neighbour{'s' * (len(links) > 1)}"
+        return Judgement(Verdict.of(believed=False), (reason,))
+    best = min(links, key=lambda link: (link.verdict.severity, link.steps))
+    compared = [link for link in links if link.folder]
+    if marked := [link for link in links if link.fiducials]:
+        basis = f"{what} has fiducials that agree with those of {_neighbours(len(marked))}"
+    elif compared:
+        basis = f"{what} agrees with {_neighbours(len(compared))}"
+    else:
+        basis = f"{what} was taken to lie as its neighbours do, since {best.reasons[0]}"
     doubt = "" if best.verdict == Verdict.GOOD else f", but with the best of them {best.reasons[0]}"
-    return Judgement(best.verdict, (count + doubt,))
+    verdict = Verdict.of(believed=best.verdict == Verdict.GOOD, plausible=True)
+    return Judgement(verdict, (basis + doubt,)).doubted(poses.doubts.get(row, ()))
+
+
+def _neighbours(count: int) -> str:
+    return f"{count} neighbour{'s' * (count > 1)}"
 
 
 def _tissue_box(row: int, record: ImageRecord, poses: Poses) -> Points:
@@ -170,10 +209,11 @@ def _frame(like: Grid, points: Points, spacing: float, pixel_size: str | None) -
 
 def _placement(
     linker: Linker,
+    aligner: StackAligner,
     row: int,
     record: ImageRecord,
     frame: Grid,
-    poses: Poses,
+    pose: Affine,
     judgement: Judgement,
     *,
     onto_photograph: Path | None = None,
@@ -185,7 +225,8 @@ def _placement(
         record=record,
         folder=linker.folder.absolute() / linker.rows[row].name,
         frame=frame,
-        to_volume=poses.to_volume[row],
+        to_volume=pose,
+        aligner=aligner,
         judgement=judgement,
         pipeline=linker.pipeline,
         report=linker.report,

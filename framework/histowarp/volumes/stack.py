@@ -10,12 +10,14 @@ import attrs
 from histowarp.cohorts.batch import read_rows, run_jobs, summary_folder
 from histowarp.cohorts.workers import start_workers
 from histowarp.composition.choosing import writer_for
+from histowarp.composition.composer import create
 from histowarp.composition.pipeline import PipelineSource, compose
 from histowarp.composition.registry import Registry
 from histowarp.files.ledger import discard
 from histowarp.files.tables.writing import write_table
 from histowarp.inputs.marks import read_annotations
 from histowarp.interfaces.formats import Writer
+from histowarp.interfaces.stacks import StackAligner
 from histowarp.runs.storage import RECORD, read_run
 from histowarp.runs.summaries import Outcome
 from histowarp.values.errors import InputError
@@ -25,7 +27,9 @@ from histowarp.values.paths import FilePath
 from histowarp.values.progress import Progress, log, silent
 from histowarp.volumes.assembly import Assembly
 from histowarp.volumes.linking import Linker
+from histowarp.volumes.overlaps import overlap_doubts
 from histowarp.volumes.overview import write_overview
+from histowarp.volumes.placing import Placement
 from histowarp.volumes.planes import PLANES, Planes, arrange
 from histowarp.volumes.planning import (
     Plan,
@@ -64,6 +68,7 @@ def stack(
     zarr: bool = False,
     nifti: bool = False,
     even_staining: bool = False,
+    aligner: Any = "pose-graph",
     writer: Any = None,
     pipeline: PipelineSource = "default",
     overrides: Mapping[str, Any] | None = None,
@@ -76,7 +81,8 @@ def stack(
 ) -> Stack:
     """Write `volume.ome.tif`, and a run into its frame for each section. Runs that hold are kept.
 
-    Each image is linked to the next `reach` ones. `writer` is as for `warp`.
+    Each image is linked to the next `reach` ones. Rows with one z are the parts of one section.
+    `aligner` is a name, a table or a component, and `writer` is as for `warp`.
     """
     composed = compose(pipeline, overrides, registry)
     folder = Path(output)
@@ -85,6 +91,7 @@ def stack(
         raise InputError("--zarr and --nifti each name the volume's format: choose one")
     rows, ending = planes.rows, "ome.zarr" if zarr else "nii.gz" if nifti else "ome.tif"
     _check(planes, reach, pixel_size, composed.registry)
+    method = create(StackAligner, aligner, composed.registry)
     chosen = writer_for(Writer, folder / f"volume.{ending}", composed.registry, writer)
     with summary_folder(folder, _FILES, manifest, rows, overwrite) as scratch:
         with start_workers(jobs, scheduler, len(rows), progress) as workers:
@@ -97,11 +104,14 @@ def stack(
                 overwrite=overwrite,
             )
             if rows[0].fixed:
-                plan = plan_with_photographs(linker, reach, fixed_camera, pixel_size)
+                plan = plan_with_photographs(linker, method, reach, fixed_camera, pixel_size)
             else:
-                plan = plan_without_photographs(linker, planes, reach, pixel_size)
+                plan = plan_without_photographs(linker, method, planes, reach, pixel_size)
             _drop_old_runs(folder, plan, overwrite)
             placed = run_jobs("Placing", list(plan.placements.values()), workers)
+            if doubted := _on_top_of_each_other(plan, planes, placed):
+                plan = attrs.evolve(plan, placements={**plan.placements, **doubted})
+                placed = run_jobs("Placing", list(plan.placements.values()), workers)
         known = {**plan.errors, **dict(zip(plan.placements, placed, strict=True))}
         outcomes = [known[row] for row in range(len(rows))]
         runs = {row: place.folder for row, place in plan.placements.items() if known[row].verdict}
@@ -143,6 +153,22 @@ def _check(planes: Planes, reach: int, pixel_size: str | None, registry: Registr
     for row in planes.rows:
         if row.annotations:
             read_annotations(row.annotations, None, registry)
+
+
+def _on_top_of_each_other(
+    plan: Plan, planes: Planes, placed: Sequence[Outcome]
+) -> dict[int, Placement]:
+    """Return the placements of the parts that overlap others of their section, with that doubt."""
+    rows = [row for row, outcome in zip(plan.placements, placed, strict=True) if not outcome.failed]
+    doubted = {}
+    for parts in (parts for parts in planes.sections(rows) if len(parts) > 1):
+        own = {row: plan.placements[row] for row in parts}
+        doubts = overlap_doubts([read_run(placement.folder) for placement in own.values()])
+        for (row, placement), reasons in zip(own.items(), doubts, strict=True):
+            if reasons:
+                judgement = placement.judgement.doubted(reasons)
+                doubted[row] = attrs.evolve(placement, judgement=judgement)
+    return doubted
 
 
 def _drop_old_runs(folder: Path, plan: Plan, overwrite: bool) -> None:

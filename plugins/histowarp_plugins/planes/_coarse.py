@@ -1,15 +1,19 @@
 """Correlates a tiny section, at every turn and mirroring, with planes of every tilt and depth."""
 
 from collections.abc import Iterator
+from typing import TypeAlias
 
 import attrs
 import numpy as np
 
 from histowarp import numerics
-from histowarp.plugin import Affine, Array, rotation
+from histowarp.plugin import Affine, Array, Plane, PlaneLimits, rotation
 from histowarp_plugins.planes import _kernels
 from histowarp_plugins.planes._levels import Levels
 from histowarp_plugins.planes._templates import Sheet
+
+Region: TypeAlias = tuple[Array, float]
+"""Places (n, 3) in the world, and the mm³ that each stands for."""
 
 PIXELS = 9
 """To a radius."""
@@ -17,6 +21,10 @@ _REACH = PIXELS + 2
 _TURNS = 36
 _DEPTH_STEP = 1.3
 _MOST_TILT = np.radians(35)
+_MOST_TILT_FROM_VIEWER = np.radians(45)
+"""Past this, the viewer would stand on another side."""
+GROWTHS = 1.0, 1.14
+"""Tissue is as large in a scan of the block as on its slide, and larger before it was fixed."""
 _SHIFTS, _SIZES = 2, (0.87, 1.0, 1.13)
 """A whole cross-section is tried so many pixels off the middle, and at these sizes."""
 _SMALLEST, _SHRUNK = 0.25, 1.4
@@ -37,17 +45,33 @@ class Views:
     places: Array
 
 
-def frames_across(axis: Array | None, step: float) -> Array:
+def frames_across(axis: Array | None, facing: Array | None, step: float) -> Array:
     """Return (n, 3, 3) unit vectors u, v and a normal, evenly over half of all directions."""
     count = round(2 * np.pi / np.radians(step) ** 2)
     height = 1 - (np.arange(count) + 0.5) / count
     angle, ring = np.arange(count) * np.pi * (3 - 5**0.5), np.sqrt(1 - height**2)
     normals = np.column_stack([ring * np.cos(angle), ring * np.sin(angle), height])
-    if axis is not None:
-        normals = normals[np.abs(normals @ axis) > np.cos(_MOST_TILT + np.radians(step) / 2)]
-    u = np.cross(normals, np.eye(3)[np.abs(normals).argmin(axis=1)])
-    u /= np.linalg.norm(u, axis=1, keepdims=True)
-    return np.stack([u, np.cross(normals, u), normals], axis=1)
+    for direction, most in ((axis, _MOST_TILT), (facing, _MOST_TILT_FROM_VIEWER)):
+        if direction is not None:
+            normals = normals[np.abs(normals @ direction) > np.cos(most + np.radians(step) / 2)]
+    if facing is not None:
+        normals *= np.sign(normals @ facing)[:, None]
+    return np.array([frame_of(normal) for normal in normals])
+
+
+def frame_of(normal: Array) -> Array:
+    u = np.cross(normal, np.eye(3)[np.abs(normal).argmin()])
+    u /= np.linalg.norm(u)
+    return np.array([u, np.cross(normal, u), normal])
+
+
+def region_of(levels: Levels, limits: PlaneLimits) -> Region:
+    """Return where a section's middle may lie: near the given place, or in the specimen."""
+    if limits.near is None:
+        return levels.specimen
+    steps = np.mgrid[-1:1:31j, -1:1:31j, -1:1:31j].reshape(3, -1).T
+    ball = steps[np.linalg.norm(steps, axis=1) <= 1]
+    return limits.near + limits.reach * ball, (limits.reach / 15) ** 3
 
 
 def cross_sections(levels: Levels, sheet: Sheet, tilts: Array, radius: float | None) -> Views:
@@ -55,8 +79,7 @@ def cross_sections(levels: Levels, sheet: Sheet, tilts: Array, radius: float | N
     places, voxel = levels.specimen
     step = len(places) // 30_000 + 1
     places, voxel = places[np.random.default_rng(0).permutation(len(places))[::step]], voxel * step
-    grid = sheet.section.image.grid
-    area = max(sheet.section.tissue.sum(), 1) * (grid.pixel / sheet.to_world.scale) ** 2
+    area = sheet.area / sheet.radius**2
     thickness = _DEPTH_STEP * (radius or 0.8 * levels.radius) / PIXELS
     frames = []
     for tilt in tilts:
@@ -92,9 +115,9 @@ def cross_sections(levels: Levels, sheet: Sheet, tilts: Array, radius: float | N
     )
 
 
-def anywhere(levels: Levels, tilts: Array, radius: float) -> Iterator[Views]:
-    """Yield views at the section's true size, with its middle anywhere in the specimen."""
-    places, voxel = levels.specimen
+def anywhere(region: Region, tilts: Array, radius: float) -> Iterator[Views]:
+    """Yield views at the section's true size, with its middle anywhere in a region."""
+    places, voxel = region
     pixel = radius / PIXELS
     count = len(places) * voxel / (_DEPTH_STEP * pixel**3) * len(tilts)
     stride = max(round((count / _MOST_PLACES) ** (1 / 3)), 1)
@@ -117,13 +140,25 @@ def anywhere(levels: Levels, tilts: Array, radius: float) -> Iterator[Views]:
         yield Views(frames, side, np.argwhere(taken) * (1, stride, stride) + (0, _REACH, _REACH))
 
 
+def on_plane(region: Region, plane: Plane, radius: float) -> Views:
+    """Return one view of a plane, with the section's middle anywhere over the region."""
+    places, voxel = region
+    tilt, height = frame_of(plane.normal), plane.matrix[:, 2] @ plane.normal
+    flat = places - (places @ tilt[2])[:, None] * tilt[2]
+    (views,) = anywhere((flat, voxel), tilt[None], radius)
+    views.frames[:, 0] += height * tilt[2]
+    return views
+
+
 class Turned:
     """A section's directions on a disc, at every turn, mirroring and size."""
 
     def __init__(self, sheet: Sheet, sizes: tuple[float, ...] = _SIZES) -> None:
         turns = [rotation(angle) for angle in np.linspace(0, 2 * np.pi, _TURNS, endpoint=False)]
+        self._floor = sheet.look.floor
+        ways = (1, -1) if sheet.section.limits.facing is None else (1,)
         self._linears = np.array(
-            [turn * (way, 1) / size for size in sizes for way in (1, -1) for turn in turns]
+            [turn * (way, 1) / size for size in sizes for way in ways for turn in turns]
         )
         self._disc = np.hypot(*np.mgrid[-_REACH : _REACH + 1, -_REACH : _REACH + 1]) < _REACH + 0.5
         fields = [
@@ -137,6 +172,24 @@ class Turned:
 
     def poses(self, levels: Levels, views: Views) -> tuple[Array, Array]:
         """Return each view's best correlation, and that pose as (views, 3, 3)."""
+        scores, turns = self._scored(levels, views)
+        order = np.lexsort((-scores, views.places[:, 0]))
+        best = order[np.unique(views.places[order, 0], return_index=True)[1]]
+        return scores[best], self._poses(views, best, turns[best])
+
+    def several(self, levels: Levels, views: Views, count: int) -> Array:
+        """Return the `count` best poses (count, 3, 3), of which no two are next to each other."""
+        scores, turns = self._scored(levels, views)
+        waiting, kept = np.argsort(-scores), list[int]()
+        while len(waiting) and len(kept) < count:
+            kept.append(best := waiting[0])
+            beside = np.abs(views.places[waiting] - views.places[best]) <= (0, 2, 2)
+            waiting = waiting[~(beside.all(axis=1) & (np.abs(turns[waiting] - turns[best]) <= 1))]
+        chosen = np.resize(kept, count)
+        return self._poses(views, chosen, turns[chosen])
+
+    def _scored(self, levels: Levels, views: Views) -> Array:
+        """Return each place's best correlation, and the number of its turn."""
         fields = np.empty((len(views.frames), views.side, views.side, 2), np.float32)
         numbers = levels.numbers(np.linalg.norm(views.frames[:, 1], axis=1))
         for number in np.unique(numbers).tolist():
@@ -145,25 +198,23 @@ class Turned:
             _kernels.cut_directions(
                 level.volume.voxels,
                 in_voxels(views.frames[own], level.volume.inverse),
-                level.noise,
+                level.noise * self._floor,
                 part,
             )
             fields[own] = part
         batches = np.array_split(views.places, len(views.places) // _BATCH + 1)
-        scores, turns = np.hstack(numerics.parallel_map(lambda at: self._best(fields, at), batches))
-        order = np.lexsort((-scores, views.places[:, 0]))
-        best = order[np.unique(views.places[order, 0], return_index=True)[1]]
+        return np.hstack(numerics.parallel_map(lambda at: self._best(fields, at), batches))
+
+    def _poses(self, views: Views, best: Array, turns: Array) -> Array:
         frames, offsets = (
             views.frames[views.places[best, 0]],
             views.places[best, :0:-1] - (views.side - 1) / 2,
         )
         middles = frames[:, 0] + np.einsum("ni,nij->nj", offsets, frames[:, 1:])
         steps = (
-            PIXELS
-            * np.linalg.inv(self._linears[turns[best].astype(int)]).swapaxes(1, 2)
-            @ frames[:, 1:]
+            PIXELS * np.linalg.inv(self._linears[turns.astype(int)]).swapaxes(1, 2) @ frames[:, 1:]
         )
-        return scores[best], np.concatenate([middles[:, None], steps], axis=1)
+        return np.concatenate([middles[:, None], steps], axis=1)
 
     def _best(self, fields: Array, places: Array) -> Array:
         side, patches = fields.shape[1], np.empty((len(places), len(self._fields)), np.float32)

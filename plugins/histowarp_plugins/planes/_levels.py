@@ -14,6 +14,8 @@ _MOST_VOXELS = 40_000_000
 _STEP = 2**0.5
 _BLUR = 0.45
 """A level is smoothed by this share of its pixel."""
+_SCANNER_BLUR = 0.65
+"""A scan is about as blurred as by a Gaussian of this share of its mean voxel."""
 _SPECIMEN_SIDE = 64
 
 
@@ -36,6 +38,8 @@ class Levels:
         self._known: dict[int, Level] = {}
         self._lock = threading.RLock()
         self.finest = float(self._reduced[0].spacing.min())
+        # Thick slices blur whatever crosses them at a slant, and a section is made as blurred.
+        self.blur = _SCANNER_BLUR * float(np.cbrt(self._reduced[0].spacing.prod()))
 
     def numbers(self, pixels: Array) -> Array:
         return np.asarray(np.rint(np.log(np.maximum(pixels, self.finest)) / np.log(_STEP)), int)

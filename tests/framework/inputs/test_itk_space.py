@@ -14,7 +14,7 @@ from support import DATA, needs_data, result_with, texture, wavy
 import histowarp
 from histowarp import InputError
 from histowarp.inputs.itk_space import itk_space_of
-from histowarp.inputs.volumes import open_scan
+from histowarp.inputs.volumes import open_volume
 from histowarp.plugin import Affine, Grid
 
 PIXELS = (texture((60, 80)) * 255).astype("u1")
@@ -128,7 +128,7 @@ def test_a_dicom_slide_has_itks_spacing_and_not_its_own():
 
 
 def assert_lies_as_in_itk(path):
-    image, (volume, _) = SimpleITK.ReadImage(path), open_scan(path, None)
+    image, volume = SimpleITK.ReadImage(path), open_volume(path, None)
     for index in ((0, 0, 0), (3, 1, 5)):
         expected = np.multiply(image.TransformIndexToPhysicalPoint(index), RAS)
         assert np.allclose(volume.to_world(np.array(index)), expected, atol=1e-4)
@@ -174,7 +174,7 @@ def test_a_nrrds_units_are_read(tmp_path, unit, encoding, mm):
         f"space dimension: 3\n{AXES}\nspace units: {units}",
         f"spacings: 2 3 4\nunits: {units}",
     ):
-        volume, _ = open_scan(write_nrrd(tmp_path / "a.nrrd", lines, encoding))
+        volume = open_volume(write_nrrd(tmp_path / "a.nrrd", lines, encoding))
         assert np.allclose(volume.spacing / mm, (2, 3, 4))
 
 
@@ -184,12 +184,12 @@ def test_a_nrrds_units_are_read(tmp_path, unit, encoding, mm):
 def test_a_size_that_is_unknown_or_unlikely_must_be_given(tmp_path, lines):
     path = write_nrrd(tmp_path / "a.nrrd", lines)
     with pytest.raises(InputError, match="--scan-voxel-size"):
-        open_scan(path)
-    assert np.allclose(open_scan(path, "25um")[0].spacing, 0.025)
-    assert np.allclose(open_scan(path, "0.5x400um x 3mm")[0].spacing, (0.5, 0.4, 3))
+        open_volume(path)
+    assert np.allclose(open_volume(path, "25um").spacing, 0.025)
+    assert np.allclose(open_volume(path, "0.5x400um x 3mm").spacing, (0.5, 0.4, 3))
     for bad in ("25", "1x2mm", "0mm", ""):
         with pytest.raises(InputError, match="--scan-voxel-size"):
-            open_scan(path, bad)
+            open_volume(path, bad)
 
 
 def test_elastix_points_go_onto_a_cropped_nifti_in_that_files_space(tmp_path):

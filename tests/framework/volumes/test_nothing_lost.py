@@ -107,7 +107,7 @@ def test_annotations_without_a_place_are_counted_apart_and_named(tmp_path, caplo
         for name, box in (("a", shapely.box(35, 10, 55, 30)), ("b", shapely.box(70, 10, 80, 20)))
     ]
     (file := tmp_path / "a.geojson").write_text(json.dumps(features))
-    (classes := Classes()).drawn(file, run, 1000)
+    (classes := Classes()).drawn([(file, run)], 1000)
     found = [(row["mm3"], row["unplaced_mm3"]) for row in classes.volumes(calibrated=True)]
     assert np.allclose(found, [(3, 1), (0, 1)], atol=0.05)
     assert "s1: annotations of a, b lie on tissue that has no place" in caplog.text

@@ -43,7 +43,9 @@ def _types_of_text(first: Rows) -> list[Any]:
         for number, cells in enumerate(rows.columns):
             if number not in first.changed:
                 columns[number].read(cells)
-    return [pa.float64() if n in first.changed else own.type for n, own in enumerate(columns)]
+    types = [own.type for own in columns[: len(first.table.header)]]
+    types += [cells.type for cells in first.columns[len(types) :]]
+    return [pa.float64() if n in first.changed else own for n, own in enumerate(types)]
 
 
 @attrs.define

@@ -88,8 +88,11 @@ class Rows:
     ) -> "Rows":
         """Return a copy with (rows, columns) `values` there, and `more` columns (rows,) by name.
 
-        What is not finite becomes empty or, in a text table, `missing`.
+        What is not finite becomes empty or, in a text table, `missing`. A further column may also
+        hold whole numbers, which may be masked, or text.
         """
+        import pyarrow as pa
+
         from histowarp.files.tables.numbers import as_cells, decimal_mark
 
         names = list(self.table.names)
@@ -98,9 +101,14 @@ class Rows:
         header = self.header + names[len(self.header) :]
         cells = self.columns + [self.columns[columns[0]]] * (len(header) - len(self.header))
         mark, places = decimal_mark(self, columns), [*columns, *range(len(self.header), len(names))]
+        changed = []
         for place, new in zip(places, [*values.T, *more.values()], strict=True):
-            cells[place] = as_cells(np.round(new, _DECIMALS), cells[place].type, mark, missing)
-        return attrs.evolve(self, header=header, columns=cells, changed=tuple(places))
+            if new.dtype.kind == "f":
+                cells[place] = as_cells(np.round(new, _DECIMALS), cells[place].type, mark, missing)
+                changed.append(place)
+            else:
+                cells[place] = pa.array(new, pa.string() if new.dtype == object else pa.int64())
+        return attrs.evolve(self, header=header, columns=cells, changed=tuple(changed))
 
 
 def _kept_together(blocks: Iterator[Rows], key: Sequence[int]) -> Iterator[Rows]:

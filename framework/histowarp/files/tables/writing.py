@@ -3,7 +3,7 @@
 import csv
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -49,10 +49,10 @@ def write_table(path: Path, records: Sequence[Mapping[str, object]]) -> None:
 
     columns = list(dict.fromkeys(key for record in records for key in record))
     with new_text(path) as file:
-        _write_few(file, [columns, *([cell(row.get(k)) for k in columns] for row in records)], ",")
+        write_rows(file, [columns, *([cell(row.get(k)) for k in columns] for row in records)], ",")
 
 
-def _write_few(file: TextIO, rows: Sequence[Sequence[str]], separator: str) -> None:
+def write_rows(file: TextIO, rows: Iterable[Sequence[str]], separator: str) -> None:
     csv.writer(file, delimiter=separator, lineterminator="\n").writerows(
         ["'" * bool(re.match(_FORMULA, cell)) + cell for cell in row] for row in rows if row
     )
@@ -61,7 +61,7 @@ def _write_few(file: TextIO, rows: Sequence[Sequence[str]], separator: str) -> N
 def _start_text(path: Path, first: Rows, opened: ExitStack) -> Callable[[Rows], None]:
     separator = _separator(path, first.table)
     file = opened.enter_context(new_text(path))
-    _write_few(file, [*first.table.title, first.header], separator)
+    write_rows(file, [*first.table.title, first.header], separator)
     file.flush()
     return partial(_append_text, file, separator)
 

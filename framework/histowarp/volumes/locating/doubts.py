@@ -1,87 +1,136 @@
-"""What the search for a plane adds to a verdict."""
+"""What the search for a plane says of each section's place.
+
+A plane is believed only if it beats the rivals that the same search found.
+"""
 
 from collections.abc import Sequence
 
 import attrs
 import numpy as np
 
-from histowarp.interfaces.planes import Fit
+from histowarp.interfaces.planes import Fit, Section, Support
+from histowarp.pairs.on_plane import on_plane
 from histowarp.pairs.result import Result
-from histowarp.values.arrays import Array, Points
+from histowarp.runs.record import Location
+from histowarp.values.arrays import Array
 from histowarp.values.verdict import Verdict
 from histowarp.values.volume import Volume
+from histowarp.volumes.locating.search import Search, tissue_of
 
 # These were chosen on the data of docs/performance.md.
 _ABSENT, _WEAK = 0.2, 0.25
-_AS_WELL, _MIRROR_AS_WELL = 0.9, 0.8
-_POSE_LEAD = 2.5
-"""A plane's lead of 1.25 counts as a pose's of 1.6, which the built-in judge takes as clear."""
-_TELLING = 0.3
-"""Below this match, foreign tissue leads its rivals as often as not."""
+"""Foreign tissue seldom reaches the first match, and below the second it leads as often as not."""
+_MIRROR_AS_WELL = 0.8
 _MIRROR_MISS, _SYMMETRIC = 0.12, 0.9
 _SAMPLES = 20_000
+_SAME_TILT = np.cos(np.radians(8))
+_MOST_LEAD = 10.0
 
 
-@attrs.frozen
-class SearchVerdict:
-    verdict: Verdict
-    reasons: tuple[str, ...]
-    figures: dict[str, float]
+@attrs.frozen(kw_only=True)
+class PlaneEvidence:
+    """If the section is not in the scan, `absent` says so. `notes` change no verdict."""
+
     absent: str
+    by_outlines: bool
+    doubts: tuple[str, ...]
+    notes: tuple[str, ...]
+    depth_error: float | None
+    figures: dict[str, float]
 
-    @property
-    def pose_lead(self) -> float:
-        """The plane's lead, on the scale of the pose search's."""
-        telling = self.figures["plane_match"] >= _TELLING
-        return 1 + _POSE_LEAD * (self.figures["plane_lead"] - 1) * telling
-
-    def applied(self, result: Result) -> Result:
-        """The worse of the two verdicts holds, and its reasons come first."""
-        if Verdict.FAILED in (self.verdict, result.verdict):
-            evidence = {**result.evidence, **self.figures}
-            return attrs.evolve(
-                result, verdict=Verdict.FAILED, reasons=(self.absent,), evidence=evidence
-            )
-        ours = self.verdict.severity >= result.verdict.severity and self.verdict != Verdict.GOOD
-        reasons = (*self.reasons, *result.reasons) if ours else (*result.reasons, *self.reasons)
-        return attrs.evolve(
+    def applied(self, result: Result, location: Location, search: Search) -> Result:
+        """Make a section's run onto its plane a located one."""
+        confirmed = result.verdict == Verdict.GOOD
+        verdict = Verdict.of(believed=confirmed, plausible=not self.absent)
+        reasons = (self.absent,) if verdict == Verdict.FAILED else (*result.reasons, *self.notes)
+        result = attrs.evolve(
             result,
-            verdict=self.verdict if ours else result.verdict,
+            verdict=verdict,
             reasons=reasons,
             evidence={**result.evidence, **self.figures},
+            context=attrs.evolve(result.context, reference=f"its plane in {search.scan.name}"),
+        )
+        doubts = () if verdict == Verdict.FAILED else self.doubts
+        location = attrs.evolve(location, doubts=doubts, depth_error=self.depth_error)
+        return on_plane(result, location, search.scan)
+
+
+def plane_evidence(
+    search: Search, sections: Sequence[Section], fits: Sequence[Fit]
+) -> list[PlaneEvidence]:
+    (best, *others), lead = fits, search.finder.lead
+    own = _places(best, sections)
+    mirrors = [
+        other
+        for other in others
+        if other.match > _MIRROR_AS_WELL * best.match
+        and _is_mirror_image(search.volume, own, _places(other, sections))
+    ]
+    rivals = [other for other in others if other not in mirrors]
+    each_checked = len(sections) > 1 and bool(best.supports)
+    if each_checked:  # Every section has met the rivals of this tilt by itself.
+        normal = best.planes[0].normal
+        rivals = [fit for fit in rivals if abs(fit.planes[0].normal @ normal) < _SAME_TILT]
+    rival = max(rivals, key=lambda fit: fit.match, default=None)
+    shared = []
+    if rival and rival.match * lead > best.match:
+        apart = np.linalg.norm(_places(rival, sections) - own, axis=1).mean()
+        shared.append(f"another plane, {apart:.2g} mm from this one, fits about as well")
+    if mirrors:
+        shared.append(
+            "the specimen is symmetric, so its left and right are undecided: give --seen-from"
         )
 
+    def evidence(support: Support | None) -> PlaneEvidence:
+        match, beside = best.match, rival.match if rival else 0.0
+        doubts, notes = list(shared), []
+        if support and each_checked:
+            match, beside = support.match, support.rival
+            doubts += _alone(support, lead)
+            notes += _moved(support)
+        is_absent = match < _ABSENT or (match < _WEAK and beside * lead > match)
+        if match < _WEAK:
+            doubts.insert(0, "even the best plane is little like the section")
+        if best.by_outlines:
+            doubts.insert(0, "it follows the mask's outline, and shares little else with the scan")
+        return PlaneEvidence(
+            absent=_absent(sections[0]) if is_absent else "",
+            by_outlines=best.by_outlines,
+            doubts=tuple(doubts),
+            notes=tuple(notes),
+            depth_error=support.depth_error if support else None,
+            figures={"plane_match": match, "plane_lead": min(match / (beside + 1e-9), _MOST_LEAD)},
+        )
 
-def search_verdict(
-    volume: Volume, fits: Sequence[Fit], tissue: Points, calibrated: bool
-) -> SearchVerdict:
-    """`tissue` are points in the world that the fits' planes map."""
-    best, *others = fits
-    own, doubts, rival = _places(best, tissue), [], 0.0
-    for other in others:
-        places = _places(other, tissue)
-        if other.match > _MIRROR_AS_WELL * best.match and _is_mirror_image(volume, own, places):
-            doubts.append("the specimen is symmetric, so its left and right are undecided")
-        elif other.match < _AS_WELL * best.match:
-            rival = max(rival, other.match)
-        elif not rival:
-            rival, apart = other.match, np.linalg.norm(places - own, axis=1).mean()
-            doubts.append(f"another plane, {apart:.2g} mm from this one, fits about as well")
-    figures = {"plane_match": best.match, "plane_lead": min(best.match / (rival + 1e-9), 10)}
-    absent = "no plane matches the section, so it is probably not in the scan"
-    if not calibrated:
-        absent += "; if it shows only part of a cross-section, give its pixel size"
-    if best.match < _WEAK:
-        doubts.insert(0, "even the best plane is little like the section")
-    by_chance = best.match < _ABSENT or (best.match < _WEAK and rival > _AS_WELL * best.match)
-    verdict = Verdict.FAILED if by_chance else Verdict.DOUBTFUL if doubts else Verdict.GOOD
-    return SearchVerdict(verdict, tuple(dict.fromkeys(doubts)), figures, absent)
+    return [evidence(support) for support in best.supports or [None] * len(sections)]
 
 
-def _places(fit: Fit, tissue: Points) -> Array:
-    return np.vstack(
-        [plane(tissue[:: len(tissue) // 200 + 1]) for plane in (fit.planes[0], fit.planes[-1])]
+def _alone(support: Support, lead: float) -> list[str]:
+    if support.rival > lead * support.match:
+        return ["it fits another place better than the one that its z gives: check its z"]
+    if support.rival * lead > support.match:
+        return [
+            "it fits another place about as well, and lies where its z and its neighbours put it"
+        ]
+    return []
+
+
+def _moved(support: Support) -> list[str]:
+    if abs(support.moved) <= support.depth_error:
+        return []
+    way = "later" if support.moved > 0 else "earlier"
+    return [f"it was moved to where it fits, {abs(support.moved):.2g} mm {way} than its z says"]
+
+
+def _absent(section: Section) -> str:
+    advice = "; if it shows only part of a cross-section, give its pixel size"
+    return "no plane matches the section, so it is probably not in the scan" + advice * (
+        not section.image.grid.calibrated
     )
+
+
+def _places(fit: Fit, sections: Sequence[Section]) -> Array:
+    return np.vstack([fit.planes[n](tissue_of(sections[n])) for n in (0, -1)])
 
 
 def _is_mirror_image(volume: Volume, own: Array, other: Array) -> bool:

@@ -1,6 +1,6 @@
 """Finds a section's plane in a scan, and registers it there."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -13,18 +13,21 @@ from histowarp.composition.registry import Registry
 from histowarp.files.output import check_folder
 from histowarp.inputs.images import ImageLike
 from histowarp.inputs.pair import ImageOptions
+from histowarp.inputs.scans import OpenScan
 from histowarp.inputs.volumes import VolumeLike
-from histowarp.interfaces.planes import Fit
+from histowarp.interfaces.planes import Fit, Section
 from histowarp.pairs.result import Result
 from histowarp.reports.run_folder import RUN_FILES
 from histowarp.values.errors import InputError
 from histowarp.values.paths import FilePath
 from histowarp.values.progress import Progress, silent
 from histowarp.values.verdict import Verdict
-from histowarp.volumes.locating.doubts import search_verdict
-from histowarp.volumes.locating.search import Search
-from histowarp.volumes.locating.stacks import LocatedStack, is_stack, locate_stack
-from histowarp.volumes.locating.subject import Subject, grid_around
+from histowarp.values.volume import Plane, ViewerSide
+from histowarp.volumes.locating.doubts import plane_evidence
+from histowarp.volumes.locating.listing import is_listing, read_listing
+from histowarp.volumes.locating.search import Search, tissue_of
+from histowarp.volumes.locating.stacks import LocatedStack, locate_stack
+from histowarp.volumes.locating.subject import Cut, Subject
 
 _MOST_ROUNDS = 3
 _SETTLED = 0.5
@@ -37,7 +40,12 @@ def locate(
     output: FilePath | None = None,
     *,
     axis: Literal["x", "y", "z"] | None = None,
+    seen_from: ViewerSide | None = None,
+    near: str | Sequence[float] | None = None,
+    scan_mask: VolumeLike | None = None,
+    scan_series: int | None = None,
     scan_voxel_size: str | None = None,
+    spacing: str | None = None,
     moving_pixel_size: str | None = None,
     moving_mask: ImageLike | None = None,
     moving_exclude: ImageLike | None = None,
@@ -52,15 +60,18 @@ def locate(
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> Result | LocatedStack:
-    """Find a section, or a blockface, in a NIfTI or NRRD `scan`, and store the run in `output`.
+    """Find a section, or a blockface, in a NIfTI, NRRD or DICOM `scan`; store it in `output`.
 
     The `Result`'s fixed image is the plane that was found. `axis` is the one of the scan's world
-    that the section lies across, within 35°. `scan_voxel_size`, as in "25um" or "0.5x0.5x3mm",
-    replaces its header's. `finder` is a name, a table or a component. The section's options
-    are those of `register`.
+    that the section lies across, within 35°. `seen_from` is where the viewer of a section that is
+    not flipped stands. `near` is the specimen's middle, roughly, in mm of the scan's world.
+    `scan_mask` outlines the organ, and `scan_series` chooses among a folder's series, from 1.
+    `scan_voxel_size`, as in "25um" or "0.5x0.5x3mm", replaces the header's. `finder` is a name, a
+    table or a component. The section's options are those of `register`.
 
-    If `section` is a folder that `stack` wrote, all its sections are placed together, and
-    `output` gets their runs and the volumes on the scan's grid.
+    If `section` is a manifest, or a folder that `stack` wrote, all its sections are placed
+    together, and `output` gets their runs and the volumes on the scan's grid. `spacing` is as for
+    `stack`.
     """
     composed = compose(pipeline, overrides, registry)
     given = ImageOptions(
@@ -72,47 +83,59 @@ def locate(
         scene=moving_scene,
         plane=moving_plane,
     )
-    if isinstance(section, str | PathLike) and is_stack(Path(section)):
+
+    def search() -> Search:
+        opened = OpenScan.of(scan, voxel_size=scan_voxel_size, series=scan_series, mask=scan_mask)
+        return Search.of(opened, composed, finder=finder, axis=axis, seen_from=seen_from, near=near)
+
+    if isinstance(section, str | PathLike) and is_listing(Path(section)):
         if any(option is not None for option in attrs.astuple(given, recurse=False)[1:]):
             raise InputError("a stack's sections have their options already: drop --moving-...")
-        search = Search.of(scan, scan_voxel_size, finder, axis, composed)
-        return locate_stack(
-            search, Path(section), Path(output) if output else None, report, overwrite, progress
-        )
+        if output is None:
+            raise InputError("a stack is located into a folder: give the output")
+        listing = read_listing(Path(section), spacing, composed)
+        return locate_stack(search(), listing, Path(output), report, overwrite, progress)
+    if spacing is not None:
+        raise InputError("--spacing is for a manifest of sections")
     if output is not None:
         check_folder(Path(output), RUN_FILES, overwrite=overwrite, inputs=given.files)
-    result = _located(
-        Search.of(scan, scan_voxel_size, finder, axis, composed), Subject.opened(given, composed)
-    )
+    result = _located(search(), Subject.opened(given, composed))
     if output is not None:
         result.save(output, overwrite=overwrite, report=report)
     return result
 
 
 def _located(search: Search, subject: Subject) -> Result:
-    volume, grid = search.volume, subject.side.grid
-    fits = search.find([subject.section(grid_around([subject], grid))])
-    verdict = search_verdict(volume, fits, subject.tissue_points, grid.calibrated)
-    result = subject.registered(search, fits[0].planes[0], verdict.pose_lead)
-    if Verdict.FAILED not in (verdict.verdict, result.verdict):
-        for _ in range(_MOST_ROUNDS):
-            if (better := _on_a_better_plane(search, subject, result, verdict.pose_lead)) is None:
-                break
-            result = better
-    return verdict.applied(result)
+    section = subject.section(subject.side.grid)
+    search = search.sized_for([section])
+    fits = search.find([section])
+    (evidence,) = plane_evidence(search, [section], fits)
+    result, cut = _registered(search, subject, section, fits[0].planes[0], fits[0].by_outlines)
+    is_matched = not (evidence.absent or fits[0].by_outlines or result.verdict == Verdict.FAILED)
+    for _ in range(_MOST_ROUNDS * is_matched):
+        if (better := _on_a_better_plane(search, subject, result, cut)) is None:
+            break
+        result, cut = better
+    return evidence.applied(result, cut.location, search)
+
+
+def _registered(
+    search: Search, subject: Subject, section: Section, plane: Plane, by_outlines: bool = False
+) -> tuple[Result, Cut]:
+    cut = Cut.around(search.scan, plane, plane(tissue_of(section)))
+    return subject.registered(cut, plane, by_outlines=by_outlines), cut
 
 
 def _on_a_better_plane(
-    search: Search, subject: Subject, result: Result, lead: float
-) -> Result | None:
+    search: Search, subject: Subject, result: Result, cut: Cut
+) -> tuple[Result, Cut] | None:
     """The run has undone the section's bends and tears, which now no longer mislead the search."""
-    assert result.location is not None
     mended = attrs.evolve(subject, transform=result.transform)
-    plane = result.location.plane.after(result.fixed.grid.to_pixels)
-    section = mended.section(grid_around([mended], result.fixed.grid))
+    plane = cut.location.plane.after(result.fixed.grid.to_pixels)
+    section = mended.section(result.fixed.grid)
     (better,) = search.refine([section], Fit((plane,), 0.0)).planes
-    moves = (better(mended.tissue_points) - plane(mended.tissue_points)) @ plane.normal
+    moves = (better(tissue_of(section)) - plane(tissue_of(section))) @ plane.normal
     if np.abs(moves).max() < _SETTLED * search.volume.spacing.min():
         return None
-    again = mended.registered(search, better, lead)
-    return again if again.verdict.severity <= result.verdict.severity else None
+    again = _registered(search, mended, section, better)
+    return again if again[0].verdict.severity <= result.verdict.severity else None

@@ -1,7 +1,8 @@
-"""Calls the plane finder, and holds it to its contract."""
+"""Calls the plane finder with all that the user said, and holds it to its contract."""
 
+import re
 from collections.abc import Sequence
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
 import attrs
@@ -9,67 +10,145 @@ import numpy as np
 
 from histowarp.composition.composer import create
 from histowarp.composition.pipeline import Pipeline
-from histowarp.inputs.volumes import VolumeLike, open_scan
+from histowarp.composition.registry import unknown
+from histowarp.inputs.scans import OpenScan, cropped
 from histowarp.interfaces.component import blaming
-from histowarp.interfaces.planes import Fit, PlaneFinder, Section
-from histowarp.values.arrays import Array
+from histowarp.interfaces.planes import Fit, PlaneFinder, PlaneLimits, Section
+from histowarp.values.arrays import Array, Points
 from histowarp.values.errors import InputError, PluginError
 from histowarp.values.progress import log
-from histowarp.values.volume import Volume
+from histowarp.values.volume import SIDES, Volume
+
+_SEEN_AROUND = 2.3
+"""With --near, the search sees so many times the specimen's radius around that place."""
+_RADIUS_WITHOUT_A_SIZE = 0.25
+"""A specimen of unknown size is taken to have this share of the scan's length as its radius."""
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, slots=False, kw_only=True)
 class Search:
-    """`correction` is the one that `open_scan` gave for the `volume`."""
-
-    volume: Volume
-    correction: Array
-    path: Path | None
+    scan: OpenScan
     finder: PlaneFinder
     axis: Array | None
+    limits: PlaneLimits
     pipeline: Pipeline
 
     @classmethod
     def of(
         cls,
-        scan: VolumeLike,
-        voxel_size: str | None,
+        scan: OpenScan,
+        pipeline: Pipeline,
+        *,
         finder: Any,
         axis: str | None,
-        pipeline: Pipeline,
+        seen_from: str | None,
+        near: str | Sequence[float] | None,
     ) -> "Search":
         if axis is not None and axis.lower() not in ("x", "y", "z"):
             raise InputError(f"--axis must be x, y or z, not {axis!r}")
-        component = create(PlaneFinder, finder, pipeline.registry)
-        volume, correction = open_scan(scan, voxel_size)
-        path = None if isinstance(scan, Volume) else Path(scan).resolve()
-        log.info("Scan's voxel size: {:.4g}x{:.4g}x{:.4g}mm".format(*volume.spacing))
+        if seen_from is not None and seen_from.lower() not in SIDES:
+            raise InputError(f"--seen-from: {unknown('side', seen_from, SIDES)}")
+        across = np.eye(3)["xyz".index(axis.lower())] if axis else None
+        facing = -np.array(SIDES[seen_from.lower()], float) if seen_from else None
+        if across is not None and facing is not None and not across @ facing:
+            raise InputError(f"a section across {axis} cannot be seen from {seen_from}: drop one")
+        log.info("Scan's voxel size: {:.4g}x{:.4g}x{:.4g}mm".format(*scan.volume.spacing))
         return cls(
-            volume,
-            correction,
-            path,
-            component,
-            np.eye(3)["xyz".index(axis.lower())] if axis else None,
-            pipeline,
+            scan=scan,
+            finder=create(PlaneFinder, finder, pipeline.registry),
+            axis=across,
+            limits=PlaneLimits(
+                facing,
+                None if near is None else _place_in(scan.volume, near),
+                outlined=scan.mask is not None,
+            ),
+            pipeline=pipeline,
         )
 
+    def sized_for(self, sections: Sequence[Section]) -> "Search":
+        """The specimen's radius says how far from --near its sections can lie."""
+        if self.limits.near is None:
+            return self
+        reach = _RADIUS_WITHOUT_A_SIZE * np.ptp(self.scan.volume.corners, axis=0).max()
+        if sections[0].image.grid.calibrated:
+            depths = [section.depth for section in sections]
+            widths = [np.ptp(tissue_of(section), axis=0).max() / 1000 for section in sections]
+            across = np.quantile(widths, 0.75) * np.sqrt(len(depths) / len(set(depths)))
+            reach = max(across, np.ptp(depths)) / 2
+        return attrs.evolve(self, limits=attrs.evolve(self.limits, reach=float(reach)))
+
+    @cached_property
+    def volume(self) -> Volume:
+        """What the finder sees of the scan."""
+        if self.limits.near is None or self.scan.mask is not None:
+            return self.scan.organ()
+        margin = _SEEN_AROUND * self.limits.reach
+        return cropped(self.scan.volume, self.limits.near - margin, self.limits.near + margin)
+
     def find(self, sections: Sequence[Section]) -> list[Fit]:
+        volume, limited = self.volume, self._limited(sections)
         with blaming(self.finder):
-            fits: list[object] = list(self.finder.find(self.volume, sections, self.axis))
-        return [self._checked(fit, len(sections)) for fit in fits or [object()]]
+            found: list[object] = list(self.finder.find(volume, limited, self.axis))
+        fits = [self._checked(fit, len(sections)) for fit in found or [object()]]
+        if not (allowed := [fit for fit in fits if self._allows(fit, sections)]):
+            raise InputError(
+                f"plane finder {self.finder.name!r} found no plane that keeps to --near and "
+                "--seen-from: check them"
+            )
+        return allowed
 
     def refine(self, sections: Sequence[Section], fit: Fit) -> Fit:
         with blaming(self.finder):
-            return self._checked(self.finder.refine(self.volume, sections, fit), len(sections))
+            better = self.finder.refine(self.volume, self._limited(sections), fit)
+        return better if self._allows(self._checked(better, len(sections)), sections) else fit
+
+    def _limited(self, sections: Sequence[Section]) -> list[Section]:
+        return [attrs.evolve(section, limits=self.limits) for section in sections]
+
+    def _allows(self, fit: Fit, sections: Sequence[Section]) -> bool:
+        middles = [
+            plane(tissue_of(section)).mean(axis=0)
+            for plane, section in zip(fit.planes, sections, strict=True)
+        ]
+        normal = np.mean([plane.normal for plane in fit.planes], axis=0)
+        # The finder measures a tissue's middle in its own way.
+        lenient = attrs.evolve(self.limits, reach=1.2 * self.limits.reach)
+        return bool(lenient.allow(normal, np.mean(middles, axis=0)))
 
     def _checked(self, fit: object, count: int) -> Fit:
-        if isinstance(fit, Fit) and len(fit.planes) == count:
+        if isinstance(fit, Fit) and len(fit.planes) == count and len(fit.supports) in (0, count):
             matrices = np.array([plane.matrix for plane in fit.planes])
+            figures = [figure for support in fit.supports for figure in attrs.astuple(support)]
             if (
-                np.isfinite([*matrices.flat, fit.match]).all()
+                np.isfinite([*matrices.flat, fit.match, *figures]).all()
                 and np.linalg.matrix_rank(matrices[..., :2]).min() == 2
             ):
                 return fit
         raise PluginError(
             f"plane finder {self.finder.name!r} gave no Fit with a plane for each section"
         )
+
+
+def tissue_of(section: Section) -> Points:
+    """Return a few hundred points on its tissue."""
+    points = section.image.grid.points()
+    points = points[section.tissue.ravel()] if section.tissue.any() else points
+    return points[:: len(points) // 300 + 1]
+
+
+def _place_in(volume: Volume, near: str | Sequence[float]) -> Array:
+    cells = re.split(r"[,\s]+", near.strip("()[] ")) if isinstance(near, str) else near
+    try:
+        place = np.array(cells, float).reshape(3)
+    except ValueError as error:
+        raise InputError(f"--near is three millimetres, as in 12,-30.5,4, not {near!r}") from error
+    low, high = volume.corners.min(axis=0), volume.corners.max(axis=0)
+    if not ((low <= place) & (place <= high)).all():
+        spans = ", ".join(
+            f"{n} {a:.4g} to {b:.4g}" for n, a, b in zip("xyz", low, high, strict=True)
+        )
+        raise InputError(
+            f"--near lies outside the scan, which spans {spans} mm. These are Slicer's RAS: "
+            "a DICOM viewer's x and y have the opposite sign"
+        )
+    return place

@@ -1,36 +1,32 @@
-"""Places all the sections of a stack in a scan together."""
+"""Places all the sections of a specimen in a scan together."""
 
-import csv
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 
 import attrs
 import numpy as np
 
 from histowarp.files.output import check_folder, new_folder
-from histowarp.files.scratch import finish_move
-from histowarp.files.tables.writing import write_table
-from histowarp.files.text import open_text
-from histowarp.inputs.pair import ImageOptions
+from histowarp.interfaces.planes import Section
+from histowarp.pairs.on_plane import CORRECTED, doubted
 from histowarp.pairs.result import Result
-from histowarp.reports.index_page import Section, write_index
 from histowarp.reports.run_folder import RUN_FILES, store
+from histowarp.runs.record import Run
 from histowarp.runs.storage import read_run
-from histowarp.runs.summaries import Outcome, tally
+from histowarp.runs.summaries import Outcome
 from histowarp.values.errors import InputError
-from histowarp.values.progress import Progress, log
-from histowarp.values.verdict import Verdict
+from histowarp.values.progress import Progress
 from histowarp.values.volume import Plane
-from histowarp.volumes.classes import HEADINGS
-from histowarp.volumes.locating.doubts import search_verdict
-from histowarp.volumes.locating.scan_grid import Slab, write_on_scan
-from histowarp.volumes.locating.search import Search
-from histowarp.volumes.locating.subject import Subject, grid_around
-from histowarp.volumes.planes import PLANES
+from histowarp.volumes.locating.doubts import PlaneEvidence, plane_evidence
+from histowarp.volumes.locating.listing import Entry, Listing
+from histowarp.volumes.locating.overview import write_overview
+from histowarp.volumes.locating.scan_grid import write_on_scan
+from histowarp.volumes.locating.search import Search, tissue_of
+from histowarp.volumes.locating.subject import Cut
+from histowarp.volumes.overlaps import overlap_doubts
 
-_FILES = "summary.csv", "histology.nii.gz", "labels.nii.gz", "volumes.csv", "index.html"
-_SEARCHED = 12
-"""So many sections, evenly spread, decide the planes of all."""
+_FILES = "summary.csv", "histology.nii.gz", "labels.nii.gz", "volumes.csv", "cuts.png", "index.html"
 
 
 @attrs.frozen(kw_only=True)
@@ -38,140 +34,138 @@ class LocatedStack:
     """`outcomes` are in order of z, and `planes` maps each one's fixed pixels to the scan.
 
     `path` is the histology on the scan's grid. `volumes` has each class, its label and its mm³.
+    `places` has each section's centre, tilt, nearest slice and side, as `summary.csv` does.
     """
 
     path: Path
     outcomes: Sequence[Outcome]
     planes: Mapping[str, Plane]
     volumes: Sequence[Mapping[str, object]]
+    places: Sequence[Mapping[str, object]] = ()
 
 
-@attrs.frozen
-class _Row:
-    """A section, the digest of its image, and all the `files` that it was made from."""
-
-    name: str
-    depth: float
-    digest: str
-    annotations: Path | None
-    files: Sequence[Path]
-
-
-def is_stack(folder: Path) -> bool:
-    finish_move(folder)
-    return (folder / "links.csv").is_file()
+@attrs.frozen(eq=False)
+class _Found:
+    entry: Entry
+    section: Section
+    plane: Plane
+    evidence: PlaneEvidence
 
 
 def locate_stack(
     search: Search,
-    stack: Path,
-    folder: Path | None,
+    listing: Listing,
+    folder: Path,
     report: bool,
     overwrite: bool,
     progress: Progress,
 ) -> LocatedStack:
-    if folder is None:
-        raise InputError("a stack is located into a folder: give the output")
-    if folder.resolve() == stack.resolve():
+    """A section that `redo` has corrected in the folder is kept, and the rest follows it."""
+    if folder.resolve() == listing.path.resolve():
         raise InputError(f"{folder} is the stack itself: choose another output")
-    check_folder(folder, _FILES, overwrite=overwrite)
-    rows = _rows(stack)
-    replaces = {row.name: overwrite or _was_cut_short(folder, row) for row in rows}
-    for name, replace in replaces.items():
-        check_folder(folder / name, RUN_FILES, overwrite=replace)
-    picked = [
-        rows[n] for n in np.unique(np.linspace(0, len(rows) - 1, _SEARCHED).round().astype(int))
-    ]
-    subjects = [_subject(search, stack, row) for row in picked]
-    frame = Result.load(stack / rows[0].name).fixed.grid
-    grid, tissue = grid_around(subjects, frame), subjects[len(subjects) // 2].tissue_points
-    fits = search.find([subject.section(grid) for subject in subjects])
-    verdict = search_verdict(search.volume, fits, tissue, frame.calibrated)
-    del subjects
-    known = np.array([plane.matrix.ravel() for plane in fits[0].planes])
-    inputs = [stack, *filter(None, [search.path]), *(file for row in rows for file in row.files)]
-    with new_folder(folder, _FILES, overwrite=overwrite, inputs=inputs, in_place=True) as scratch:
-        outcomes, slabs = [], []
-        for number, row in enumerate(rows, 1):
-            plane = Plane(
-                [np.interp(row.depth, [r.depth for r in picked], part) for part in known.T]
-            )
-            found = _subject(search, stack, row).registered(search, plane, verdict.pose_lead)
-            context = attrs.evolve(found.context, row=row.name, index="../index.html")
-            result = attrs.evolve(verdict.applied(found), context=context)
-            store(result, folder / row.name, overwrite=replaces[row.name], report=report)
-            assert result.location is not None
-            outcomes.append(Outcome.of(row.name, result))
-            slabs.append(
-                Slab(
-                    folder / row.name,
-                    result.location.plane,
-                    row.annotations,
-                    result.verdict != Verdict.FAILED,
-                )
-            )
-            progress("Sections", number, len(rows))
-        volumes = write_on_scan(scratch, search, slabs)
-        write_table(scratch / "summary.csv", [outcome.record() for outcome in outcomes])
-        sections = [Section("Annotated volumes", table=volumes, headings=HEADINGS)] * bool(volumes)
-        cards = [(outcome.name, outcome) for outcome in outcomes]
-        write_index(
-            scratch,
-            search.path or "the scan",
-            f"Sections: {tally(outcomes)}.",
-            sections,
-            cards,
-            linked=report,
+    entries = listing.entries
+    earlier = {} if overwrite else dict(_earlier_runs(folder, entries))
+    kept = {name for name, run in earlier.items() if CORRECTED in run.evidence}
+    inputs = [listing.path, *search.scan.files, *(file for e in entries for file in e.files)]
+    check_folder(folder, _FILES, overwrite=overwrite or bool(kept), inputs=inputs)
+    for entry in entries:
+        check_folder(folder / entry.name, RUN_FILES, overwrite=overwrite or entry.name in earlier)
+    sections, outcomes = _opened(entries, progress)
+    search = search.sized_for([*sections.values()])
+    fits = search.find([*sections.values()])
+    evidence = plane_evidence(search, [*sections.values()], fits)
+    found = map(_Found, sections, sections.values(), fits[0].planes, evidence)
+    with new_folder(
+        folder, _FILES, overwrite=overwrite or bool(kept), inputs=inputs, in_place=True
+    ) as scratch:
+        for _, parts in groupby(found, lambda part: part.entry.depth):
+            for result in _registered(search, list(parts)):
+                if (name := result.context.row) in kept:
+                    outcomes[name] = Outcome.of(name, earlier[name], kept=True)
+                else:
+                    store(result, folder / name, overwrite=True, report=report)
+                    outcomes[name] = Outcome.of(name, result)
+            progress("Sections", len(outcomes), len(entries))
+        listed = [outcomes[entry.name] for entry in entries]
+        runs = {
+            entry: Result.load(folder / entry.name, search.pipeline.registry) for entry in sections
+        }
+        volumes, labels = write_on_scan(scratch, search, entries, runs)
+        places = write_overview(
+            scratch, search.scan, entries, runs, listed, volumes, labels, report
         )
-    planes = {slab.run.name: slab.plane for slab in slabs}
-    return LocatedStack(path=folder / _FILES[1], outcomes=outcomes, planes=planes, volumes=volumes)
-
-
-def _was_cut_short(folder: Path, row: _Row) -> bool:
-    """Say whether a section's run in an unfinished folder is from an earlier try at locating it."""
-    try:
-        run = read_run(folder / row.name)
-    except InputError:
-        return False
-    return bool(run.location) and (run.context.row, run.moving.digest) == (row.name, row.digest)
-
-
-def _rows(stack: Path) -> list[_Row]:
-    if not (stack / PLANES).is_file():
-        raise InputError(
-            f"{stack} does not say where its sections lie: run its `stack` command again"
-        )
-    with open_text(stack / PLANES) as file:
-        listed = list(csv.DictReader(file))
-    rows = []
-    for entry in listed:
-        name = (
-            entry["name"] if (stack / entry["name"]).exists() else entry["name"].removeprefix("'")
-        )
-        if entry["shown"] == "yes":
-            run = Result.load(stack / name)
-            listed_by_0_2 = entry.get("annotations") and stack.resolve() / entry["annotations"]
-            marks = run.moving.annotations or listed_by_0_2 or None
-            files = [*run.input_files, *filter(None, [marks])]
-            rows.append(_Row(name, float(entry["z_um"]) / 1000, run.moving.digest, marks, files))
-        else:
-            log.warning(f"{name} is left out, since the stack could not place it")
-    if len(rows) < 2:
-        raise InputError(f"{stack} has fewer than two sections: locate that one by itself")
-    return rows
-
-
-def _subject(search: Search, stack: Path, row: _Row) -> Subject:
-    run = Result.load(stack / row.name, search.pipeline.registry)
-    record = run.moving
-    size = "{!r}x{!r}um".format(*record.grid.spacing) if record.grid.calibrated else None
-    masks = {name: run.hints.get(f"moving_{name}") for name in ("mask", "exclude")}
-    given = ImageOptions(
-        run.source("moving"),
-        size,
-        channel=record.channel,
-        mask=masks["mask"],
-        exclude=masks["exclude"],
+    return LocatedStack(
+        path=folder / _FILES[1],
+        outcomes=listed,
+        planes={entry.name: run.location.plane for entry, run in runs.items() if run.location},
+        volumes=volumes,
+        places=places,
     )
-    subject = Subject.opened(given, search.pipeline)
-    return attrs.evolve(subject, record=record, transform=run.transform, depth=row.depth)
+
+
+def _earlier_runs(folder: Path, entries: Sequence[Entry]) -> Iterator[tuple[str, Run]]:
+    """Yield the runs in the folder that are from an earlier try at locating these sections."""
+    for entry in entries:
+        try:
+            run = read_run(folder / entry.name)
+            is_located = run.location and run.context.row == entry.name
+            if is_located and run.moving.digest == entry.open().record.digest:
+                yield entry.name, run
+        except InputError:
+            continue
+
+
+def _opened(
+    entries: Sequence[Entry], progress: Progress
+) -> tuple[dict[Entry, Section], dict[str, Outcome]]:
+    """Return what the search sees of each section, and the outcomes of the unreadable ones."""
+    sections, errors = {}, {}
+    for number, entry in enumerate(entries, 1):
+        try:
+            section = _section(entry)
+        except InputError as error:
+            errors[entry.name] = Outcome.of_error(entry.name, str(error), entry.files)
+        else:
+            sections[entry] = _detached(section, entry)
+        progress("Reading", number, len(entries))
+    if not sections:
+        raise InputError(f"no section could be read: {errors[entries[0].name].reasons[0]}")
+    units = {section.image.grid.unit: entry.name for entry, section in sections.items()}
+    if len(units) > 1:
+        raise InputError(
+            f"the pixel size is known for {units['um']} but not for {units['px']}: "
+            "give it in the column `moving_pixel_size`"
+        )
+    return sections, errors
+
+
+def _section(entry: Entry) -> Section:
+    subject = entry.open()
+    section = subject.section(entry.frame or subject.side.grid)
+    return attrs.evolve(section, depth=entry.depth, aligned=entry.frame is not None)
+
+
+def _detached(section: Section, entry: Entry) -> Section:
+    """Its colours would keep the slide open, so they open it again if they are asked for."""
+    image = attrs.evolve(section.image, colours=lambda _: _section(entry).image.colours())
+    return attrs.evolve(section, image=image)
+
+
+def _registered(search: Search, parts: Sequence[_Found]) -> list[Result]:
+    """The parts of a section share one image of their plane, so that `merge` can join them."""
+    places = np.vstack([part.plane(tissue_of(part.section)) for part in parts])
+    best = max(parts, key=lambda part: part.evidence.figures["plane_match"])
+    cut, results = Cut.around(search.scan, best.plane, places), []
+    for part in parts:
+        paired = part.entry.open().registered(
+            cut, part.plane, by_outlines=part.evidence.by_outlines
+        )
+        result = part.evidence.applied(paired, cut.location, search)
+        results.append(
+            attrs.evolve(
+                result,
+                moving=attrs.evolve(result.moving, annotations=part.entry.annotations),
+                context=attrs.evolve(result.context, row=part.entry.name, index="../index.html"),
+            )
+        )
+    return [*map(doubted, results, overlap_doubts(results))]

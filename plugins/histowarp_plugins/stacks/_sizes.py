@@ -5,10 +5,7 @@ from collections.abc import Mapping, Sequence
 import attrs
 import numpy as np
 
-from histowarp.inputs.record import ImageRecord
-from histowarp.values.transform import Affine
-from histowarp.values.verdict import Verdict
-from histowarp.volumes.links import Link
+from histowarp.plugin import Affine, Link, StackImage, Verdict
 
 _JUMP = np.log(1.25)
 """Cutting and mounting change a section's width by less than this."""
@@ -16,7 +13,7 @@ _FRAMES_AGREE = np.log(1.1)
 _NEARBY = 2
 
 
-def with_true_sizes(links: Sequence[Link], records: Mapping[int, ImageRecord]) -> list[Link]:
+def with_true_sizes(links: Sequence[Link], images: Mapping[int, StackImage]) -> list[Link]:
     """Scale the links across each sudden change of size, which a taper does not explain.
 
     If pixel sizes are known they hold, and the link is only doubted.
@@ -27,7 +24,7 @@ def with_true_sizes(links: Sequence[Link], records: Mapping[int, ImageRecord]) -
             nearest[link.second] = link
     chain = [nearest[image] for image in sorted(nearest)]
     steps = np.log([link.scale for link in chain])
-    sizes, jumps = dict.fromkeys(records, 0.0), set()
+    sizes, jumps = dict.fromkeys(images, 0.0), set()
     for at, (link, step) in enumerate(zip(chain, steps, strict=True)):
         around = np.delete(steps[max(at - _NEARBY, 0) : at + _NEARBY + 1], min(at, _NEARBY))
         taper = np.median([0, *around])
@@ -35,13 +32,13 @@ def with_true_sizes(links: Sequence[Link], records: Mapping[int, ImageRecord]) -
         size = sizes[link.first] + step * (link in jumps)
         # A section of the first size again gets it exactly, whatever was measured on the way.
         sizes[link.second] = next((s for s in sizes.values() if abs(s - size) < _JUMP / 2), size)
-    return [_resized(link, sizes[link.second] - sizes[link.first], records) for link in links]
+    return [_resized(link, sizes[link.second] - sizes[link.first], images) for link in links]
 
 
-def _resized(link: Link, step: float, records: Mapping[int, ImageRecord]) -> Link:
+def _resized(link: Link, step: float, images: Mapping[int, StackImage]) -> Link:
     if step == 0 or link.verdict == Verdict.FAILED:
         return link
-    first, second = records[link.first].grid, records[link.second].grid
+    first, second = images[link.first].grid, images[link.second].grid
     differs = f"the two differ {np.exp(abs(step)):.2g} times in size"
     if first.calibrated:
         return _doubted(link, f"{differs}: check their pixel sizes")

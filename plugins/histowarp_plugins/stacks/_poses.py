@@ -3,59 +3,42 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-import attrs
 import numpy as np
 
-from histowarp.values.arrays import Array
-from histowarp.values.transform import IDENTITY, Affine, rotation
-from histowarp.values.verdict import Verdict
-from histowarp.volumes.links import Link
+from histowarp.plugin import IDENTITY, Affine, Array, Link, Verdict, rotation
 
 _AGREES = 0.12
 """A link agrees with two poses if it misses them by less than this share of the tissue's radius."""
+_WEIGHTS = {Verdict.GOOD: 1.0, Verdict.DOUBTFUL: 0.4, Verdict.FAILED: 1e-4}
 
 
-@attrs.frozen(eq=False)
-class Poses:
-    """`to_volume` maps each image's world to the volume's.
-
-    `trusted` lists each image's links that did not fail and that agree with the poses. `loose`
-    holds the images that no such link ties to those placed before them.
-    """
-
-    to_volume: dict[int, Affine]
-    trusted: dict[int, list[Link]]
-    loose: set[int]
-
-
-def solve_poses(links: Sequence[Link]) -> Poses:
-    """The links must connect all the images."""
+def solve_poses(links: Sequence[Link]) -> tuple[dict[int, Affine], list[Link]]:
+    """Return each image's pose, and the links that agree with the poses and did not fail."""
     ends: dict[int, list[Link]] = defaultdict(list)
     for link in links:
         ends[link.first].append(link)
         ends[link.second].append(link)
-    poses, loose = _grow(ends)
+    poses = _grow(ends)
     agreeing = [
         link for link in links if _miss(link, poses[link.first], poses[link.second]) < _AGREES
     ]
     for _ in range(3):
         poses = _relax(poses, agreeing)
-    sound = {link for link in agreeing if link.verdict != Verdict.FAILED}
-    trusted = {image: [link for link in own if link in sound] for image, own in ends.items()}
-    return Poses(
-        _as_first_lies(poses, [i for i in sorted(poses) if trusted[i]] or sorted(poses)),
-        trusted,
-        loose,
-    )
+    used = [link for link in agreeing if link.verdict != Verdict.FAILED]
+    tied = {image for link in used for image in (link.first, link.second)}
+    return _as_first_lies(poses, sorted(tied or poses)), used
 
 
-def _grow(ends: dict[int, list[Link]]) -> tuple[dict[int, Affine], set[int]]:
+def _weight(link: Link) -> float:
+    return _WEIGHTS[link.verdict] / max(link.steps, 1)
+
+
+def _grow(ends: dict[int, list[Link]]) -> dict[int, Affine]:
     """Place the best supported image next, so that a wrong link is outvoted or never needed."""
-    seed = max(sorted(ends), key=lambda image: sum(link.weight for link in ends[image]))
+    seed = max(sorted(ends), key=lambda image: sum(map(_weight, ends[image])))
     poses = {seed: IDENTITY}
-    loose = set()
     latest = seed
-    offers: dict[int, tuple[float, Affine, bool]] = {}
+    offers: dict[int, tuple[float, Affine]] = {}
     while len(poses) < len(ends):
         for image in {link.other(latest) for link in ends[latest]} - poses.keys():
             known = [link for link in ends[image] if link.other(image) in poses]
@@ -63,16 +46,14 @@ def _grow(ends: dict[int, list[Link]]) -> tuple[dict[int, Affine], set[int]]:
                 (_offer(image, link, known, poses) for link in known), key=lambda o: o[0]
             )
         latest = max(sorted(offers), key=lambda image: offers[image][0])
-        _, poses[latest], sound = offers.pop(latest)
-        if not sound:
-            loose.add(latest)
-    return poses, loose
+        poses[latest] = offers.pop(latest)[1]
+    return poses
 
 
 def _offer(
     image: int, link: Link, known: list[Link], poses: dict[int, Affine]
-) -> tuple[float, Affine, bool]:
-    """Return the support for the pose that one link proposes, the pose, and whether it is sound."""
+) -> tuple[float, Affine]:
+    """Return the support for the pose that one link proposes, and that pose."""
     towards = link.rigid if image == link.first else link.rigid.inverse()
     pose = towards.then(poses[link.other(image)])
     agreeing = [
@@ -80,8 +61,7 @@ def _offer(
         for other in known
         if _miss(other, poses.get(other.first, pose), poses.get(other.second, pose)) < _AGREES
     ]
-    sound = any(other.verdict != Verdict.FAILED for other in agreeing)
-    return sum(other.weight for other in agreeing), pose, sound
+    return sum(map(_weight, agreeing)), pose
 
 
 def _miss(link: Link, first: Affine, second: Affine) -> float:
@@ -93,7 +73,7 @@ def _relax(poses: dict[int, Affine], links: Sequence[Link]) -> dict[int, Affine]
     """Spread the links' disagreement by least squares: first in angle, then in place."""
     misses = np.array([_miss(link, poses[link.first], poses[link.second]) for link in links])
     typical = 2 * np.median(misses) + 1e-4
-    weights = np.array([link.weight for link in links]) / (1 + (misses / typical) ** 2)
+    weights = np.array([*map(_weight, links)]) / (1 + (misses / typical) ** 2)
 
     def angle(link: Link) -> float:
         left = poses[link.first].linear @ (poses[link.second].linear @ link.rigid.linear).T
