@@ -3,9 +3,9 @@ const REGION_COLOURS = { exclude: "#ff2d55", mask: "#00b050" };
 const REACH = 12; // A click within so many pixels of the screen hits a mark.
 const currentTask = () => new FormData(form).get("task");
 
-function guideAt(pane, frame, at) {
+function guideAt(pane, frame, at, reach = REACH) {
   const gaps = marks[frame].guides.map((guide) => distance(pane.toScreen(guide), at));
-  return Math.min(...gaps) < REACH ? gaps.indexOf(Math.min(...gaps)) : -1;
+  return Math.min(...gaps) < reach ? gaps.indexOf(Math.min(...gaps)) : -1;
 }
 
 // `repeated` is the second click of a double click.
@@ -14,7 +14,7 @@ function click(pane, frame, at, repeated) {
   if (KINDS.includes(task)) change(() => addCorner(pane, frame, task, at, repeated));
   else if (repeated) return;
   else if (task === "remove") change(() => removeMark(pane, frame, at));
-  else if (pane.shows(at) && guideAt(pane, frame, at) < 0) change(() => marks[frame].guides.push(pane.toPicture(at)));
+  else if (pane.shows(at) && guideAt(pane, frame, at, REACH / 3) < 0) change(() => marks[frame].guides.push(pane.toPicture(at)));
 }
 
 function addCorner(pane, frame, kind, at, repeated) {
@@ -81,7 +81,7 @@ function advice() {
   if (task === "remove") return "Click a guide or a region to remove it.";
   if (FRAMES.some((frame) => openRegion(frame, task))) return "Click the next corner. A double click closes it.";
   if (task === "exclude") return "Click around a fold, pen mark or bubble, in either image.";
-  if (task === "mask") return "Where the blue outline is wrong, click around the whole specimen.";
+  if (task === "mask") return "Where the blue outline is wrong, zoom out and click around the whole specimen.";
   if (fixed !== moving) return `Now click point ${pairCount() + 1} in the ${fixed > moving ? "moving" : "fixed"} image.`;
   if (fixed < 3) return `Click one place in both images. It takes ${3 - fixed} more such ${fixed < 2 ? "pairs" : "pair"}, far apart.`;
   return `${fixed} pairs. Drag a point, add more, or go on below.`;

@@ -84,7 +84,9 @@ function drawFixed(pane, stage) {
   if (stage.ignored) pane.show(stage.ignored);
   for (const mark of marks) MARKS[mark](pane, stage[mark]);
   data.closeUps.forEach(([[left, top], [right, bottom]], i) => {
-    pane.shape([[left, top, right, top, right, bottom, left, bottom]], "#fff", { closed: true, width: 1 });
+    const box = [[left, top, right, top, right, bottom, left, bottom]];
+    pane.shape(box, "#0007", { closed: true, width: 3 });
+    pane.shape(box, "#fff", { closed: true, width: 1 });
     pane.tag("ABCD"[i], pane.toScreen([left, top]));
   });
   $("legend").replaceChildren(...(map ? legendOf(map) : []), ...(stage.ignored ? [element("span", {}, element("i", { className: "hatched" }), "ignored")] : []));
