@@ -38,6 +38,7 @@ from .values.transform import Transform as Transform
 from .values.verdict import Verdict as Verdict
 from .viewer.window import view as view
 from .volumes.calibration import oblique_pixel_size as oblique_pixel_size
+from .volumes.comparing import compare_stacks as compare_stacks
 from .volumes.locating.locate import locate as locate
 from .volumes.locating.stacks import LocatedStack as LocatedStack
 from .volumes.stack import Stack as Stack

@@ -26,3 +26,8 @@ def histowarp_components() -> Iterator[type[Component]]:
 @hookimpl
 def histowarp_presets() -> list[Path]:
     return sorted((Path(__file__).parent / "presets").glob("*.toml"))
+
+
+@hookimpl
+def histowarp_defaults() -> Path:
+    return Path(__file__).parent / "defaults.toml"

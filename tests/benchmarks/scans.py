@@ -14,7 +14,7 @@ from scipy.spatial.transform import Rotation
 
 import histowarp
 from histowarp.inputs.volumes import open_volume
-from histowarp.plugin import Volume
+from histowarp.plugin.volumes import Volume
 
 SIDE = 480
 

@@ -17,7 +17,7 @@ from PIL import Image
 import histowarp
 from histowarp import numerics
 from histowarp.outputs.pyramid import write_planes
-from histowarp.plugin import RGB, Layout, Writer
+from histowarp.plugin.formats import RGB, Layout, Writer
 from histowarp.testing import phantom
 from histowarp.values.progress import silent
 

@@ -1,20 +1,26 @@
-"""Writes docs/api.md from the signatures and docstrings in the source."""
+"""Writes the pages of the API from the signatures and docstrings in the source."""
 
 import ast
 from functools import cache
+from importlib import import_module
 from importlib.util import resolve_name
 from itertools import pairwise
 from pathlib import Path
 
 import histowarp
 
-PAGE = Path(__file__).parents[2] / "docs" / "api.md"
-MODULES = "histowarp", "histowarp.plugin", "histowarp.numerics", "histowarp.testing"
-INTRODUCTION = """# API
-
-Generated from the signatures and docstrings. Points are (n, 2) arrays of (x, y), images are indexed
-[row, column], and a whole number is a pixel's centre. The *world* of an image is in µm where its
-pixel size is known, and otherwise in its full-resolution pixels."""
+DOCS = Path(__file__).parents[2] / "docs"
+PAGES = {
+    "api-methods.md": ("API for methods", ["histowarp.plugin"]),
+    "api-volumes.md": ("API for methods on stacks and scans", ["histowarp.plugin.volumes"]),
+    "api-formats.md": ("API for formats", ["histowarp.plugin.formats"]),
+    "api.md": ("API", ["histowarp", "histowarp.numerics", "histowarp.testing"]),
+}
+"""A name that several modules export is described on the first of their pages."""
+MODULES = [module for _, modules in PAGES.values() for module in modules]
+INTRODUCTION = """Generated from the signatures and docstrings. Points are (n, 2) arrays of (x, y),
+images are indexed [row, column], and a whole number is a pixel's centre. The *world* of an image is
+in µm where its pixel size is known, and otherwise in its full-resolution pixels."""
 
 
 @cache
@@ -46,9 +52,11 @@ def definitions(body):
     return {name: pair for name, pair in found.items() if name[0] != "_" or name == "__call__"}
 
 
+@cache
 def public(module):
     """Yield each name that a module exports, with the module that defines it."""
-    return sorted(imports_of(module).items(), key=lambda item: item[0].lower())
+    own = [item for item in imports_of(module).items() if item[0] in import_module(module).__all__]
+    return sorted(own, key=lambda item: item[0].lower())
 
 
 def members(module, node):
@@ -96,18 +104,22 @@ def entry(name, module):
     ]
 
 
-def page():
-    paragraphs, seen = [INTRODUCTION], set()
-    for module in reversed(MODULES):
-        section = [f"## {module}"]
-        if again := [name for name, _ in public(module) if name in seen]:
-            section.append("It also has " + ", ".join(f"[{n}](#{n.lower()})" for n in again) + ".")
-        for name, home in public(module):
-            section += [] if name in seen else entry(name, home)
-            seen.add(name)
-        paragraphs[1:1] = section
-    return "\n\n".join(filter(None, paragraphs)) + "\n"
+def pages():
+    found, homes = {}, {}
+    for file, (title, modules) in PAGES.items():
+        others = (f"[{other}]({name})" for name, (other, _) in PAGES.items() if name != file)
+        paragraphs = [f"# {title}", INTRODUCTION, f"See also: {', '.join(others)}."]
+        for module in modules:
+            paragraphs.append(f"## {module}")
+            links = [f"[{n}]({homes[n]}#{n.lower()})" for n, _ in public(module) if n in homes]
+            paragraphs += [f"It also has {', '.join(links)}."] * bool(links)
+            for name, home in public(module):
+                paragraphs += [] if name in homes else entry(name, home)
+                homes.setdefault(name, file)
+        found[DOCS / file] = "\n\n".join(filter(None, paragraphs)) + "\n"
+    return found
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page(), "utf-8")
+    for path, text in pages().items():
+        path.write_text(text, "utf-8")

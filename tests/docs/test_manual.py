@@ -115,14 +115,24 @@ def test_the_example_plugin_works_once_pip_has_installed_it(folder):
     )
 
 
-@pytest.mark.parametrize("name", ["component_reference.py", "api_reference.py"])
-def test_the_generated_references_are_current(name):
-    script = runpy.run_path(str(ROOT / "tests" / "docs" / name))
-    assert script["PAGE"].read_text("utf-8") == script["page"]()
+def test_the_generated_references_are_current():
+    components, api = (
+        runpy.run_path(str(ROOT / "tests" / "docs" / f"{name}_reference.py"))
+        for name in ("component", "api")
+    )
+    for path, text in {components["PAGE"]: components["page"](), **api["pages"]()}.items():
+        assert path.read_text("utf-8") == text, path
+
+
+def test_a_methods_author_meets_few_names_and_the_others_still_import():
+    assert len(plugin.__all__) <= 50
+    for module in (plugin.formats, plugin.volumes):
+        assert not set(module.__all__) & set(plugin.__all__)
+        assert all(getattr(plugin, name) is getattr(module, name) for name in module.__all__)
 
 
 def test_every_type_that_a_public_function_returns_is_exported():
-    modules = histowarp, numerics, plugin, testing
+    modules = histowarp, numerics, plugin, plugin.formats, plugin.volumes, testing
     exported = [getattr(module, name) for module in modules for name in module.__all__]
 
     def classes_in(hint):

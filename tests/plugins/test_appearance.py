@@ -10,7 +10,8 @@ from support import registered, small_phantom, texture
 
 import histowarp
 from histowarp import numerics
-from histowarp.plugin import ArraySource, Channel, Grid
+from histowarp.plugin import Grid
+from histowarp.plugin.formats import ArraySource, Channel
 
 PAIR = small_phantom()
 

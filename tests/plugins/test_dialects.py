@@ -11,7 +11,7 @@ from PIL import Image
 from support import small_phantom, whole
 
 from histowarp import InputError, open_image
-from histowarp.plugin import Channel
+from histowarp.plugin.formats import Channel
 
 PIXELS = small_phantom().section[100:228, 80:272]
 STAINS = np.random.default_rng(0).integers(1, 4000, (4, 40, 50), np.uint16)

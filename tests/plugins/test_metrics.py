@@ -2,7 +2,7 @@ import numpy as np
 import PIL.Image
 import pytest
 from scipy import stats
-from support import texture
+from support import small_phantom, texture
 
 import histowarp
 from histowarp.plugin import Metric, component
@@ -61,3 +61,31 @@ def test_labels_may_be_colours_at_another_size_but_not_jpeg(tmp_path):
     assert measured(metric, shift=(4, 0)) == pytest.approx(known)
     with pytest.raises(histowarp.InputError, match="blends labels"):
         measured(metric | {"fixed": tmp_path / "a.jpg"})
+
+
+def test_one_transform_scores_alike_whichever_stages_led_to_it():
+    pair = small_phantom()
+    start = histowarp.numerics.fit_affine(pair.moving_landmarks, pair.fixed_landmarks).matrix
+    metrics = ["dice", "mutual-information", "jacobian", "consistency"]
+    pipelines = (
+        ["clutter", "contrast", "tissue-mask", "polarity"],
+        ["clutter", {"use": "tissue-mask", "size": 64}],
+        [{"use": "working-grid", "size": 40}],
+    )
+    first, *others = (
+        histowarp.register(
+            pair.blockface,
+            pair.section,
+            start=start,
+            pipeline={"stages": stages, "metrics": metrics, "judge": False},
+        ).metrics
+        for stages in pipelines
+    )
+    assert list(first) == metrics and first["dice"]["overlap"] > 0.9 and others == [first, first]
+
+
+def test_an_override_reaches_a_metrics_option():
+    spec = {"stages": ["contrast"], "metrics": ["tre", "mutual-information"]}
+    assert histowarp.compose(spec, {"metrics.mutual-information.bins": 8}).metrics[1].bins == 8
+    with pytest.raises(histowarp.SpecError, match="unknown metric of this pipeline 'dice'"):
+        histowarp.compose(spec, {"metrics.dice.size": 8})

@@ -16,7 +16,8 @@ from histowarp import InputError, Registry, carry_points
 from histowarp.files import budget
 from histowarp.files.tables import delimited
 from histowarp.inputs.marks import read_annotations, read_points
-from histowarp.plugin import IDENTITY, Grid, find_table
+from histowarp.plugin import IDENTITY, Grid
+from histowarp.plugin.formats import find_table
 
 LIMIT = 8 * 2**20
 SAME = result_with(IDENTITY, Grid((100, 100)), Grid((100, 100)))

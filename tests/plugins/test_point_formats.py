@@ -7,7 +7,7 @@ from support import DATA, needs_data
 
 from histowarp import InputError, Registry, create
 from histowarp.inputs.marks import read_annotations, read_points
-from histowarp.plugin import PointFormat
+from histowarp.plugin.formats import PointFormat
 
 REGISTRY = Registry.installed()
 POINTS = [[10.5, 20.25], [30, 41.5]]

@@ -1,14 +1,7 @@
 from collections.abc import Mapping, Sequence
 
-from histowarp.plugin import (
-    IDENTITY,
-    Alignment,
-    Link,
-    StackAligner,
-    StackImage,
-    Verdict,
-    component,
-)
+from histowarp.plugin import IDENTITY, Verdict, component
+from histowarp.plugin.volumes import Alignment, Link, StackAligner, StackImage
 
 
 @component("chain")

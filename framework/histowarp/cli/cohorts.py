@@ -1,5 +1,9 @@
 """Commands for a manifest of many images."""
 
+from itertools import product
+from pathlib import Path
+from typing import Any
+
 import histowarp
 from histowarp.cli.options import (
     CohortOptions,
@@ -37,6 +41,9 @@ def compare(
     given: list[str] | None = None,
     by: str | None = None,
     highest: bool = False,
+    stack: bool = False,
+    aligner: list[str] | None = None,
+    spacing: str | None = None,
     options: CohortOptions | None = None,
 ) -> int:
     """Run several pipelines on a manifest, and test their differences.
@@ -51,22 +58,44 @@ def compare(
         The figure to rank by, as in dice.overlap. By default, the mean landmark error.
     highest
         A higher figure is better, although its metric does not say so.
+    stack
+        The manifest holds one stack's sections, and each pipeline builds that stack.
+    aligner
+        With --stack, an aligner to try with each pipeline. Repeatable.
+    spacing
+        With --stack, the step between rows, for a manifest without a z column.
     """
+    if stack and given:
+        raise histowarp.InputError("--given is for pairs, and not for --stack")
+    if not stack and (aligner or spacing):
+        raise histowarp.InputError("--aligner and --spacing are for --stack")
+    pipelines = pipeline or []
     with progress_bars() as progress:
-        comparison = histowarp.compare(
-            manifest,
-            pipeline or [],
-            output,
-            given=given or [],
-            by=by,
-            highest=highest,
-            progress=progress,
-            **keywords_of(options),
-        )
+        shared = {"by": by, "highest": highest, "progress": progress, **keywords_of(options)}
+        if stack:
+            methods = _stack_methods(pipelines, aligner or [], spacing)
+            comparison = histowarp.compare_stacks(manifest, methods, output, **shared)
+        else:
+            comparison = histowarp.compare(manifest, pipelines, output, given=given or [], **shared)
     print_table(comparison.summary())
     print_table(comparison.tests())
     print(comparison.conclusion)
     return announce_all([outcome for _, outcome in comparison.runs], output)
+
+
+def _stack_methods(
+    pipelines: list[str], aligners: list[str], spacing: str | None
+) -> dict[str, dict[str, Any]]:
+    """Return the keywords of `stack` for each pipeline with each aligner, by a label."""
+    from histowarp.cohorts.compare import labels_of
+    from histowarp.composition.spec import parse_value
+
+    names, methods = [], []
+    for pipeline, aligner in product(pipelines or [""], aligners or [""]):
+        options = {"pipeline": pipeline, "aligner": aligner and parse_value(aligner)}
+        names.append("+".join(filter(None, (Path(pipeline).stem, aligner))))
+        methods.append({k: v for k, v in (options | {"spacing": spacing}).items() if v})
+    return dict(zip(labels_of(names), methods, strict=True))
 
 
 def tune(

@@ -51,8 +51,8 @@ def compare(
     `highest` says that more is better, for a metric that does not say so itself.
     """
     columns = [given] if isinstance(given, str) else list(given)
-    composed = composed_by_label(pipelines, overrides, registry, others=len(columns))
-    starts = dict(zip(_labels([*composed, *columns])[len(composed) :], columns, strict=True))
+    composed = _composed(pipelines, overrides, registry, others=len(columns))
+    starts = dict(zip(labels_of([*composed, *columns])[len(composed) :], columns, strict=True))
     composed |= {label: _keeping(overrides or {}, registry, alone=not composed) for label in starts}
     composed, highest = measuring(composed, by, highest)
     parts = [part for pipeline in composed.values() for part in pipeline.components.values()]
@@ -113,18 +113,18 @@ def write_comparison(
     )
 
 
-def composed_by_label(
+def _composed(
     pipelines: Pipelines,
     overrides: Mapping[str, Any] | None,
     registry: Registry | None,
     others: int = 0,
 ) -> dict[str, Pipeline]:
-    """Label the pipelines by names that can be folders. `others` also take part."""
+    """Compose the pipelines by label. So many `others` also take part."""
     listed: Any = [pipelines] if isinstance(pipelines, str | PathLike) else pipelines
     if len(listed) + others < 2:
         raise InputError("a comparison needs at least two pipelines: repeat --pipeline or --given")
     named = isinstance(listed, Mapping)
-    labels = _labels(listed if named else (Path(source).stem for source in listed))
+    labels = labels_of(listed if named else (Path(source).stem for source in listed))
     sources = zip(labels, listed.values() if named else listed, strict=True)
     return {label: compose(source, overrides, registry) for label, source in sources}
 
@@ -151,10 +151,11 @@ def measuring(
 
 def _keeping(overrides: Mapping[str, Any], registry: Registry | None, *, alone: bool) -> Pipeline:
     """Beside other pipelines, overrides of the stages that only they have are not its fault."""
-    plain = compose("given", registry=registry)
+    preset = (registry or Registry.installed()).defaults("presets")["keeping"]
+    plain = compose(preset, registry=registry)
     heads = {*plain.spec, *plain.stages}
     own = {k: v for k, v in overrides.items() if alone or k.partition(".")[0] in heads}
-    return compose("given", own, registry)
+    return compose(preset, own, registry)
 
 
 def _check_given(rows: Sequence[Row], column: str, manifest: FilePath) -> None:
@@ -180,7 +181,8 @@ def _started(rows: Sequence[Row], column: str) -> list[Row]:
     ]
 
 
-def _labels(names: Iterable[str]) -> list[str]:
+def labels_of(names: Iterable[str]) -> list[str]:
+    """Return distinct names that can be folders."""
     labels: list[str] = []
     for name in names:
         label = stem = re.sub(r"[^\w+-]", "_", name) or "pipeline"

@@ -1,6 +1,7 @@
 """Several pipelines' figures on one cohort, their ranking, and the tables that hold them."""
 
 from collections.abc import Collection, Mapping, Sequence
+from itertools import compress
 from pathlib import Path
 
 import attrs
@@ -30,7 +31,7 @@ class Comparison:
     A pair's error is the figure that `by` names, or else its mean landmark distance in the fixed
     image. With `highest`, a higher figure is the better one. A figure that was not measured is NaN.
     `given` names the outcomes whose transforms another tool made. If one of the `pipelines` was
-    `tuned` on these pairs, no difference is tested.
+    `tuned` on these pairs, no difference is tested. `remark` is added to `methods`.
     """
 
     outcomes: Mapping[str, Sequence[Outcome]]
@@ -40,6 +41,7 @@ class Comparison:
     pipelines: Mapping[str, Pipeline] = attrs.field(factory=dict, kw_only=True, repr=False)
     given: Collection[str] = attrs.field(default=(), kw_only=True)
     tuned: bool = attrs.field(default=False, kw_only=True)
+    remark: str = attrs.field(default="", kw_only=True)
 
     @specimens.default
     def _one_for_each_pair(self) -> list[str]:
@@ -127,17 +129,21 @@ class Comparison:
         """A paragraph for a paper: what was compared, with which versions, and how."""
         measure = "its mean distance between paired landmarks in the fixed image"
         measure = f"the figure {self.by}" if self.by else f"{measure}, in {self.unit}"
+        scored = np.asarray(np.isfinite(self.errors()).any(axis=0))
+        readings = {contrast.reading for contrast in self._contrasts()}
         sentences = (
             describe_pipelines(self.pipelines, self.given),
-            f"The cohort had {_counted(len(self.specimens), 'pair')} of images from "
-            f"{_counted(len(set(self.specimens)), 'specimen')}.",
+            self.remark,
+            f"The comparison rests on {_counted(int(scored.sum()), 'pair')} of images from "
+            f"{_counted(len(set(compress(self.specimens, scored.tolist()))), 'specimen')}.",
             f"Each pair was scored by {measure}, on images and masks that were prepared alike for "
-            "every method. Registrations that were judged to have failed were kept. Where a method "
+            "every method. histowarp gave the landmarks to no solver. "
+            "Registrations that were judged to have failed were kept. Where a method "
             "gave no result, no value was imputed, and two methods were compared on the pairs that "
             "both had.",
-            "No difference was tested, since a method was tuned on these pairs."
-            if self.tuned
-            else STATISTICS,
+            STATISTICS
+            if readings & {Reading.REAL, Reading.CHANCE}
+            else f"No difference was tested ({'; '.join(sorted(readings))}).",
         )
         return " ".join(filter(None, sentences))
 

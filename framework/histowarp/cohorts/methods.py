@@ -36,9 +36,9 @@ def specs_of(pipelines: Mapping[str, Pipeline]) -> str:
 
 
 def _solvers(pipeline: Pipeline) -> str:
-    stages = (
-        " with ".join(part.name for _, part in walk(stage, ""))
-        for stage in pipeline.stages.values()
-        if isinstance(stage, Solver)
-    )
-    return ", then ".join(stages) or "no solver"
+    def described(name: str, stage: Solver) -> str:
+        parts = ", ".join(part.name for _, part in walk(stage, name))
+        return name if parts == name else f"{name} [{parts}]"
+
+    stages = [described(n, s) for n, s in pipeline.stages.items() if isinstance(s, Solver)]
+    return f"the solvers {', '.join(stages)}" if stages else "no solver"

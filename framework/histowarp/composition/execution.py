@@ -10,15 +10,13 @@ import numpy as np
 
 from histowarp.composition.borders import settled
 from histowarp.composition.pipeline import Pipeline
-from histowarp.composition.steps import Figures, Step, with_last_transform
-from histowarp.interfaces.assessment import Metric
+from histowarp.composition.steps import Step, with_last_transform
 from histowarp.interfaces.component import Component, blaming
 from histowarp.interfaces.side import Side
 from histowarp.interfaces.stages import Stage, check_transform
 from histowarp.interfaces.state import State
 from histowarp.values.errors import PluginError
 from histowarp.values.grid import Grid
-from histowarp.values.landmarks import Landmarks
 from histowarp.values.transform import Affine
 
 _FIRST_WORKING_SIZE = 1024
@@ -55,38 +53,24 @@ def _applied(stage: Stage, state: State, *, may_split: bool) -> State:
         raise PluginError(f"{blamed} split a piece again: a pipeline is split only once")
     for piece in after.pieces or [after]:
         finite(stage, piece.evidence)
-        check_transform(stage, piece.transform)
+        if piece.transform is not state.transform:
+            check_transform(stage, piece.transform)
     return after.joined(after.pieces) if after.pieces else after
 
 
-def run_stages(
-    pipeline: Pipeline, state: State, landmarks: Landmarks | None
-) -> tuple[State, list[Step]]:
-    tracked = [metric for metric in pipeline.metrics if metric.each_stage]
-    steps = [Step("start", 0.0, state.transform, measure(tracked, state, landmarks))]
+def run_stages(pipeline: Pipeline, state: State) -> tuple[list[State], list[Step]]:
+    """Return the state at the start and after each stage, and a step for each of those."""
+    states, steps = [state], [Step("start", 0.0, state.transform)]
     for name, stage in pipeline.stages.items():
         began = time.perf_counter()
-        before = state.transform
         state = advance([stage], state)
-        step = Step(name, time.perf_counter() - began)
-        if state.transform is not before:
-            figures = measure(tracked, state, landmarks)
-            step = attrs.evolve(step, transform=state.transform, metrics=figures)
-        steps.append(step)
+        moved = state.transform if state.transform is not states[-1].transform else None
+        steps.append(Step(name, time.perf_counter() - began, moved))
+        states.append(state)
     if state.pieces:
-        state = settled(state)
-        steps = with_last_transform(steps, state.transform)
-    return state, steps
-
-
-def measure(metrics: Sequence[Metric], state: State, landmarks: Landmarks | None) -> Figures:
-    figures = {}
-    for metric in metrics:
-        with blaming(metric):
-            found = metric.measure(state, landmarks)
-        if checked := finite(metric, found):
-            figures[metric.name] = checked
-    return figures
+        states[-1] = settled(state)
+        steps = with_last_transform(steps, states[-1].transform)
+    return states, steps
 
 
 def finite(maker: Component, figures: Mapping[str, float]) -> dict[str, float]:

@@ -11,14 +11,13 @@ import attrs
 import tomli_w
 
 from histowarp.composition.composer import Composer, table_of, walk
-from histowarp.composition.registry import Registry, at_home, unknown
+from histowarp.composition.registry import Registry, unknown
 from histowarp.composition.spec import Spec, SpecSource, merged, read_spec, stage_name
 from histowarp.interfaces.assessment import Judge, Metric
 from histowarp.interfaces.component import Component
 from histowarp.interfaces.stages import Stage
 
 _KEYS = ("stages", "metrics", "judge", "extends")
-_DEFAULTS: Spec = at_home({"metrics": ["tre"], "judge": "judge"}, "histowarp")
 
 
 @attrs.frozen
@@ -76,7 +75,7 @@ def compose(
     elif isinstance(source, Sequence) and not isinstance(source, str):
         source = {"stages": source}
     composer = Composer(registry or Registry.installed())
-    spec = _DEFAULTS | read_spec(source, composer.registry)
+    spec = composer.registry.defaults("spec") | read_spec(source, composer.registry)
     composer.faults += [unknown("key", str(key), _KEYS) for key in spec if key not in _KEYS]
     tables = _tables_by_name(spec["stages"], composer.faults)
     for path, value in (overrides or {}).items():
@@ -115,11 +114,21 @@ def _override(
     spec: Spec, tables: dict[str, Spec], path: str, value: Any, faults: list[str]
 ) -> None:
     head, *keys = path.split(".")
-    holder = spec if head in _DEFAULTS else tables
+    holder = spec if head in _KEYS and head != "stages" else tables
     if head not in holder:
         faults.append(f"{path}: {unknown('stage', head, tables)}")
         return
     if keys and keys[-1] == "use":
         keys.pop()
-    change = reduce(lambda inner, key: {key: inner}, reversed(keys), value)
-    holder[head] = merged({head: holder[head]}, {head: change})[head]
+    if head == "metrics" and keys and isinstance(spec[head], list | tuple):
+        metrics = {stage_name(table): table for table in (merged(m, {}) for m in spec[head])}
+        if keys[0] not in metrics:
+            faults.append(f"{path}: {unknown('metric of this pipeline', keys[0], metrics)}")
+            return
+        spec[head] = list(merged(metrics, _nested(keys, value)).values())
+        return
+    holder[head] = merged({head: holder[head]}, _nested([head, *keys], value))[head]
+
+
+def _nested(keys: list[str], value: Any) -> Any:
+    return reduce(lambda inner, key: {key: inner}, reversed(keys), value)

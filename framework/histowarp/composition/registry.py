@@ -2,6 +2,7 @@
 
 import difflib
 import inspect
+import tomllib
 from collections.abc import Iterable
 from functools import cache
 from importlib import metadata
@@ -72,12 +73,13 @@ class Registry:
 
     entries: list[Entry] = attrs.Factory(list)
     broken: list[BrokenPlugin] = attrs.Factory(list)
+    _defaults: dict[str, Any] = attrs.Factory(dict)
 
     @classmethod
     def installed(cls) -> "Registry":
         """Return a new registry of all that the entry-point group `histowarp` announces."""
         found = _discover()
-        return cls(list(found.entries), list(found.broken))
+        return cls(list(found.entries), list(found.broken), found._defaults)
 
     def add(self, component: type[Component]) -> None:
         """Make a class usable by name. Adding a name again, as a notebook does, replaces it."""
@@ -99,6 +101,17 @@ class Registry:
         if not announced:
             raise PluginError("it announces nothing: mark its hooks with @hookimpl")
         self.entries += [_entry(item, distribution, version) for some in announced for item in some]
+        for file in manager.hook.histowarp_defaults() if distribution == "histowarp" else ():
+            self._defaults = at_home(tomllib.loads(file.read_text("utf-8")), distribution)
+
+    def defaults(self, table: str) -> dict[str, Any]:
+        if table not in self._defaults:
+            raise InputError(f"histowarp's built-in plugin is missing{self._failures}")
+        return dict(self._defaults[table])
+
+    @property
+    def _failures(self) -> str:
+        return "".join(f"; {p.distribution} did not load: {p.cause}" for p in self.broken)
 
     def entry(self, kind: type[Component] | type[Path], name: str) -> Entry:
         """Find `name` or `distribution:name` among one kind. `Path` stands for presets."""
@@ -114,8 +127,7 @@ class Registry:
         if not found:
             candidates = [entry for entry in self.entries if entry.is_a(kind)]
             self._refuse_other_kind(label, name, candidates)
-            failures = "".join(f"; {p.distribution} did not load: {p.cause}" for p in self.broken)
-            raise InputError(unknown(label, name, (e.name for e in candidates)) + failures)
+            raise InputError(unknown(label, name, (e.name for e in candidates)) + self._failures)
         return found[0]
 
     def _refuse_other_kind(self, label: str, name: str, candidates: list[Entry]) -> None:

@@ -16,11 +16,13 @@ from histowarp.values.landmarks import Landmarks
 class Metric(Component, ABC):
     """Measures the final state, in which all pieces are joined and every point has a place.
 
-    With `each_stage`, it is also measured at the start and after every stage that moved. `compare`
-    ranks a lower figure first, unless its name is in `best_when_high`.
+    Its images, masks and grid are prepared alike for every pipeline; without `needs_images` that
+    work may be skipped. With `each_stage`, it is also measured at the start and after every stage
+    that moved. `compare` ranks a lower figure first, unless its name is in `best_when_high`.
     """
 
     kind: ClassVar[str] = "metric"
+    needs_images: ClassVar[bool] = True
     each_stage: ClassVar[bool] = False
     best_when_high: ClassVar[tuple[str, ...]] = ()
 

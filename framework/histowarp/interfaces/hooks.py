@@ -31,3 +31,12 @@ def histowarp_components() -> Iterable[type[Component]]:
 def histowarp_presets() -> Iterable[Path]:
     """Return TOML specs. Each file's stem is the preset's name."""
     raise NotImplementedError
+
+
+@hookspec
+def histowarp_defaults() -> Path:
+    """Return the TOML file that names the built-ins which the core falls back on.
+
+    It is read only from histowarp's own plugin, so that installing another changes no result.
+    """
+    raise NotImplementedError

@@ -10,7 +10,8 @@ import attrs
 from numpy.typing import ArrayLike
 
 from histowarp import numerics
-from histowarp.composition.execution import measure, run_stages
+from histowarp.composition.execution import run_stages
+from histowarp.composition.measuring import measure_run
 from histowarp.composition.pipeline import Pipeline, PipelineSource, compose
 from histowarp.composition.registry import Registry
 from histowarp.composition.steps import with_last_transform
@@ -96,12 +97,13 @@ def register_pair(pair: Pair, pipeline: Pipeline) -> Result:
 
 
 def register_opened(opened: OpenPair, pipeline: Pipeline) -> Result:
-    state, steps = run_stages(pipeline, opened.state, opened.landmarks)
-    assessment, figures = _side_by_side(
+    states, stages = run_stages(pipeline, opened.state)
+    state = states[-1]
+    assessment, measured = _side_by_side(
         lambda: assess(pipeline.judge, state),
-        lambda: measure(pipeline.metrics, state, opened.landmarks),
+        lambda: measure_run(pipeline, states, stages, opened.landmarks),
     )
-    judgement = assessment.whole
+    judgement, (steps, figures) = assessment.whole, measured
     confidence, pieces = matched_map(assessment.placed, state.grid), pieces_of(state, assessment)
     depth = assessment.placed[0][0].finding(Depth)
     run = Run(

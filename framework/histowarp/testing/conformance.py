@@ -10,7 +10,8 @@ import attrs
 import numpy as np
 
 from histowarp.composition.composer import create
-from histowarp.composition.execution import advance, measure
+from histowarp.composition.execution import advance
+from histowarp.composition.measuring import measure
 from histowarp.composition.registry import Registry
 from histowarp.interfaces.assessment import Judge, Metric, Objective, Trial
 from histowarp.interfaces.backends import (
@@ -315,7 +316,7 @@ def _check_judge(judge: Judge, expect: Expect) -> None:
 @_check.register
 def _check_objective(objective: Objective, expect: Expect) -> None:
     state, landmarks = aligned()
-    stages = [create(DenseSolver, "siftflow", step=2)]
+    stages = [create(DenseSolver, Registry.installed().defaults("checks")["solver"])]
     first, second = (
         objective.score(Trial(state, stages, stages, landmarks, advance)) for _ in range(2)
     )

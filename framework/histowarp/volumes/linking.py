@@ -107,7 +107,14 @@ class Linker:
         ]
         others = [pair for pair in pairs if not set(pair) <= fiducials.keys()]
         links += self._by_content(
-            others, "fixed", compose("photographs", None, self.pipeline.registry), records
+            others,
+            "fixed",
+            compose(
+                self.pipeline.registry.defaults("presets")["photographs"],
+                None,
+                self.pipeline.registry,
+            ),
+            records,
         )
         # A camera seldom moves far, so no motion is a better guess than a failed match.
         return self._connected([self._unless_failed(link, records) for link in links], records)

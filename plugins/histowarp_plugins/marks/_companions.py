@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from histowarp.plugin import Affine, InputError, read_text
+from histowarp.plugin import Affine, InputError
+from histowarp.plugin.formats import read_text
 
 _MAX_BYTES = 2**20
 _REDUCED = re.compile(r"(.*?)(?:tissue_)?(hires|lowres)_image\.", re.IGNORECASE)

@@ -6,7 +6,8 @@ from typing import Any
 import attrs
 import numpy as np
 
-from histowarp.plugin import Annotations, Array, Points
+from histowarp.plugin import Array, Points
+from histowarp.plugin.formats import Annotations
 
 
 @attrs.frozen

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import attrs
 
-from histowarp.plugin import Counting, Frame, InputError, Table, column_name
+from histowarp.plugin import Frame, InputError
+from histowarp.plugin.formats import Counting, Table, column_name
 from histowarp_plugins.marks._companions import merscope_to_pixels, visium_to_pixels
 
 Pair = tuple[str, str]

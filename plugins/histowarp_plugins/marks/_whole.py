@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from histowarp.plugin import Annotations, InputError, MemoryBudget, PointFile
+from histowarp.plugin import InputError
+from histowarp.plugin.formats import Annotations, MemoryBudget, PointFile
 
 B = TypeVar("B")
 

@@ -16,7 +16,8 @@ from xml.sax.saxutils import escape, quoteattr
 
 import numpy as np
 
-from histowarp.plugin import InputError, MemoryBudget, Points, new_text, open_text
+from histowarp.plugin import InputError, Points
+from histowarp.plugin.formats import MemoryBudget, new_text, open_text
 from histowarp_plugins.marks._whole import BYTES_PER_VERTEX
 
 _CHUNK = 2**20

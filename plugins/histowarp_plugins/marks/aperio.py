@@ -12,7 +12,8 @@ from xml.etree.ElementTree import Element, SubElement
 import attrs
 import numpy as np
 
-from histowarp.plugin import AnnotationFormat, Annotations, Counting, Points, component
+from histowarp.plugin import Points, component
+from histowarp.plugin.formats import AnnotationFormat, Annotations, Counting
 from histowarp_plugins.marks import _curves, _outlines, _xml
 from histowarp_plugins.marks._outlines import Entry
 from histowarp_plugins.marks._whole import gathering

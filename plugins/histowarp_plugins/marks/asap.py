@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement
 
-from histowarp.plugin import AnnotationFormat, Annotations, Counting, Points, component
+from histowarp.plugin import Points, component
+from histowarp.plugin.formats import AnnotationFormat, Annotations, Counting
 from histowarp_plugins.marks import _outlines, _xml
 from histowarp_plugins.marks._outlines import Entry
 from histowarp_plugins.marks._whole import gathering

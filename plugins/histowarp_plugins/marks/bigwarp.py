@@ -9,14 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from histowarp.plugin import (
+from histowarp.plugin import Frame, InputError, component
+from histowarp.plugin.formats import (
     Counting,
-    Frame,
-    InputError,
     MemoryBudget,
     PointFile,
     PointFormat,
-    component,
     find_table,
     new_table,
     new_text,

@@ -6,14 +6,12 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from histowarp.plugin import (
+from histowarp.plugin import Frame, InputError, component
+from histowarp.plugin.formats import (
     Counting,
-    Frame,
-    InputError,
     MemoryBudget,
     PointFile,
     PointFormat,
-    component,
     new_text,
     read_text,
 )

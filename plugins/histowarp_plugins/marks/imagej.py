@@ -14,14 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from histowarp.plugin import (
-    AnnotationFormat,
-    Annotations,
-    Counting,
-    InputError,
-    MemoryBudget,
-    component,
-)
+from histowarp.plugin import InputError, component
+from histowarp.plugin.formats import AnnotationFormat, Annotations, Counting, MemoryBudget
 from histowarp_plugins.marks import _outlines
 from histowarp_plugins.marks._outlines import Entry
 from histowarp_plugins.marks._roi_shapes import CENTRE, CLOSE, LINE_TO, MOVE_TO, shape_of_roi

@@ -8,21 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from histowarp.plugin import (
+from histowarp.plugin import Frame, InputError, component, option
+from histowarp.plugin.formats import (
     TABLE_ENDINGS,
     ColumnPair,
     Counting,
-    Frame,
-    InputError,
     PointFile,
     PointFormat,
     Rows,
     Table,
     column_name,
-    component,
     find_table,
     new_table,
-    option,
     unpacked_head,
 )
 from histowarp_plugins.marks import _programs

@@ -13,6 +13,7 @@ class Anhir(Metric):
     coordinates were before any registration.
     """
 
+    needs_images = False
     best_when_high = ("robustness",)
 
     def measure(self, state: State, landmarks: Landmarks | None) -> dict[str, float]:

@@ -5,13 +5,14 @@ from histowarp.plugin import Landmarks, Metric, State, component
 
 @component("dice")
 class Dice(Metric):
-    """The Dice overlap of the two tissue masks, the user's or the automatic ones, from 0 to 1."""
+    """The Dice overlap of the two tissue masks, the user's or the automatic ones, from 0 to 1.
+
+    Where tissue fills an image, its frame is the mask.
+    """
 
     best_when_high = ("overlap",)
 
     def measure(self, state: State, landmarks: Landmarks | None) -> dict[str, float]:
-        if state.fixed.tissue is None or state.moving.tissue is None:
-            return {}
         grid = state.fixed.grid.fitted(192)
         fixed, moving = state.fixed.tissue_on(grid), state.moving.tissue_on(grid, state.transform)
         return {"overlap": float(2 * (fixed & moving).sum() / max(fixed.sum() + moving.sum(), 1))}

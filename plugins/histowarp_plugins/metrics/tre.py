@@ -12,6 +12,7 @@ class TargetRegistrationError(Metric):
     `rtre` is the median over the image's diagonal. A `group` column adds each group's mean.
     """
 
+    needs_images = False
     each_stage = True
 
     def measure(self, state: State, landmarks: Landmarks | None) -> dict[str, float]:

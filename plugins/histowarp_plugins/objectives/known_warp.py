@@ -4,17 +4,8 @@ import attrs
 import numpy as np
 
 from histowarp import numerics
-from histowarp.plugin import (
-    ArraySource,
-    Grid,
-    Objective,
-    Side,
-    State,
-    Transform,
-    Trial,
-    component,
-    option,
-)
+from histowarp.plugin import Grid, Objective, Side, State, Transform, Trial, component, option
+from histowarp.plugin.formats import ArraySource
 from histowarp_plugins._geometry import is_excluded, linear_part
 
 

@@ -7,7 +7,8 @@ import attrs
 import numpy as np
 
 from histowarp import numerics
-from histowarp.plugin import Affine, Array, Plane, PlaneLimits, rotation
+from histowarp.plugin import Affine, Array, rotation
+from histowarp.plugin.volumes import Plane, PlaneLimits
 from histowarp_plugins.planes import _kernels
 from histowarp_plugins.planes._levels import Levels
 from histowarp_plugins.planes._templates import Sheet

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from histowarp.plugin import Array, Fit, Plane, PlaneFinder, PlaneLimits, Support
+from histowarp.plugin import Array
+from histowarp.plugin.volumes import Fit, Plane, PlaneFinder, PlaneLimits, Support
 from histowarp_plugins.planes import _coarse
 from histowarp_plugins.planes._climbing import SIZE_AMONG_OTHERS, Freedom, normals_of
 from histowarp_plugins.planes._levels import Levels

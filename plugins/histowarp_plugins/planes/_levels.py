@@ -8,7 +8,8 @@ import attrs
 import numpy as np
 from scipy import ndimage
 
-from histowarp.plugin import Array, Volume
+from histowarp.plugin import Array
+from histowarp.plugin.volumes import Volume
 
 _MOST_VOXELS = 40_000_000
 _STEP = 2**0.5

@@ -6,7 +6,8 @@ from typing import NamedTuple, TypeAlias
 import attrs
 import numpy as np
 
-from histowarp.plugin import Array, Fit, Plane, PlaneFinder
+from histowarp.plugin import Array
+from histowarp.plugin.volumes import Fit, Plane, PlaneFinder
 from histowarp_plugins.planes import _coarse
 from histowarp_plugins.planes._climbing import SIZE, Climb, Freedom, normals_of, parallel
 from histowarp_plugins.planes._levels import Levels

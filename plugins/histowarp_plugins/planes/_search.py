@@ -7,7 +7,8 @@ import numpy as np
 from scipy import ndimage
 
 from histowarp import numerics
-from histowarp.plugin import Array, Fit, Section, Support, Volume
+from histowarp.plugin import Array
+from histowarp.plugin.volumes import Fit, Section, Support, Volume
 from histowarp_plugins.planes import _coarse
 from histowarp_plugins.planes._levels import levels_of
 from histowarp_plugins.planes._poses import STAGES, Found, Poses, Stage, joined, with_bends

@@ -10,7 +10,8 @@ from itertools import groupby
 import attrs
 import numpy as np
 
-from histowarp.plugin import Array, Fit, Plane
+from histowarp.plugin import Array
+from histowarp.plugin.volumes import Fit, Plane
 from histowarp_plugins.planes import _coarse
 from histowarp_plugins.planes._climbing import Freedom, normals_of, parallel
 from histowarp_plugins.planes._depths import Slice, checked

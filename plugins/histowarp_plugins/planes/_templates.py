@@ -7,7 +7,8 @@ import attrs
 import numpy as np
 
 from histowarp import numerics
-from histowarp.plugin import IDENTITY, Affine, Array, Grid, Section, Transform
+from histowarp.plugin import IDENTITY, Affine, Array, Grid, Transform
+from histowarp.plugin.volumes import Section
 
 TERMS = 10
 """A pose is a cubic in x and y; its first three terms are the plane."""

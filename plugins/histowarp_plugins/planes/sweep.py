@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import attrs
 
-from histowarp.plugin import Array, Fit, PlaneFinder, Section, Volume, component, option
+from histowarp.plugin import Array, component, option
+from histowarp.plugin.volumes import Fit, PlaneFinder, Section, Volume
 
 _MOST = 2 / 3
 """The texture is shared if more than this share of the sections beat their rivals by it."""

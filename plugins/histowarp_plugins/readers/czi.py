@@ -7,18 +7,15 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from histowarp.plugin import (
+from histowarp.plugin import Array, Grid, InputError, component
+from histowarp.plugin.formats import (
     RGB,
-    Array,
     Channel,
-    Grid,
     ImageInfo,
     ImageSource,
-    InputError,
     Reader,
     Selection,
     Window,
-    component,
     missing_extra,
 )
 

@@ -6,15 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from histowarp.plugin import (
-    ArraySource,
-    ImageSource,
-    InputError,
-    Place,
-    Reader,
-    Selection,
-    component,
-)
+from histowarp.plugin import InputError, component
+from histowarp.plugin.formats import ArraySource, ImageSource, Place, Reader, Selection
 from histowarp_plugins.readers._common import MAX_DECODED_BYTES
 
 _MICROMETRES = {"micron": 1.0, "mm": 1e3, "meter": 1e6}

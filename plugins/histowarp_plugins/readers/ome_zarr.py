@@ -8,20 +8,17 @@ from typing import Any
 import attrs
 import numpy as np
 
-from histowarp.plugin import (
+from histowarp.plugin import Array, Grid, InputError, component
+from histowarp.plugin.formats import (
     MICROMETRES_PER,
     RGB,
-    Array,
     Channel,
-    Grid,
     ImageInfo,
     ImageSource,
-    InputError,
     Place,
     Reader,
     Selection,
     Window,
-    component,
     level_grids,
     rgb_if_so_named,
     usable_type,

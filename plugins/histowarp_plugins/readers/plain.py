@@ -7,19 +7,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from histowarp.plugin import (
+from histowarp.plugin import Array, Grid, InputError, component
+from histowarp.plugin.formats import (
     RGB,
-    Array,
     Channel,
-    Grid,
     ImageInfo,
     ImageSource,
-    InputError,
     Place,
     Reader,
     Selection,
     Window,
-    component,
 )
 from histowarp_plugins._places import PLACE_KEY
 from histowarp_plugins.readers._common import (

@@ -6,16 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from histowarp.plugin import (
+from histowarp.plugin import Array, InputError, component
+from histowarp.plugin.formats import (
     RGB,
-    Array,
     ImageInfo,
     ImageSource,
-    InputError,
     Reader,
     Selection,
     Window,
-    component,
     level_grids,
 )
 from histowarp_plugins.readers._common import is_tiff, over_white

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from histowarp.plugin import Link, StackImage
+from histowarp.plugin.volumes import Link, StackImage
 
 _SIGNIFICANT = 3.0
 """In standard deviations of a link's difference."""

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from histowarp.plugin import IDENTITY, Affine, Array, Link, Verdict, rotation
+from histowarp.plugin import IDENTITY, Affine, Array, Verdict, rotation
+from histowarp.plugin.volumes import Link
 
 _AGREES = 0.12
 """A link agrees with two poses if it misses them by less than this share of the tissue's radius."""

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 import attrs
 import numpy as np
 
-from histowarp.plugin import Affine, Link, StackImage, Verdict
+from histowarp.plugin import Affine, Verdict
+from histowarp.plugin.volumes import Link, StackImage
 
 _JUMP = np.log(1.25)
 """Cutting and mounting change a section's width by less than this."""

@@ -5,16 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from histowarp import numerics
-from histowarp.plugin import (
-    Alignment,
-    Array,
-    Grid,
-    Link,
-    StackAligner,
-    StackImage,
-    component,
-    option,
-)
+from histowarp.plugin import Array, Grid, component, option
+from histowarp.plugin.volumes import Alignment, Link, StackAligner, StackImage
 
 _LEAST_AREA = 0.3
 """A bend shrinks no place below this share of its area."""

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from histowarp.plugin import Array, Channel, InputError, Layout
+from histowarp.plugin import Array, InputError
+from histowarp.plugin.formats import Channel, Layout
 from histowarp_plugins._places import PLACE_TAG
 
 MAX_TAG_BYTES = 2**31

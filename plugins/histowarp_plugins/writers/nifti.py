@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from histowarp.plugin import Layout, Tile, TileSink, Writer, component, write_nifti
+from histowarp.plugin import component
+from histowarp.plugin.formats import Layout, Tile, TileSink, Writer, write_nifti
 
 
 @component("nifti")

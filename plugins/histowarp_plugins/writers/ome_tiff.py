@@ -10,7 +10,8 @@ from typing import IO, Any
 import attrs
 import numpy as np
 
-from histowarp.plugin import Array, Layout, Tile, TileSink, Writer, component, option
+from histowarp.plugin import Array, component, option
+from histowarp.plugin.formats import Layout, Tile, TileSink, Writer
 from histowarp_plugins.writers._ome import (
     MAX_TAG_BYTES,
     channels_first,

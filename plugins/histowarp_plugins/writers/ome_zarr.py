@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from histowarp.plugin import Layout, Tile, TileSink, Writer, component, option
+from histowarp.plugin import component, option
+from histowarp.plugin.formats import Layout, Tile, TileSink, Writer
 from histowarp_plugins._places import PLACE_KEY
 from histowarp_plugins.writers._ome import channels_first, fits_ome, ome_metadata
 

@@ -9,7 +9,8 @@ from typing import Any
 import attrs
 import numpy as np
 
-from histowarp.plugin import Array, Channel, InputError, Layout, Tile, TileSink, Writer, component
+from histowarp.plugin import Array, InputError, component
+from histowarp.plugin.formats import Channel, Layout, Tile, TileSink, Writer
 from histowarp_plugins._places import PLACE_KEY
 from histowarp_plugins.writers._ome import (
     MAX_TAG_BYTES,

@@ -9,7 +9,7 @@ import numpy as np
 import PIL.Image
 import pytest
 import SimpleITK as sitk
-from support import read_csv, texture, write_csv
+from support import read_csv, small_phantom, texture, write_csv
 
 import histowarp
 from histowarp import Comparison, Outcome, Verdict
@@ -189,3 +189,28 @@ def test_our_own_manifest_may_give_only_moving_landmarks(shifted):
     del shifted[1]["moving_landmarks"]
     with pytest.raises(histowarp.InputError, match="give both"):
         histowarp.batch(write_csv("m.csv", shifted), "out")
+
+
+def test_stacks_are_scored_between_neighbours(tmp_path):
+    pair = small_phantom()
+    rows = []
+    for number in range(3):
+        pixels = np.rot90(pair.section, number)
+        PIL.Image.fromarray(pixels).save(tmp_path / f"{number}.png")
+        points = np.rint(pair.moving_landmarks).astype(int)
+        marks = np.zeros(pair.section.shape[:2], int)
+        marks[points[:, 1], points[:, 0]] = np.arange(len(points)) + 1
+        places = [np.argwhere(np.rot90(marks, number) == n)[0, ::-1] for n in range(1, 7)]
+        write_points(tmp_path / f"{number}.csv", np.add(places, (3 * (number == 2), 0)))
+        rows.append({"moving": f"{number}.png", "moving_landmarks": f"{number}.csv"})
+    unturned = {"extends": "fast", "stages": [{"name": "pose", "rotation": 0, "mirror": False}]}
+    methods = {
+        name: {"pipeline": pipeline, "spacing": "1mm", "reach": 1}
+        for name, pipeline in (("free", "fast"), ("unturned", unturned))
+    }
+    manifest = write_csv(tmp_path / "m.csv", rows)
+    found = histowarp.compare_stacks(manifest, methods, tmp_path / "out", report=False, jobs=1)
+    assert found.errors()[0] == pytest.approx([np.nan, 0, 3], abs=0.5, nan_ok=True)
+    assert found.ranking()[0] == "free" and (tmp_path / "out/free/volume.ome.tif").exists()
+    assert "2 pairs of images from 1 specimen" in found.methods
+    assert found.methods.endswith("No difference was tested (too few specimens).")

@@ -11,7 +11,7 @@ from pydicom.encaps import encapsulate
 
 from histowarp import InputError
 from histowarp.inputs.scans import OpenScan
-from histowarp.plugin import Plane, Volume
+from histowarp.plugin.volumes import Plane, Volume
 from histowarp.testing import block_to_scan
 from histowarp.testing.patient import write_dicom
 

@@ -29,7 +29,8 @@ from support import (
 import histowarp
 from histowarp import InputError, Verdict, merge, open_image, warp
 from histowarp.outputs.lazy import LazyImage
-from histowarp.plugin import IDENTITY, RGB, Affine, Grid, ImageInfo, ImageSource
+from histowarp.plugin import IDENTITY, Affine, Grid
+from histowarp.plugin.formats import RGB, ImageInfo, ImageSource
 
 GRID = Grid((600, 700), unit="um")
 

@@ -10,7 +10,8 @@ from support import registered, result_with, small_phantom, texture, wavy
 
 import histowarp
 from histowarp import InputError, numerics
-from histowarp.plugin import IDENTITY, RGB, ArraySource, Channel, Grid
+from histowarp.plugin import IDENTITY, Grid
+from histowarp.plugin.formats import RGB, ArraySource, Channel
 
 FIXED, MOVING = Grid((77, 101), (19.3, 18.6), unit="um"), Grid((611, 723), (2, 2), unit="um")
 RESULT = result_with(wavy(FIXED, MOVING, mirrored=True), FIXED, MOVING)

@@ -11,7 +11,8 @@ from support import failed_run, result_with, spread_landmarks, wait_for
 from test_nothing_lost import STORED, locate
 
 import histowarp
-from histowarp.plugin import IDENTITY, Channel, Grid, ImageInfo, ImageSource
+from histowarp.plugin import IDENTITY, Grid
+from histowarp.plugin.formats import Channel, ImageInfo, ImageSource
 from histowarp.viewer.marking import Desk
 from histowarp.viewer.panel import Panel
 

@@ -9,7 +9,7 @@ from support import read_csv, small_phantom, texture, torn_phantom, whole, write
 import histowarp
 from histowarp import InputError, PluginError, locate, plugin
 from histowarp.inputs.volumes import open_volume
-from histowarp.plugin import Volume
+from histowarp.plugin.volumes import Volume
 from histowarp.testing import Block, block_to_scan, phantom_scan
 from histowarp.testing.samples import write_phantoms
 

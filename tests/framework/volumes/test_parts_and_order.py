@@ -12,7 +12,8 @@ from support import ROOT, write_csv
 
 import histowarp
 from histowarp import PluginError, plugin
-from histowarp.plugin import IDENTITY, Grid, Link, StackAligner, StackImage, Verdict
+from histowarp.plugin import IDENTITY, Grid, Verdict
+from histowarp.plugin.volumes import Link, StackAligner, StackImage
 from histowarp.testing import check_component, phantom
 from histowarp.testing.samples import slices, write_phantom
 

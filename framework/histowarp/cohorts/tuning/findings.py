@@ -33,6 +33,7 @@ def conclusion(found: Found, goal: Objective, specimens: Sequence[str]) -> str:
     gaps = " Pairs that could not run are left out of that: {} held out, and {} at the start."
     gaps = gaps.format(*failures) * any(failures)
     if not found.helps:
+        change = change if found.gain else f"left the mean error ({goal.name}) as it was"
         return f"Tuning did not help: it {change}.{gaps} The starting values are kept."
     return f"Tuning {change}.{gaps} {contrasts(scores, specimens)[0].belief}"
 

@@ -124,10 +124,13 @@ def tune(
 
 def _objective(given: Objective | None, rows: Sequence[Row], registry: Registry) -> Objective:
     unmarked = [row.name for row in rows if "fixed_landmarks" not in row.options]
-    goal = given or create(Objective, "known-warp" if unmarked else "tre", registry)
+    usual, unmarked_goal = (
+        registry.defaults("objectives")[f"{way}_landmarks"] for way in ("with", "without")
+    )
+    goal = given or create(Objective, unmarked_goal if unmarked else usual, registry)
     if goal.needs_landmarks and unmarked:
         raise InputError(
             f"the objective {goal.name!r} needs landmarks, and {unmarked[0]} has none: "
-            "use --objective known-warp"
+            f"use --objective {unmarked_goal}"
         )
     return goal

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from histowarp.plugin import AnnotationFormat, Annotations, Counting, component
+from histowarp.plugin import component
+from histowarp.plugin.formats import AnnotationFormat, Annotations, Counting
 
 
 @component("geojson")

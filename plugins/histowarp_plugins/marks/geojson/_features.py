@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 import shapely
 
-from histowarp.plugin import Annotations, Array, InputError, new_text, open_text
+from histowarp.plugin import Array, InputError
+from histowarp.plugin.formats import Annotations, new_text, open_text
 from histowarp_plugins.marks.geojson._geometry import shapes_of, texts_of
 from histowarp_plugins.marks.geojson._measurements import mark_measurements, resolve_marks
 from histowarp_plugins.marks.geojson._stream import Envelope, FeatureStream

@@ -12,7 +12,7 @@ from typing import Any, Literal, TextIO
 
 import attrs
 
-from histowarp.plugin import MemoryBudget
+from histowarp.plugin.formats import MemoryBudget
 from histowarp_plugins.marks._whole import json_bytes
 
 _CHUNK = 2**20

@@ -4,7 +4,8 @@ import attrs
 import numpy as np
 
 from histowarp import numerics
-from histowarp.plugin import Array, Grid, ImageSource, Side, Window
+from histowarp.plugin import Array, Grid, Side
+from histowarp.plugin.formats import ImageSource, Window
 
 _OVERVIEW, _LINES = 512, 48
 _SHORTEST, _FEWEST_FIELDS = 10, 3

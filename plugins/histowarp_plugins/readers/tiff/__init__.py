@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from histowarp.plugin import ImageSource, Reader, Selection, component
+from histowarp.plugin import component
+from histowarp.plugin.formats import ImageSource, Reader, Selection
 from histowarp_plugins.readers._common import is_tiff
 
 

@@ -8,7 +8,8 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from histowarp.plugin import MICROMETRES_PER, Array, Channel
+from histowarp.plugin import Array
+from histowarp.plugin.formats import MICROMETRES_PER, Channel
 from histowarp_plugins.readers.tiff._colours import eight_bit_table
 
 _PER_RESOLUTION_UNIT = {2: 25_400.0, 3: 10_000.0, 4: 1000.0, 5: 1.0}

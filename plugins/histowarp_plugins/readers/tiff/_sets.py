@@ -7,7 +7,8 @@ from xml.etree import ElementTree
 
 import tifffile
 
-from histowarp.plugin import InputError, read_text
+from histowarp.plugin import InputError
+from histowarp.plugin.formats import read_text
 
 _MAX_BYTES = 64 * 2**20
 _MAX_NODES = 2_000_000

@@ -10,13 +10,12 @@ import attrs
 import numpy as np
 import tifffile
 
-from histowarp.plugin import (
+from histowarp.plugin import Array, InputError
+from histowarp.plugin.formats import (
     RGB,
-    Array,
     Channel,
     ImageInfo,
     ImageSource,
-    InputError,
     Place,
     Selection,
     Window,
