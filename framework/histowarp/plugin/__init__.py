@@ -25,7 +25,8 @@ from histowarp.interfaces.findings import (
     PoseLimits,
     Relaxed,
 )
-from histowarp.interfaces.hooks import API_VERSION, hookimpl
+from histowarp.interfaces.hooks import API_VERSION as API_VERSION
+from histowarp.interfaces.hooks import hookimpl
 from histowarp.interfaces.judgement import Judgement, Stray
 from histowarp.interfaces.loading import load_once
 from histowarp.interfaces.side import Appearance, Side
@@ -35,7 +36,7 @@ from histowarp.plugin import formats, volumes
 from histowarp.values.arrays import Array, Points, box_of
 from histowarp.values.errors import InputError
 from histowarp.values.frames import Frame
-from histowarp.values.grid import Grid
+from histowarp.values.grid import Grid, Window
 from histowarp.values.image import Colours, Image
 from histowarp.values.landmarks import Landmarks
 from histowarp.values.length import Length, parse_length
@@ -43,7 +44,6 @@ from histowarp.values.transform import IDENTITY, Affine, Transform, rotation
 from histowarp.values.verdict import Verdict
 
 __all__ = [
-    "API_VERSION",
     "IDENTITY",
     "Affine",
     "Appearance",
@@ -86,6 +86,7 @@ __all__ = [
     "TransformModel",
     "Trial",
     "Verdict",
+    "Window",
     "box_of",
     "component",
     "hookimpl",

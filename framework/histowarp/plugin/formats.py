@@ -9,7 +9,7 @@ from histowarp.files.text import new_text, open_text, read_text, unpacked_head
 from histowarp.interfaces.formats import Layout, Reader, Selection, Tile, TileSink, Writer
 from histowarp.interfaces.mark_formats import AnnotationFormat, MarkFormat, PointFormat
 from histowarp.values.errors import missing_extra
-from histowarp.values.grid import Window, level_grids
+from histowarp.values.grid import level_grids
 from histowarp.values.length import MICROMETRES_PER
 from histowarp.values.marks import Annotations, ColumnPair, Counting, PointFile
 from histowarp.values.place import Place
@@ -47,7 +47,6 @@ __all__ = [
     "Table",
     "Tile",
     "TileSink",
-    "Window",
     "Writer",
     "column_name",
     "find_table",

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from histowarp.plugin import Array, Grid, InputError, component
+from histowarp.plugin import Array, Grid, InputError, Window, component
 from histowarp.plugin.formats import (
     RGB,
     Channel,
@@ -15,7 +15,6 @@ from histowarp.plugin.formats import (
     ImageSource,
     Reader,
     Selection,
-    Window,
     missing_extra,
 )
 

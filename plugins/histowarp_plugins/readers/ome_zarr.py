@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from histowarp.plugin import Array, Grid, InputError, component
+from histowarp.plugin import Array, Grid, InputError, Window, component
 from histowarp.plugin.formats import (
     MICROMETRES_PER,
     RGB,
@@ -18,7 +18,6 @@ from histowarp.plugin.formats import (
     Place,
     Reader,
     Selection,
-    Window,
     level_grids,
     rgb_if_so_named,
     usable_type,

@@ -7,17 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from histowarp.plugin import Array, Grid, InputError, component
-from histowarp.plugin.formats import (
-    RGB,
-    Channel,
-    ImageInfo,
-    ImageSource,
-    Place,
-    Reader,
-    Selection,
-    Window,
-)
+from histowarp.plugin import Array, Grid, InputError, Window, component
+from histowarp.plugin.formats import RGB, Channel, ImageInfo, ImageSource, Place, Reader, Selection
 from histowarp_plugins._places import PLACE_KEY
 from histowarp_plugins.readers._common import (
     MAX_DECODED_BYTES,

@@ -6,16 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from histowarp.plugin import Array, InputError, component
-from histowarp.plugin.formats import (
-    RGB,
-    ImageInfo,
-    ImageSource,
-    Reader,
-    Selection,
-    Window,
-    level_grids,
-)
+from histowarp.plugin import Array, InputError, Window, component
+from histowarp.plugin.formats import RGB, ImageInfo, ImageSource, Reader, Selection, level_grids
 from histowarp_plugins.readers._common import is_tiff, over_white
 
 _ENDINGS = {".mrxs", ".vms", ".vmu", ".svslide"}

@@ -15,11 +15,11 @@ from histowarp.plugin import (
     Length,
     Solver,
     State,
+    Window,
     component,
     option,
     parse_length,
 )
-from histowarp.plugin.formats import Window
 from histowarp_plugins._geometry import coarser_pixel, in_fixed_units
 
 _STEP = 4

@@ -4,8 +4,8 @@ import attrs
 import numpy as np
 
 from histowarp import numerics
-from histowarp.plugin import Array, Grid, Side
-from histowarp.plugin.formats import ImageSource, Window
+from histowarp.plugin import Array, Grid, Side, Window
+from histowarp.plugin.formats import ImageSource
 
 _OVERVIEW, _LINES = 512, 48
 _SHORTEST, _FEWEST_FIELDS = 10, 3

@@ -13,8 +13,7 @@ import imagecodecs
 import numpy as np
 from tifffile import COMPRESSION
 
-from histowarp.plugin import Array, InputError
-from histowarp.plugin.formats import Window
+from histowarp.plugin import Array, InputError, Window
 from histowarp_plugins.readers._common import decoding_guard
 
 _CACHE = 64 * 2**20

@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 import tifffile
 
-from histowarp.plugin import Array, InputError
+from histowarp.plugin import Array, InputError, Window
 from histowarp.plugin.formats import (
     RGB,
     Channel,
@@ -18,7 +18,6 @@ from histowarp.plugin.formats import (
     ImageSource,
     Place,
     Selection,
-    Window,
     level_grids,
     rgb_if_so_named,
     usable_type,

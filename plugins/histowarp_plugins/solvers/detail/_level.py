@@ -3,8 +3,7 @@
 import numpy as np
 
 from histowarp import numerics
-from histowarp.plugin import Array, Grid, State
-from histowarp.plugin.formats import Window
+from histowarp.plugin import Array, Grid, State, Window
 from histowarp_plugins._membrane import membrane
 from histowarp_plugins._patches import CELL, match_patches
 from histowarp_plugins._probes import RADIUS, significance

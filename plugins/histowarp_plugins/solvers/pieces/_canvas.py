@@ -7,8 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from histowarp import numerics
-from histowarp.plugin import Array, Grid, Image, Points, Side
-from histowarp.plugin.formats import Window
+from histowarp.plugin import Array, Grid, Image, Points, Side, Window
 from histowarp_plugins._bodies import solid
 from histowarp_plugins._gradients import orientations
 

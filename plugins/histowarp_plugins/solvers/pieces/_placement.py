@@ -6,8 +6,7 @@ import attrs
 import numpy as np
 
 from histowarp import numerics
-from histowarp.plugin import Affine, Array, Finding, Grid, PoseLead, Transform
-from histowarp.plugin.formats import Window
+from histowarp.plugin import Affine, Array, Finding, Grid, PoseLead, Transform, Window
 from histowarp_plugins._patches import CELL, Patches, match_patches
 from histowarp_plugins.solvers.pieces._canvas import Canvas, products
 
