@@ -3,7 +3,8 @@
 import numpy as np
 
 from histowarp import numerics
-from histowarp.plugin import Affine, Array, InputError, Points, Side, State, box_of
+from histowarp.plugin import Affine, Array, InputError, Matcher, Points, Side, State, box_of
+from histowarp_plugins.matchers.edge_directions import EdgeDirections
 
 # These were chosen on the data of docs/performance.md.
 _NOTICEABLY_COARSER = 1.15
@@ -12,6 +13,11 @@ _MOST_BOX_GROWTH = 2.5
 """A box around both masks may have this many times the area of the smaller mask's."""
 _BOX_ROOM = 1.15
 """Past that, the smaller mask's box is widened by this factor and used alone."""
+
+
+def matcher_of(state: State) -> Matcher:
+    """A state that no pipeline made has no matcher."""
+    return state.matcher or EdgeDirections()
 
 
 def linear_part(state: State) -> Affine:
@@ -55,6 +61,13 @@ def shared_tissue(state: State) -> Points:
     if box_area(both) <= _MOST_BOX_GROWTH * box_area(smaller):
         return both
     return np.asarray(smaller.mean(axis=0) + (smaller - smaller.mean(axis=0)) * _BOX_ROOM)
+
+
+def shared_centre(fixed: Side, moving: Side, pose: Affine) -> Points:
+    """Return the middle of the smaller specimen, in the fixed world."""
+    if fixed.tissue_area * pose.scale**2 <= moving.tissue_area:
+        return np.asarray(fixed.tissue_points.mean(axis=0))
+    return np.asarray(pose.inverse()(moving.tissue_points).mean(axis=0))
 
 
 def same_units(state: State) -> bool:

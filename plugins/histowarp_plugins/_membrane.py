@@ -1,5 +1,7 @@
 """Fits a field to weighted vectors, so that it bends only as far as their weights pay for."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
 from histowarp import numerics
@@ -27,6 +29,34 @@ def membrane(vectors: Array, weights: Array, stiffness: float) -> Array:
         left = numerics.gaussian(sums, 1.0)
         estimate += left[..., :2] / (left[..., 2:] + np.float32(stiffness / 4**depth + least))
     return estimate
+
+
+def best_stiffness(
+    fit: Callable[[Array, Array, float], Array],
+    vectors: Array,
+    weights: Array,
+    ladder: Sequence[float],
+    side: int,
+    score: Callable[[Array, Array], float],
+) -> tuple[float, float]:
+    """Choose by four-fold block cross-validation, and return the stiffness with its score.
+
+    Square blocks of `side` nodes are each predicted by a `fit` that left them out. `score` gets
+    all those predictions as one array, and where the blocks' inner nodes are.
+    """
+    y, x = np.indices(weights.shape)
+    folds = y // side % 2 * 2 + x // side % 2
+    inner = (np.minimum(y % side, x % side) > 0) & (np.maximum(y % side, x % side) < side - 1)
+
+    def scored(stiffness: float) -> float:
+        predicted = np.empty(vectors.shape, np.float32)
+        for fold in range(4):
+            held_out = folds == fold
+            predicted[held_out] = fit(vectors, weights * ~held_out, stiffness)[held_out]
+        return score(predicted, inner)
+
+    scores = numerics.parallel_map(scored, ladder)
+    return ladder[int(np.argmax(scores))], max(scores)
 
 
 @numerics.kernel

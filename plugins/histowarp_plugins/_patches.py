@@ -1,11 +1,12 @@
-"""Matches patches of two images by the directions of their edges, whatever their polarity."""
+"""Block matching: finds each patch of one image nearby in another, by a matcher's descriptors."""
+
+from functools import cached_property
 
 import attrs
 import numpy as np
 
 from histowarp import numerics
-from histowarp.plugin import Array, Grid, Image, Points
-from histowarp_plugins._gradients import orientations
+from histowarp.plugin import Array, Grid, Image, Matcher, Points
 from histowarp_plugins._simd import dot_8
 
 CELL = 8
@@ -33,18 +34,34 @@ class Patches:
         """Say which patches were found no farther off than this."""
         return np.asarray(np.hypot(*self.shifts.T) <= pixels)
 
+    @property
+    def texture(self) -> Array:
+        """That of the image which has less."""
+        return np.asarray(np.minimum(self.fixed_texture, self.moving_texture))
+
+    @cached_property
+    def cells(self) -> Grid:
+        return self.grid.reduced(CELL)
+
+    def on_cells(self, values: Array) -> Array:
+        """Lay out a value or a vector of each patch on `cells`, with zero where there is none."""
+        x, y = np.rint(self.cells.to_pixels(self.centres)).astype(int).T
+        laid = np.zeros((*self.cells.shape, *values.shape[1:]), np.float32)
+        laid[y, x] = values
+        return laid
+
     def pairs(self) -> tuple[Points, Points, Array]:
         """Return matched world points in the first and the second image, and their weights."""
-        weights = self.prominence**2 * np.minimum(self.fixed_texture, self.moving_texture)
+        weights = self.prominence**2 * self.texture
         return self.centres, self.centres + self.shifts * self.grid.spacing, weights + 1e-12
 
 
-def match_patches(fixed: Image, moving: Image, radius: int) -> Patches:
+def match_patches(matcher: Matcher, fixed: Image, moving: Image, radius: int) -> Patches:
     """Try every shift up to `radius` pixels, for the patches that have texture in either image."""
     cells = fixed.grid.reduced(CELL)
     rows, columns = cells.shape
     first, second = (
-        _padded(image.derive(orientations), cells.shape, margin)
+        _padded(matcher.describe(image), cells.shape, margin)
         for image, margin in ((fixed, 0), (moving, radius))
     )
     side = 2 * radius + 1
@@ -56,7 +73,7 @@ def match_patches(fixed: Image, moving: Image, radius: int) -> Patches:
 
 
 def _padded(field: Array, cells: tuple[int, int], margin: int) -> Array:
-    result = np.zeros((2, cells[0] * CELL + 2 * margin, cells[1] * CELL + 2 * margin), np.float32)
+    result = np.zeros((len(field), *(side * CELL + 2 * margin for side in cells)), np.float32)
     result[:, margin : margin + field.shape[1], margin : margin + field.shape[2]] = field
     return result
 
@@ -65,26 +82,30 @@ def _padded(field: Array, cells: tuple[int, int], margin: int) -> Array:
 def _correlate(first: Array, second: Array, start: int, stop: int, products: Array) -> None:
     """Sum the fields' products over each cell, as [cell row, dy, dx, cell column]."""
     width, wider, side = first.shape[2], second.shape[2], products.shape[1]
-    own_real, own_imaginary = first[0].ravel(), first[1].ravel()
-    real, imaginary = second[0].ravel(), second[1].ravel()
-    for row in range(start, stop):
-        for column in range(width // CELL):
-            here = (row * width + column) * CELL
-            own = dot_8(own_real, here, width, own_real, here, width)
-            if own + dot_8(own_imaginary, here, width, own_imaginary, here, width) < _EMPTY:
-                continue
-            for dy in range(side):
-                for dx in range(side):
-                    there = (row * CELL + dy) * wider + column * CELL + dx
-                    total = dot_8(own_real, here, width, real, there, wider)
-                    total += dot_8(own_imaginary, here, width, imaginary, there, wider)
-                    products[row, dy, dx, column] = total
+    for plane in range(len(first)):
+        own, other = first[plane].ravel(), second[plane].ravel()
+        for row in range(start, stop):
+            for column in range(width // CELL):
+                here = (row * width + column) * CELL
+                if dot_8(own, here, width, own, here, width) < _EMPTY:
+                    continue
+                for dy in range(side):
+                    for dx in range(side):
+                        there = (row * CELL + dy) * wider + column * CELL + dx
+                        products[row, dy, dx, column] += dot_8(
+                            own, here, width, other, there, wider
+                        )
 
 
 @numerics.subkernel
 def _summed_energy(field: Array) -> Array:
     """Return the integral image of the field's squares, with a margin of one cell."""
     _, rows, columns = field.shape
+    squares = np.zeros((rows, columns), np.float32)
+    for plane in field:
+        for y in range(rows):
+            for x in range(columns):
+                squares[y, x] += plane[y, x] * plane[y, x]
     sums = np.zeros((rows + 2 * CELL + 1, columns + 2 * CELL + 1))
     for y in range(rows + CELL):
         above = sums[y + CELL, CELL + 1 :]
@@ -92,7 +113,7 @@ def _summed_energy(field: Array) -> Array:
         total = 0.0
         for x in range(columns + CELL):
             if y < rows and x < columns:
-                total += field[0, y, x] * field[0, y, x] + field[1, y, x] * field[1, y, x]
+                total += squares[y, x]
             line[x] = above[x] + total
     return sums
 

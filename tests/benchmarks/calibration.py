@@ -8,6 +8,8 @@ The landmarks are used only after each pair is registered.
 import argparse
 
 import numpy as np
+from histowarp_plugins.judges._inspection import Inspection
+from histowarp_plugins.judges._uncertainty import signs
 from scipy import optimize, stats
 
 import histowarp
@@ -15,8 +17,6 @@ from histowarp import numerics
 from histowarp.cohorts.manifest import read_manifest
 from histowarp.composition.execution import advance
 from histowarp.inputs.pair import open_pair
-from histowarp_plugins.judges._inspection import Inspection
-from histowarp_plugins.judges._uncertainty import signs
 
 COVERAGE = 0.9
 

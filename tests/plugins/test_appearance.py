@@ -57,11 +57,12 @@ CLUTTER = {
 
 
 @pytest.mark.parametrize("kind", CLUTTER)
-def test_clutter_is_named_and_is_no_evidence(kind):
+def test_clutter_is_no_evidence(kind):
     turned, other = small_phantom(angle=100), small_phantom(2)
     fixed, moving, unrelated = (CLUTTER[kind](faint(pair)) for pair in (PAIR, turned, other))
     result = histowarp.register(fixed, moving)
-    assert result.verdict == "good" and f"{kind} in the moving image" in " ".join(result.reasons)
+    assert result.verdict == "good" and len(result.pieces) == 1
+    assert "not in the other image" not in " ".join(result.reasons)
     assert turned.error(lambda points: PAIR.to_blockface(result.to_fixed(points))) < 0.5
     assert histowarp.register(fixed, unrelated, pipeline="fast").verdict != "good"
 

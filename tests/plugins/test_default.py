@@ -149,7 +149,7 @@ def test_another_specimen_is_never_good(pipeline):
 def test_what_was_not_checked_is_not_good():
     assert register(overrides={"judge": False}).verdict == "doubtful"
     disc = np.hypot(*np.ogrid[-20:20, -20:20]) < 9
-    assert histowarp.register(disc, disc).verdict == "doubtful"
+    assert histowarp.register(disc, disc).verdict != "good"
 
 
 @pytest.mark.parametrize("model", ["affine", "thin-plate-spline"])

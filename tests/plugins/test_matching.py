@@ -6,6 +6,7 @@ from support import image_of, texture
 from histowarp.plugin import Flow
 from histowarp_plugins._gradients import orientations
 from histowarp_plugins._patches import CELL, match_patches
+from histowarp_plugins.matchers.edge_directions import EdgeDirections
 from histowarp_plugins.solvers.two_way._agreement import agreed_sums
 from histowarp_plugins.solvers.two_way._filling import filled
 
@@ -26,7 +27,7 @@ def test_patches_equal_plain_numpy():
         np.pad(orientations(image), [(0, 0), (margin, margin), (margin, margin)])
         for image in (fixed, moving)
     )
-    patches = match_patches(fixed, moving, radius)
+    patches = match_patches(EdgeDirections(), fixed, moving, radius)
     assert len(patches.centres) == 5 * 7
     for centre, shift, prominence in zip(
         patches.centres, patches.shifts, patches.prominence, strict=True

@@ -8,6 +8,8 @@ from histowarp_example.correlation import Correlation
 from histowarp_example.dis import DisFlow
 from histowarp_example.elastix import ElastixBSpline
 from histowarp_example.keypoints import KeypointPose
+from histowarp_example.ridges import Ridges
+from histowarp_example.stained import Stained
 
 
 @hookimpl
@@ -17,7 +19,8 @@ def histowarp_api_version() -> int:
 
 @hookimpl
 def histowarp_components() -> list[type[Component]]:
-    return [DisFlow, ElastixBSpline, KeypointPose, Census, Correlation, BorderDistance, Chain]
+    solvers = [DisFlow, ElastixBSpline, KeypointPose, Chain]
+    return [*solvers, Stained, Ridges, Census, Correlation, BorderDistance]
 
 
 @hookimpl

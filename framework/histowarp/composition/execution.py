@@ -8,9 +8,8 @@ from functools import partial
 import attrs
 import numpy as np
 
-from histowarp.composition.borders import settled
 from histowarp.composition.pipeline import Pipeline
-from histowarp.composition.steps import Step, with_last_transform
+from histowarp.composition.steps import Step
 from histowarp.interfaces.component import Component, blaming
 from histowarp.interfaces.side import Side
 from histowarp.interfaces.stages import Stage, check_transform
@@ -39,7 +38,8 @@ def first_state(fixed: Side, moving: Side) -> State:
 
 def advance(stages: Sequence[Stage], state: State) -> State:
     for stage in stages:
-        state = state.each_piece(partial(_applied, stage, may_split=not state.pieces))
+        apply = partial(_applied, stage, may_split=stage.sees_all_pieces or not state.pieces)
+        state = apply(state) if stage.sees_all_pieces else state.each_piece(apply)
     return state
 
 
@@ -60,6 +60,7 @@ def _applied(stage: Stage, state: State, *, may_split: bool) -> State:
 
 def run_stages(pipeline: Pipeline, state: State) -> tuple[list[State], list[Step]]:
     """Return the state at the start and after each stage, and a step for each of those."""
+    state = attrs.evolve(state, matcher=pipeline.matcher)
     states, steps = [state], [Step("start", 0.0, state.transform)]
     for name, stage in pipeline.stages.items():
         began = time.perf_counter()
@@ -67,9 +68,6 @@ def run_stages(pipeline: Pipeline, state: State) -> tuple[list[State], list[Step
         moved = state.transform if state.transform is not states[-1].transform else None
         steps.append(Step(name, time.perf_counter() - began, moved))
         states.append(state)
-    if state.pieces:
-        states[-1] = settled(state)
-        steps = with_last_transform(steps, states[-1].transform)
     return states, steps
 
 

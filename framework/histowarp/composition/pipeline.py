@@ -15,20 +15,22 @@ from histowarp.composition.registry import Registry, unknown
 from histowarp.composition.spec import Spec, SpecSource, merged, read_spec, stage_name
 from histowarp.interfaces.assessment import Judge, Metric
 from histowarp.interfaces.component import Component
+from histowarp.interfaces.matching import Matcher
 from histowarp.interfaces.stages import Stage
 
-_KEYS = ("stages", "metrics", "judge", "extends")
+_KEYS = ("stages", "metrics", "matcher", "judge", "extends")
 
 
 @attrs.frozen
 class Pipeline:
-    """Checked `stages` by name, `metrics` and a `judge`. Build one with `compose`.
+    """Checked `stages` by name, `metrics`, a `matcher` and a `judge`. Build one with `compose`.
 
     `name` is that of its preset or file, for reports.
     """
 
     stages: Mapping[str, Stage]
     metrics: tuple[Metric, ...]
+    matcher: Matcher
     judge: Judge | None
     registry: Registry = attrs.field(eq=False, repr=False)
     name: str = attrs.field(default="", eq=False)
@@ -38,6 +40,7 @@ class Pipeline:
         """The spec with every default filled in."""
         return {
             "metrics": [table_of(metric, self.registry) for metric in self.metrics],
+            "matcher": table_of(self.matcher, self.registry),
             "judge": table_of(self.judge, self.registry) if self.judge else False,
             "stages": [{"name": n, **table_of(s, self.registry)} for n, s in self.stages.items()],
         }
@@ -45,7 +48,8 @@ class Pipeline:
     @property
     def components(self) -> dict[str, Component]:
         """Every component at any depth, by its path."""
-        roots: dict[str, Component | None] = {**self.stages, "judge": self.judge}
+        roots: dict[str, Component | None] = dict(self.stages)
+        roots |= {"matcher": self.matcher, "judge": self.judge}
         roots |= {f"metrics.{metric.name}": metric for metric in self.metrics}
         return dict(pair for path, root in roots.items() if root for pair in walk(root, path))
 
@@ -71,7 +75,12 @@ def compose(
     if isinstance(source, Pipeline):
         registry = registry or source.registry
         stages = [{"name": name, "use": stage} for name, stage in source.stages.items()]
-        source = {"stages": stages, "metrics": source.metrics, "judge": source.judge or False}
+        source = {
+            "stages": stages,
+            "metrics": source.metrics,
+            "matcher": source.matcher,
+            "judge": source.judge or False,
+        }
     elif isinstance(source, Sequence) and not isinstance(source, str):
         source = {"stages": source}
     composer = Composer(registry or Registry.installed())
@@ -86,9 +95,11 @@ def compose(
         spec["metrics"] = []
     metrics = [composer.build(Metric, metric, "metrics") for metric in spec["metrics"]]
     judge = None if spec["judge"] is False else composer.build(Judge, spec["judge"], "judge")
+    matcher = composer.build(Matcher, spec["matcher"], "matcher")
     composer.finish()
+    assert matcher is not None
     named = {name: stage for name, stage in built.items() if stage}
-    return Pipeline(named, tuple(filter(None, metrics)), judge, composer.registry, title)
+    return Pipeline(named, tuple(filter(None, metrics)), matcher, judge, composer.registry, title)
 
 
 def _title(source: PipelineSource, overrides: Mapping[str, Any] | None) -> str:

@@ -6,7 +6,6 @@ import attrs
 import numpy as np
 
 from histowarp import numerics
-from histowarp.composition.borders import with_attached
 from histowarp.composition.execution import finite
 from histowarp.interfaces.assessment import Judge
 from histowarp.interfaces.component import blaming
@@ -29,6 +28,8 @@ _PLACES = (
     ("left", "middle", "right"),
     ("bottom left", "bottom", "bottom right"),
 )
+_USES = ("single cells", 5), ("glands, but not single cells", 100)
+"""With the largest radius, in µm, that each allows."""
 _MOST_LISTED = 8
 
 
@@ -61,18 +62,20 @@ def assess(judge: Judge | None, state: State) -> Assessment:
     if isinstance(transform, numerics.Piecewise):
         lost = list(_unplaced(state, transform, [judgement for _, judgement in judged]))
         routes = (r for r, pair in zip(transform.routes, judged, strict=True) if pair in placed)
-        transform = with_attached(
-            state, attrs.evolve(transform, routes=tuple(routes), guessing=False), transform
-        )
-    unplaced = [(side, why) for side, label, why in lost if not _has_route(transform, side, label)]
+        transform = attrs.evolve(transform, routes=tuple(routes), guessing=False)
     whole = _summed_up(state, placed) if state.pieces else placed[0][1]
-    strays = [stray for _, judgement in placed for stray in judgement.strays]
-    strays += [_stray(side) for side, *_ in lost]
+    strays = [
+        stray
+        for number, (_, judgement) in enumerate(placed)
+        for stray in judgement.strays
+        if not (stray.alone and _is_guest(transform, number, stray.frame))
+    ]
+    strays += [_stray(side) for side, _ in lost]
     doubts, notes = _account(state, strays)
     doubts += _missed_guides(state, transform)
-    notes += _depth(placed[0][0]) + _notes(state)
+    notes += _precision(*placed[0]) + _notes(state)
     whole = attrs.evolve(whole, reasons=(*whole.reasons, *notes)).doubted(doubts)
-    return Assessment(whole, transform, placed, unplaced)
+    return Assessment(whole, transform, placed, lost)
 
 
 def _judged(judge: Judge | None, state: State) -> Judgement:
@@ -85,24 +88,32 @@ def _judged(judge: Judge | None, state: State) -> Judgement:
     judgement = attrs.evolve(
         judgement, reasons=tuple(judgement.reasons), figures=finite(judge, judgement.figures)
     )
+    for where in (doubt.where for doubt in state.doubts):
+        if where and (radius := judgement.uncertainty):
+            wide = where.on(radius.grid) * np.float32(np.sqrt(state.fixed.tissue_area))
+            radius = numerics.Scan.of(np.maximum(radius.on(radius.grid), wide)[..., 0], radius.grid)
+            judgement = attrs.evolve(judgement, uncertainty=radius)
     return judgement.doubted([doubt.reason for doubt in state.doubts])
 
 
 def _unplaced(
     state: State, forward: "numerics.Piecewise", judgements: Sequence[Judgement]
-) -> Iterator[tuple[Side, int, tuple[str, ...]]]:
+) -> Iterator[tuple[Side, tuple[str, ...]]]:
     for frame, way in zip(FRAMES, (forward, forward.inverse()), strict=True):
         for label in way.source.windows:
             tried = [j for r, j in zip(way.routes, judgements, strict=True) if label in r.source]
             if all(judgement.verdict == Verdict.FAILED for judgement in tried):
                 none = f"it has no counterpart in the {other_frame(frame)} image"
                 why = [f"where it was tried, {judgement.reasons[0]}" for judgement in tried[:1]]
-                yield getattr(state, frame).within(*way.source.mask((label,))), label, (none, *why)
+                yield getattr(state, frame).within(*way.source.mask((label,))), (none, *why)
 
 
-def _has_route(transform: Transform, side: Side, label: int) -> bool:
-    assert isinstance(transform, numerics.Piecewise)
-    return bool((transform if side.frame == "fixed" else transform.inverse()).route_of[label] >= 0)
+def _is_guest(transform: Transform, number: int, frame: Frame) -> bool:
+    """Say whether a piece lies on another's territory, most of which is then none of its own."""
+    if not isinstance(transform, numerics.Piecewise):
+        return False
+    way = transform if frame == "fixed" else transform.inverse()
+    return bool(way.route_of[way.routes[number].source[0]] != number)
 
 
 def _stray(side: Side) -> Stray:
@@ -136,23 +147,30 @@ def _summed_up(state: State, placed: list[tuple[State, Judgement]]) -> Judgement
 def _account(state: State, strays: list[Stray]) -> tuple[list[str], list[str]]:
     """Return the doubts and the notes that tissue which is not placed gives."""
 
-    def share(frame: Frame, alone: bool) -> tuple[float, str]:
+    def share(frame: Frame, own: list[Stray]) -> tuple[float, str]:
         side: Side = getattr(state, frame)
-        own = [stray for stray in strays if (stray.frame, stray.alone) == (frame, alone)]
-        if not own:
+        if not (own := [stray for stray in own if stray.frame == frame]):
             return 0.0, ""
         total = min(sum(stray.area for stray in own) / side.tissue_area, 1.0)
         place = _place(side, max(own, key=lambda stray: stray.area))
         most = "chiefly " * (len(own) > 1)
         return total, f"{total:.0%} of the {frame} image's tissue, {most}at its {place},"
 
-    wrong = max(share(frame, alone=False) for frame in FRAMES)
+    def shares(own: list[Stray]) -> list[tuple[float, str]]:
+        return [share(frame, own) for frame in reversed(FRAMES)]
+
+    wrong = max(shares([stray for stray in strays if not stray.alone]))
     doubts = [f"{wrong[1]} does not match what lies on it"] * (wrong[0] >= _SERIOUS)
-    fixed, moving = (share(frame, alone=True) for frame in FRAMES)
+    moving, fixed = shares([stray for stray in strays if stray.alone and not stray.beyond_edge])
+    notes = [
+        f"{words} is not in the other image, which ends before it"
+        for amount, words in shares([stray for stray in strays if stray.beyond_edge])
+        if amount >= _WORTH_NAMING
+    ]
     if min(fixed[0], moving[0]) >= _SERIOUS:
-        return [*doubts, f"{moving[1]} is not placed, and {fixed[1]} is left over"], []
+        return [*doubts, f"{moving[1]} is not placed, and {fixed[1]} is left over"], notes
     named = [words for amount, words in (moving, fixed) if amount >= _WORTH_NAMING]
-    return doubts, [f"{words} is not in the other image" for words in named]
+    return doubts, [*(f"{words} is not in the other image" for words in named), *notes]
 
 
 def _place(side: Side, stray: Stray) -> str:
@@ -164,17 +182,27 @@ def _place(side: Side, stray: Stray) -> str:
 
 def _notes(state: State) -> list[str]:
     notes = (note.text for each in (state, *state.pieces) for note in each.notes)
-    return list(dict.fromkeys(notes))
+    return [*dict.fromkeys(notes), *filter(None, map(_ignored, (state.fixed, state.moving)))]
 
 
-def _depth(state: State) -> list[str]:
-    if (depth := state.finding(Depth)) is None:
-        return []
-    grid = state.fixed.grid
-    size = (
-        f"{depth.pixel:.3g} µm" if grid.calibrated else f"{depth.pixel / grid.pixel:.3g} fixed px"
-    )
-    return [f"it was matched down to {size}: {depth.reason}"]
+def _ignored(side: Side) -> str:
+    if side.exclude is None or not (share := side.exclude.on(side.grid.fitted(128)).mean()):
+        return ""
+    return f"{max(share, 0.01):.0%} of the {side.frame} image was ignored, as asked"
+
+
+def _precision(state: State, judgement: Judgement) -> list[str]:
+    """Say how fine the match went, and what its precision is good for."""
+    grid, said = state.fixed.grid, []
+    if depth := state.finding(Depth):
+        size = depth.pixel if grid.calibrated else depth.pixel / grid.pixel
+        unit = "µm" if grid.calibrated else "fixed px"
+        said.append(f"it was matched down to {size:.3g} {unit}: {depth.reason}")
+    if grid.calibrated and (known := judgement.uncertainty):
+        radius = np.median(known.on(known.grid)[state.fixed.tissue_on(known.grid)], axis=None)
+        use = next((name for name, most in _USES if radius <= most), "regions, but not glands")
+        said.append(f"it is precise enough to compare {use}")
+    return said
 
 
 def _missed_guides(state: State, transform: Transform) -> list[str]:

@@ -13,7 +13,7 @@ from histowarp.composition.execution import first_state
 from histowarp.composition.registry import Registry, unknown
 from histowarp.inputs.images import ImageLike, UnreadableError, open_image, with_channel
 from histowarp.inputs.masks import load_mask, mask_files
-from histowarp.inputs.points import PointsLike, load_point_pairs
+from histowarp.inputs.points import PointsLike, check_spread, load_point_pairs
 from histowarp.inputs.record import ImageRecord, between_points
 from histowarp.inputs.start import load_start, start_files
 from histowarp.interfaces.findings import GuidedPose
@@ -128,7 +128,10 @@ def open_pair(pair: Pair, registry: Registry) -> OpenPair:
     def points(what: str) -> Landmarks | None:
         given = getattr(pair.fixed, what), getattr(pair.moving, what)
         cut = what == "landmarks" and pair.drops_spare_landmarks
-        return load_point_pairs(what, given, records, pair.point_units, registry, cut=cut)
+        if found := load_point_pairs(what, given, records, pair.point_units, registry, cut=cut):
+            check_spread(found.fixed, fixed, f"the fixed {what}")
+            check_spread(found.moving, moving, f"the moving {what}")
+        return found
 
     if guides := points("guides"):
         fixed = attrs.evolve(fixed, guides=guides.fixed)

@@ -11,6 +11,7 @@ from histowarp.composition.registry import Registry
 from histowarp.inputs.counting import to_pixels
 from histowarp.inputs.marks import read_points
 from histowarp.inputs.record import ImageRecord
+from histowarp.interfaces.side import Side
 from histowarp.values.arrays import Points, placed
 from histowarp.values.errors import InputError
 from histowarp.values.frames import Frame
@@ -21,6 +22,10 @@ from histowarp.values.paths import FilePath
 
 PointsLike: TypeAlias = FilePath | ArrayLike
 
+_CORNER = 0.08
+"""Of the image's width and height."""
+_BLANK = 0.05
+"""A corner shows no tissue if nearly all of it is within this share of the image's range."""
 _HINT = "they may belong to another image, pyramid level or unit (see --point-units)"
 
 
@@ -56,9 +61,18 @@ def load_points(
     if len(known := pixels[placed(pixels)]) == 0:
         raise InputError(f"{name} holds no points")
     check_inside(known, record.grid, name)
-    if len(known) >= 3 and (known < 0.08 * np.array(record.grid.shape[::-1])).all():
-        raise InputError(f"the points of {name} are huddled at their image's origin: {_HINT}")
     return record.grid.to_world(pixels), groups
+
+
+def check_spread(points: Points, side: Side, name: str) -> None:
+    """Refuse points that all lie in a blank corner at the origin, as a wrong unit puts them."""
+    corner = side.grid.crop(
+        side.grid.window(side.grid.corners[0] + np.outer((0, _CORNER), side.grid.extent))
+    )
+    if len(points) >= 3 and (points <= corner.corners[2]).all():
+        pixels = side.image(corner.fitted(64)).pixels
+        if np.percentile(np.abs(pixels - np.median(pixels)), 90) < _BLANK:
+            raise InputError(f"the points of {name} are huddled at their image's origin: {_HINT}")
 
 
 def load_point_pairs(

@@ -7,8 +7,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from histowarp.interfaces.component import Component, blaming
-from histowarp.interfaces.stages import check_array, check_transform
+from histowarp.interfaces.component import Component, blaming, check_array
+from histowarp.interfaces.stages import check_transform
 from histowarp.values.arrays import Array, Points
 from histowarp.values.errors import PluginError
 from histowarp.values.grid import Grid

@@ -14,7 +14,9 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal, TypeVar, dataclass_transform
 
 import attrs
+import numpy as np
 
+from histowarp.values.arrays import Array
 from histowarp.values.errors import HistowarpError, InputError, PluginError, SpecError
 from histowarp.values.length import Length, parse_length
 
@@ -62,6 +64,16 @@ def blaming(component: Component, passing: tuple[type[Exception], ...] = ()) -> 
         cause = f"{type(error).__name__}: {error}"
         name = getattr(culprit, "name", type(culprit).__name__)
         raise PluginError(f"{culprit.kind} {name!r} failed with {cause}") from error
+
+
+def check_array(maker: Component, what: str, array: Array, shape: tuple[int, ...]) -> None:
+    """Name the component whose result has the wrong shape, or is not finite."""
+    blamed = f"{maker.kind} {maker.name!r} returned {what}"
+    if not isinstance(array, np.ndarray) or array.shape != shape:
+        found = array.shape if isinstance(array, np.ndarray) else type(array).__name__
+        raise PluginError(f"{blamed} of shape {found}, not {shape}")
+    if array.dtype.kind == "f" and not np.isfinite(array).all():
+        raise PluginError(f"{blamed} with NaN or infinity")
 
 
 T = TypeVar("T")

@@ -13,20 +13,15 @@ class Finding:
 
 @attrs.frozen(eq=False)
 class GuidedPose(Finding):
-    """The user's guide points or `--start` gave the pose, so no stage need search for it.
-
-    `locate` gives it too, with the `lead` of its own search, as in a `PoseLead`.
-    """
-
-    lead: float = 1.0
+    """The user's guide points or `--start` gave the pose, so no stage need search for it."""
 
 
 @attrs.frozen(eq=False)
 class PoseLead(Finding):
-    """A search over all poses found `pose`, which matches `lead` times better than any other.
+    """A search over all poses found `pose`, which maps the fixed world to the moving one.
 
-    `pose` maps the fixed world to the moving one. The built-in judge believes `lead` only while
-    the transform stays near `pose`. Otherwise, or if no stage gave one, it searches for itself.
+    `lead` is its margin over its rivals, in units of what chance gives. Below 1, `pieces` does not
+    build on it. No judge reads it.
     """
 
     pose: Affine
@@ -42,27 +37,10 @@ class PoseLimits(Finding):
 
 
 @attrs.frozen(eq=False)
-class FlowReturn(Finding):
-    """This `share` of the tissue came back to its start, in the first flow solved both ways."""
-
-    share: float
-
-
-@attrs.frozen(eq=False)
 class PartOfWhole(Finding):
     """This state is one piece, with this `share` of the tissue. `State.split` reports it."""
 
     share: float
-
-
-@attrs.frozen(eq=False)
-class Relaxed(Finding):
-    """A map of how far each place was moved back for lack of evidence, in the fixed world.
-
-    The built-in judge widens the uncertainty there.
-    """
-
-    removed: "numerics.Scan"
 
 
 @attrs.frozen(eq=False)
@@ -92,7 +70,10 @@ class Note:
 class Doubt:
     """A `reason`, in words for users, why the result may be wrong although it matches.
 
-    Whichever judge is used, the verdict is then `doubtful` at best, and gives the reason.
+    Whichever judge is used, the verdict is then `doubtful` at best, and gives the reason. If it is
+    about a region, `where` is that region's mask in the fixed world. The uncertainty there is then
+    as wide as the piece.
     """
 
     reason: str
+    where: "numerics.Scan | None" = None

@@ -14,12 +14,14 @@ class Stray:
     """A coherent region of one image's tissue that is not placed. It is in that image's world.
 
     With `alone`, the other image has no tissue there; otherwise it has, and the two do not match.
+    With `beyond_edge` too, the other image does not reach that far.
     """
 
     frame: Frame
     area: float
     centre: tuple[float, float]
     alone: bool
+    beyond_edge: bool = False
 
 
 @attrs.frozen
@@ -41,5 +43,6 @@ class Judgement:
     def doubted(self, doubts: Sequence[str]) -> "Judgement":
         """Return this with more reasons. If there are any, `good` becomes `doubtful`."""
         if doubts and self.verdict == Verdict.GOOD:
-            return attrs.evolve(self, verdict=Verdict.DOUBTFUL, reasons=(*doubts, *self.reasons))
+            verdict = Verdict.of(believed=True, doubts=doubts)
+            return attrs.evolve(self, verdict=verdict, reasons=(*doubts, *self.reasons))
         return attrs.evolve(self, reasons=(*self.reasons, *doubts))

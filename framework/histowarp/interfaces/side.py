@@ -13,6 +13,14 @@ from histowarp.values.grid import Grid
 from histowarp.values.image import Colours, Image
 from histowarp.values.transform import IDENTITY, Transform
 
+_OVERVIEW, _MARGIN = 256, 2
+"""Clutter is found on so many pixels along the image, and spares so many around the specimen."""
+_STANDS_OUT = 0.5
+"""Clutter differs from the ground by this share of what the specimen does. Faint tissue, which a
+map may miss, differs by less."""
+_LEAST_CLUTTER, _LEAST_ADJOINING = 0.01, 0.1
+"""A smaller share of the specimen's area is a speck or, if it adjoins the specimen, a strand."""
+
 
 @attrs.frozen(eq=False)
 class Appearance:
@@ -47,10 +55,11 @@ class Side:
     """One of the two images, in its own world, with all that is known about it.
 
     `scan` has every channel, unless the user chose one. `mask` and `exclude` are the user's, as
-    shares from 0 to 1. `tissue` is `mask`, or else a preprocessor's estimate, and `clutter` is what
-    a preprocessor found to ignore, as `exclude` is. `guides` are (n, 2)
-    world points, paired by row with the other side's. In the state of one piece, all outside its
-    `territory` belongs to the others, and is not valid.
+    shares from 0 to 1. `tissue` is the one map of the specimen, which all stages and outputs read:
+    the `mask`, or else a segmenter's. `clutter` is what lies beside it and is hidden, as `exclude`
+    is. `candidates` are this side with each map that a segmenter offered. `guides` are (n, 2) world
+    points, paired by row with the other side's. In the state of one piece, all outside its
+    `territory` is not valid, and `whole` is the side that it is part of.
     """
 
     scan: "numerics.Scan"
@@ -62,6 +71,8 @@ class Side:
     frame: Frame | None = None
     clutter: "numerics.Scan | None" = None
     territory: "numerics.Scan | None" = None
+    candidates: tuple["Side", ...] = attrs.field(default=(), repr=False)
+    whole: "Side | None" = attrs.field(default=None, repr=False)
 
     @property
     def grid(self) -> Grid:
@@ -87,7 +98,13 @@ class Side:
         np.clip(pixels, 0, 1, out=pixels)
         np.copyto(pixels, look.background_tone, where=~valid)
         return Image(
-            pixels, valid, grid, frame=self.frame, colours=partial(self._colours, transform)
+            pixels,
+            valid,
+            grid,
+            background=look.background_tone,
+            rgb=self.scan.source.info.rgb,
+            frame=self.frame,
+            colours=partial(self._colours, transform),
         )
 
     def _colours(self, transform: Transform, image: Image) -> Colours:
@@ -101,8 +118,14 @@ class Side:
 
         Without a mask, that is the whole image.
         """
+        return (
+            self.tissue.covers(grid, transform) if self.tissue else self.frame_on(grid, transform)
+        )
+
+    def frame_on(self, grid: Grid, transform: Transform = IDENTITY) -> Array:
+        """Return (rows, columns) booleans for where the image reaches."""
         frame = numerics.Scan.of(np.ones((1, 1), bool), self.grid.with_shape((1, 1)))
-        return (self.tissue or frame).covers(grid, transform)
+        return frame.covers(grid, transform)
 
     @cached_property
     def tissue_points(self) -> Points:
@@ -120,11 +143,49 @@ class Side:
         grid = self.tissue.grid.fitted(256)
         return float(self.tissue.on(grid).sum()) * grid.pixel**2
 
+    def with_specimen(self, inside: Array, grid: Grid) -> "Side":
+        """Return this side with (rows, columns) booleans on a grid as its map of the specimen.
+
+        The ground around the specimen becomes the background. Whatever else stands out from that
+        ground, such as a label or a cassette, becomes `clutter`.
+        """
+        from scipy import ndimage
+
+        bare = attrs.evolve(self, clutter=None, candidates=())
+        tissue = numerics.Scan.of(inside, grid)
+        side = attrs.evolve(bare, tissue=tissue)
+        overview = self.grid.fitted(_OVERVIEW)
+        image, own = bare.image(overview), tissue.on(overview)[..., 0] > 0
+        near = numerics.dilate(own, _MARGIN)
+        around = numerics.dilate(near, 2 * _MARGIN) & ~near & image.valid
+        if not (around.any() and own.any()):
+            return side
+        ground = float(np.median(image.pixels[around]))
+        gaps = np.abs(image.pixels - ground)
+        things = numerics.dilate(gaps > _STANDS_OUT * np.percentile(gaps[own], 75), 1) & ~near
+        labels, _ = ndimage.label(things)
+        shares = np.bincount(labels[things], minlength=labels.max() + 1) / own.sum()
+        large = shares > _LEAST_CLUTTER
+        adjoining = labels[numerics.dilate(near, 1)]
+        large[adjoining] = shares[adjoining] > _LEAST_ADJOINING
+        if self.mask is not None or not large.any():
+            return side
+        look = self.appearance
+        return attrs.evolve(
+            side,
+            appearance=attrs.evolve(
+                look, background=look.black + ground * (look.white - look.black)
+            ),
+            clutter=numerics.Scan.of(large[labels], overview),
+        )
+
     def within(self, inside: Array, grid: Grid) -> "Side":
         """Return the part of this side where (rows, columns) booleans on a grid are true."""
         tissue = inside & self.tissue_on(grid)
         return attrs.evolve(
             self,
+            whole=self.whole or self,
+            candidates=(),
             territory=numerics.Scan.of(inside, grid),
             tissue=numerics.Scan.of(tissue if tissue.any() else inside, grid),
         )

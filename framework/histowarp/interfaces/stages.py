@@ -4,10 +4,9 @@ from abc import ABC, abstractmethod
 from typing import ClassVar
 
 import attrs
-import numpy as np
 
 from histowarp import numerics
-from histowarp.interfaces.component import Component, blaming
+from histowarp.interfaces.component import Component, blaming, check_array
 from histowarp.interfaces.state import State
 from histowarp.values.arrays import Array
 from histowarp.values.errors import PluginError
@@ -17,9 +16,10 @@ from histowarp.values.transform import Affine, Transform
 
 
 class Stage(Component, ABC):
-    """One step of a pipeline."""
+    """One step of a pipeline. After a split it runs on each piece, unless it `sees_all_pieces`."""
 
     kind: ClassVar[str] = "stage"
+    sees_all_pieces: ClassVar[bool] = False
 
     @abstractmethod
     def apply(self, state: State) -> State:
@@ -88,16 +88,6 @@ class DenseSolver(Solver):
             return state
         confidence = numerics.Scan.of(flow.confidence.astype("f4"), state.grid.every(flow.step))
         return attrs.evolve(state, confidence=confidence)
-
-
-def check_array(maker: Component, what: str, array: Array, shape: tuple[int, ...]) -> None:
-    """Name the component whose result has the wrong shape, or is not finite."""
-    blamed = f"{maker.kind} {maker.name!r} returned {what}"
-    if not isinstance(array, np.ndarray) or array.shape != shape:
-        found = array.shape if isinstance(array, np.ndarray) else type(array).__name__
-        raise PluginError(f"{blamed} of shape {found}, not {shape}")
-    if array.dtype.kind == "f" and not np.isfinite(array).all():
-        raise PluginError(f"{blamed} with NaN or infinity")
 
 
 def check_transform(maker: Component, transform: Transform) -> None:

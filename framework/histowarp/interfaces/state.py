@@ -8,6 +8,7 @@ import numpy as np
 
 from histowarp import numerics
 from histowarp.interfaces.findings import Doubt, Finding, Note, PartOfWhole
+from histowarp.interfaces.matching import Matcher
 from histowarp.interfaces.side import Side
 from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid
@@ -37,7 +38,7 @@ class State:
     Solvers work on `grid`, in the fixed world. `confidence` is a map from 0 to 1 in that world.
     `findings`, `doubts` and `notes` are for later stages and the verdict. `evidence` is only for
     people: the run stores its figures, and nothing depends on them. `pieces` is empty until a stage
-    calls `split`.
+    calls `split`. `matcher` is the pipeline's.
     """
 
     fixed: Side
@@ -50,6 +51,7 @@ class State:
     doubts: tuple[Doubt, ...] = ()
     notes: tuple[Note, ...] = ()
     pieces: tuple["State", ...] = ()
+    matcher: Matcher | None = None
 
     def images(self, grid: Grid | None = None) -> tuple[Image, Image]:
         """Return the fixed image, and the moving image as aligned so far, on one grid.
@@ -100,7 +102,9 @@ class State:
                 fixed.tissue_area / self.fixed.tissue_area,
                 moving.tissue_area / self.moving.tissue_area,
             )
-            own_state = State(fixed, moving, route.transform, grid, self.evidence)
+            own_state = attrs.evolve(
+                self, fixed=fixed, moving=moving, transform=route.transform, grid=grid, doubts=()
+            )
             return own_state.reporting(PartOfWhole(min(max(shares), 1.0)))
 
         guessing = attrs.evolve(transform, guessing=True)

@@ -17,18 +17,17 @@ from histowarp.interfaces.findings import (
     Depth,
     Doubt,
     Finding,
-    FlowReturn,
     GuidedPose,
     Note,
     PartOfWhole,
     PoseLead,
     PoseLimits,
-    Relaxed,
 )
 from histowarp.interfaces.hooks import API_VERSION as API_VERSION
 from histowarp.interfaces.hooks import hookimpl
 from histowarp.interfaces.judgement import Judgement, Stray
 from histowarp.interfaces.loading import load_once
+from histowarp.interfaces.matching import Matcher, Segmenter
 from histowarp.interfaces.side import Appearance, Side
 from histowarp.interfaces.stages import DenseSolver, Flow, Preprocessor, Solver, Stage
 from histowarp.interfaces.state import State
@@ -56,7 +55,6 @@ __all__ = [
     "FeatureExtractor",
     "Finding",
     "Flow",
-    "FlowReturn",
     "Frame",
     "Grid",
     "GuidedPose",
@@ -66,6 +64,7 @@ __all__ = [
     "Judgement",
     "Landmarks",
     "Length",
+    "Matcher",
     "Metric",
     "Note",
     "Objective",
@@ -76,7 +75,7 @@ __all__ = [
     "PoseLead",
     "PoseLimits",
     "Preprocessor",
-    "Relaxed",
+    "Segmenter",
     "Side",
     "Solver",
     "Stage",

@@ -23,13 +23,14 @@ from histowarp.interfaces.backends import (
 from histowarp.interfaces.component import Component, blaming, options_of
 from histowarp.interfaces.formats import Reader, Writer
 from histowarp.interfaces.mark_formats import MarkFormat
+from histowarp.interfaces.matching import Matcher, Segmenter
 from histowarp.interfaces.planes import PlaneFinder, Section
 from histowarp.interfaces.stacks import Link, StackAligner, StackImage
 from histowarp.interfaces.stages import DenseSolver, Preprocessor, Solver, check_transform
 from histowarp.testing.anatomy import Block
 from histowarp.testing.format_checks import Expect, check_marks, check_reader, check_writer
 from histowarp.testing.scans import block_to_scan, phantom_scan
-from histowarp.testing.tasks import aligned, error, tasks
+from histowarp.testing.tasks import aligned, error, halved, tasks
 from histowarp.values.arrays import Array
 from histowarp.values.errors import PluginError
 from histowarp.values.frames import Frame
@@ -189,6 +190,30 @@ def _check_features(extractor: FeatureExtractor, expect: Expect) -> None:
 
 
 @_check.register
+def _check_segmenter(segmenter: Segmenter, expect: Expect) -> None:
+    side = aligned()[0].moving
+    masks, true = segmenter.candidates(side.image(side.grid)), side.tissue_on(side.grid)
+    dice = max((2 * (mask & true).sum() / (mask.sum() + true.sum()) for mask in masks), default=0)
+    expect(dice > 0.8, f"finds the phantom's section with a Dice of {dice:.2f}, and needs 0.8")
+
+
+@_check.register
+def _check_matcher(matcher: Matcher, expect: Expect) -> None:
+    def correlation(first: Array, second: Array) -> float:
+        energies = np.square(first).sum() * np.square(second).sum()
+        return float((first * second).sum() / (np.sqrt(energies) + 1e-9))
+
+    expect(not matcher.describe(_crop(left=10_000)).any(), "describes pixels that are not valid")
+    own, shifted = matcher.describe(_crop()), matcher.describe(_crop(5, 3))
+    same = correlation(own[:, 23:-17, 25:-15], shifted[:, 20:-20, 20:-20])
+    expect(same > 0.8, f"correlates a place with itself by {same:.2f} once the image has moved")
+    unrelated = correlation(own[:, :50, :60], own[:, -50:, -60:])
+    expect(abs(unrelated) < 0.3, f"correlates unrelated places by {unrelated:.2f}, and not by 0")
+    length = np.sqrt(np.percentile(np.square(own).sum(axis=0), 90))
+    expect(0.4 < length < 2.5, f"gives clear structure vectors {length:.2g} long, and not about 1")
+
+
+@_check.register
 def _check_dense_solver(solver: DenseSolver, expect: Expect) -> None:
     for shift in ((0, 0), (3, -2)):
         fixed, moving = _crop(*shift), _crop(frame="moving")
@@ -203,6 +228,11 @@ def _check_dense_solver(solver: DenseSolver, expect: Expect) -> None:
 
 @_check.register
 def _check_solver(solver: Solver, expect: Expect) -> None:
+    if solver.sees_all_pieces:  # It tidies up between pieces, and need not move any.
+        start, landmarks = halved()
+        before, after = error(start, landmarks), error(advance([solver], start), landmarks)
+        expect(after < _HARMLESS * before, f"took an error of {before:.1f} px to {after:.1f} px")
+        return
     least = 1.0
     for start, landmarks in tasks():
         if (end := advance([solver], start)).transform is not start.transform:

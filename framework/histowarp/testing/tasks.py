@@ -59,6 +59,21 @@ def tasks() -> Iterator[tuple[State, Landmarks]]:
     yield state.refined(numerics.Field.from_vectors(nodes, noise * state.grid.pixel)), landmarks
 
 
+def halved() -> tuple[State, Landmarks]:
+    """The aligned phantom as two pieces, its left and its right, which lie as the whole does."""
+    state, landmarks = aligned()
+    middle = state.fixed.grid.centre[0]
+    halves = (
+        numerics.Territories(grid, (back(grid.points())[:, 0] > middle).reshape(grid.shape) * 1)
+        for grid, back in (
+            (state.fixed.grid, IDENTITY),
+            (state.moving.grid, state.transform.inverse()),
+        )
+    )
+    routes = tuple(numerics.Route((half,), (half,), state.transform) for half in (0, 1))
+    return state.split(numerics.Piecewise(next(halves), next(halves), routes)), landmarks
+
+
 def error(state: State, landmarks: Landmarks) -> float:
     """Return the mean distance between the landmarks, in working pixels."""
     misses = landmarks.misses(numerics.best_guess(state.transform), "moving")

@@ -33,13 +33,16 @@ class Image:
     """Grey `pixels` (float32, 0 to 1) on a `grid`, and whether each is `valid` to match on.
 
     Both are (rows, columns), and neither may be changed. Pixels that are not valid hold the
-    background. `frame` says which of the user's images it shows. Trust it over an argument's name,
-    since `two-way` also calls its solver with the two swapped.
+    `background`, the tone of glass or wax. `rgb` says whether `colours` are red, green and blue.
+    `frame` says which of the user's images it shows. Trust it over an argument's name, since
+    `two-way` also calls its solver with the two swapped.
     """
 
     pixels: Array
     valid: Array
     grid: Grid
+    background: float = attrs.field(default=0.0, kw_only=True)
+    rgb: bool = attrs.field(default=False, kw_only=True)
     frame: Frame | None = attrs.field(default=None, kw_only=True)
     _colours: Callable[["Image"], Colours] | None = attrs.field(
         default=None, kw_only=True, repr=False

@@ -1,1 +1,1 @@
-"""Finds and checks poses, for `pose-search`, `pieces` and the judge."""
+"""Finds poses and ranks them against their rivals, for `pose-search`, `pieces` and the judge."""

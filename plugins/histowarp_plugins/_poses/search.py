@@ -1,192 +1,234 @@
-"""Proposes poses, widening the search until one convinces, and chooses among them."""
+"""Looks for one image's tissue in the other, and says how far the best pose leads its rivals.
 
-from collections.abc import Iterator
-from typing import NamedTuple
+A search always finds a best pose, even in unrelated tissue. So a pose is believed only if its
+evidence beats that of other poses, which were found by the same search and refined alike.
+"""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 import attrs
 import numpy as np
 
-from histowarp.plugin import Affine, Points, PoseLimits, Side, State
-from histowarp_plugins._geometry import linear_part, same_units
-from histowarp_plugins._poses.checking import CHECK_SIZE, Checker, Pose, distinct, lead_over, spread
-from histowarp_plugins._poses.sweep import Template
+from histowarp import numerics
+from histowarp.plugin import Affine, Image, Matcher, Points, PoseLimits, Side, box_of
+from histowarp_plugins._poses.fitting import UNSCORED, Fit, deepened
+from histowarp_plugins._poses.sweep import Pose, Template
 
-# These were chosen on the data of docs/performance.md.
-_USUAL_SCALE, _WIDE_SCALE, _CHECKED_SCALE = 1.13, 1.55, 1.2
-"""Factors about the likeliest scale: of the first search, the second, and the detailed ones."""
-_SMALLEST_PART = 1 / 5
-"""Without pixel sizes, one image may show down to this share of the other's width."""
-_QUICK, _FRAME, _DETAILED, _LONGEST_RADIUS = 24, 32, 36, 60
-"""Radii of templates, in pixels."""
-_LEAST_HALF_WIDTH = 5
-"""A thin template is enlarged until it is about twice this many pixels wide."""
+CHANCE = 0.05
+"""A search finds this much evidence in any tissue, so no rival counts for less."""
+USUAL_RIVAL = 0.2
+"""What a rival usually has. It stands in where a search found none."""
+CHANCE_MARGIN = 0.13
+"""In evidence: unrelated tissue's best pose seldom beats its next by more than this, plus..."""
+CHANCE_SHARE = 0.2
+"""...this share of the next one's. tests/benchmarks/calibration.py finds both again."""
+CLEAR = 2.0
+"""From this lead no further search is needed."""
+USUAL_SCALES = 1.13
+"""Tissue seldom shrinks or grows by more than this factor between two images."""
+
+_DISTINCT = 0.3
+"""Poses differ if they put the tissue this share of its spread apart."""
+_LEVELS = 40, 40, 80, 160, 320
+"""Pixels across the tissue, as the root of its area. Only a thorough search uses the last."""
+_QUICK, _THOROUGH = (26, 18, 40), (52, 30, 56)
+"""A template's pixels across the tissue, and its least and greatest radius."""
+_KEPT = 5, 12
+"""How many poses of a sweep are refined, by a quick search and by a thorough or wide one."""
+_MARGIN = 2
+"""Around the specimen, in the coarsest level's pixels."""
+_ROUND, _RIM = 0.98, 0.15
+"""Tissue is round if a disc has the first share of its inertia. The second is of its radius."""
+_FINALISTS = 4
 _RIM_STEP = 3
 """From one scale to the next, the template's rim moves by about this many pixels."""
-_LONGEST_SCENE, _FIELD_SCENE = 288, 900
-"""Scenes of more pixels than this along a side are passed over."""
-_FIELD, _FIELD_RADIUS = 0.1, 22
-"""Tissue under this share of the other image's is a camera's field, and gets its own search."""
-_GUESSES_A_SCALE, _GUESSES_IF_CAPPED = 3, 40
-_UPRIGHT, _UPRIGHT_LEAD = 12.0, 1.5
-"""If nothing convinces, a pose that turns by less than so many degrees counts so many times."""
-_WIDER = 3
-"""Later searches check this many times as many poses."""
-_CLEAR = 2.4
-"""A pose that matches this many times better than the next needs only half the usual match."""
-_CLOSE_IF_SURE, _CLOSE = 0.6, 0.3
-"""Poses with this share of the best match are checked again on more scales."""
+_MOST_TRIED = 6e7, 2e7
+"""A sweep leaves out its finest scenes past so many poses: at one scale, and at several."""
+_TURN_SLACK = 4.0
+"""A sweep's angles are about twice this many degrees apart."""
 
 
-class Settings(NamedTuple):
-    """The options of `pose-search`."""
-
-    mirror: bool
-    mirror_lead: float
-    rotation: float
-    scale_range: float
-    candidates: int
-    convincing: float
+def lead(evidence: float, rival: float) -> float:
+    """Return the margin over a rival, in units of what chance gives. From 1 it is believed."""
+    rival = max(rival, CHANCE)
+    return (evidence - rival) / (CHANCE_MARGIN + CHANCE_SHARE * rival)
 
 
-def lead_of(state: State) -> float:
-    """Return how many times better the state's own pose matches than the best other one."""
-    sides, checker = (state.fixed, state.moving), Checker(state.fixed, state.moving)
-    search = next(_rounds(sides, _USUAL_SCALE))
-    linear = linear_part(state)
-    own = Pose(search.tissue, search.own == 0, linear.inverse() if search.own else linear, 0.0)
-    others = [pose for pose in search.poses(sides, mirror=True) if pose.differs_from(own)]
-    own, *others = checker.check([own, *distinct(others, 4)], CHECK_SIZE)
-    return lead_over(own, others)
+def spread(points: Points) -> float:
+    return float(np.sqrt(points[:, 0].var() + points[:, 1].var()))
 
 
-def find_pose(options: Settings, state: State) -> tuple[Pose, float]:
-    """Return the best pose, and how many times better it matches than any other."""
-    checker = Checker(state.fixed, state.moving)
-    checked: list[Pose] = []
-    count = _GUESSES_A_SCALE if options.rotation == 180 else _GUESSES_IF_CAPPED
-    sides = state.fixed, state.moving
-    for number, search in enumerate(_rounds(sides, options.scale_range)):
-        poses = [
-            pose
-            for pose in search.poses(sides, options.mirror, count)
-            if pose.keeps_to(PoseLimits(options.mirror, options.rotation))
-        ]
-        likely = distinct(poses, options.candidates * (_WIDER if number else 1))
-        checked += checker.check(likely, CHECK_SIZE)
-        if number == 1 or not checked:  # The images may be aligned already, as no sweep can see.
-            checked += _near_the_start(state, checker)
-        best, second, *_ = [pose.score for pose in distinct(checked, 2)] + [0.0, 0.0]
-        sure = best >= min(options.convincing, max(options.convincing / 2, _CLEAR * second))
-        if sure:
-            break
-
-    def favoured(pose: Pose) -> float:
-        """Scans of one slide mostly lie alike, which decides where the images hardly can."""
-        if pose.transform.mirrored:
-            return pose.score / options.mirror_lead
-        return pose.score * (_UPRIGHT_LEAD if not sure and pose.turn < _UPRIGHT else 1)
-
-    ranked = distinct(checked, 3 if sure else 2 * options.candidates, favoured)
-    close = [
-        pose
-        for pose in ranked
-        if pose.score > (_CLOSE_IF_SURE if sure else _CLOSE) * ranked[0].score
-    ]
-    if len(close) > 1:
-        ranked = checker.on_all_scales(close)
-    chosen = max(ranked, key=favoured)
-    return chosen, lead_over(chosen, ranked)
+def about(scale: float, factor: float = USUAL_SCALES) -> tuple[float, float]:
+    return scale / factor, scale * factor
 
 
-def _near_the_start(state: State, checker: Checker) -> list[Pose]:
-    """Check the transform as it stands, and one that lays frame on frame if the tissue fits."""
-    fixed, moving = state.fixed.grid, state.moving.grid
-    starts = [linear_part(state)]
-    scale = np.sqrt(np.prod(moving.extent) / np.prod(fixed.extent))
-    filled = spread(state.moving.tissue_points) / scale / (spread(state.fixed.tissue_points) + 1e-9)
-    if not same_units(state) and 1 / _WIDE_SCALE < filled < _WIDE_SCALE:
-        starts.append(Affine.about(scale * np.eye(2), fixed.centre, moving.centre))
-    return checker.check(
-        [Pose(state.fixed.tissue_points, True, start, 0.0) for start in starts], CHECK_SIZE
-    )
+def turn_of(pose: Affine) -> float:
+    """Return the rotation in degrees, which for a mirrored pose follows a flip left to right."""
+    (a, b), (c, d) = pose.linear * (-1 if pose.mirrored else 1, 1)
+    return abs(float(np.degrees(np.arctan2(c - b, a + d))))
 
 
-@attrs.frozen(eq=False)
-class Round:
-    """Looks for image number `own`'s `tissue` with its centre in the other image's `box`.
+def allows(limits: PoseLimits, pose: Affine) -> bool:
+    return (limits.mirror or not pose.mirrored) and turn_of(pose) <= limits.rotation + _TURN_SLACK
 
-    `scales` are the lowest and the highest ratio of the other image's units to its own.
+
+def _without_rim(side: Side) -> Side:
+    """A disc's outline matches any other's under any turn, and would drown what it holds."""
+    points = side.tissue_points
+    radius = np.sqrt(side.tissue_area / np.pi)
+    if side.tissue is None or radius**2 / 2 < _ROUND * spread(points) ** 2:
+        return side
+    grid = side.grid.around(points, radius / 16)
+    inner = np.hypot(*(grid.points() - points.mean(axis=0)).T) < (1 - _RIM) * radius
+    return attrs.evolve(side, territory=numerics.Scan.of(inner.reshape(grid.shape), grid))
+
+
+class Search:
+    """All the poses tried so far for the tissue of one side, the `template`.
+
+    Poses map the template's world to the other image's.
     """
 
-    own: int
-    radius: int
-    tissue: Points
-    box: Points
-    scales: tuple[float, float]
-    longest: int = _LONGEST_SCENE
+    def __init__(self, matcher: Matcher, template: Side) -> None:
+        self.matcher, self.template = matcher, _without_rim(template)
+        self.points = template.tissue_points
+        self.anchors = self.points[:: len(self.points) // 50 + 1]
+        # Sparse tissue, such as collagen fibres, spans more than its area says.
+        spanned = 3 * abs(np.linalg.det(np.cov(self.points.T, bias=True))) ** 0.25
+        self.width = float(max(np.sqrt(template.tissue_area), spanned)) + template.grid.pixel
+        self._tried: list[tuple[Fit, Side]] = []
+        self._levels: list[Image] = []
+        self._depth = len(_LEVELS) - 1
+        self._templates: dict[bool, Template] = {}
 
-    def poses(
-        self, sides: tuple[Side, Side], mirror: bool, count: int = _GUESSES_A_SCALE
-    ) -> list[Pose]:
-        """Return the best `count` poses at each scale."""
-        # A needle core needs a longer template, to be more than a pixel or two wide.
-        width, length = np.sqrt(np.abs(np.linalg.eigvalsh(np.cov(self.tissue.T, bias=True))))
-        radius = max(
-            self.radius, min(round(_LEAST_HALF_WIDTH * length / (width + 1e-9)), _LONGEST_RADIUS)
+    def sweep(
+        self,
+        scene: Side,
+        scales: tuple[float, float],
+        *,
+        thorough: bool = False,
+        box: Points | None = None,
+        limits: PoseLimits | None = None,
+    ) -> None:
+        """Try all turns and shifts, with the tissue's centre over the scene's tissue or in a box.
+
+        `scales` bound the scene's units for each of the template's. `limits` add the best poses
+        within them to the best of all, which stay as rivals.
+        """
+        template = self.turned(thorough)
+        count = round(np.log(scales[1] / scales[0]) * min(template.radius, 30) / _RIM_STEP) + 1
+        grids = [
+            scene.grid.around(scene.tissue_points if box is None else box, pixel, 2 * pixel)
+            for pixel in template.pixel * np.geomspace(scales[1], scales[0], count)
+        ]
+        middle = count // 2 if count <= 3 else 0  # Of the usual scales, the likeliest goes first.
+        grids.insert(0, grids.pop(middle))
+        affordable = (
+            np.cumsum([grid.size for grid in grids]) * len(template.linears)
+            <= _MOST_TRIED[count > 3]
         )
-        steps = round(np.log(self.scales[1] / self.scales[0]) * self.radius / _RIM_STEP) + 1
-        template = Template(sides[self.own], self.tissue, radius, mirror)
-        guesses = template.sweep(
-            sides[1 - self.own],
-            self.box,
-            np.geomspace(*self.scales, steps).tolist(),
-            count,
-            self.longest,
+        limited = limits is not None and not (limits.mirror and limits.rotation == 180)
+        kept = _KEPT[thorough or count > 3]
+        poses = template.sweep(scene, grids[: affordable.sum()], 4 * kept if limited else kept)
+        best = self.best_of(poses, kept)
+        if limits and limited:
+            best += self.best_of([p for p in poses if allows(limits, p.transform)], 2)
+        self._depth = max(self._depth, len(_LEVELS) - 1 + thorough)
+        self.add(best, scene)
+
+    def add(self, poses: Iterable[Affine], scene: Side) -> None:
+        """Refine more poses on the coarse levels."""
+        levels = self.levels(UNSCORED + 1)
+        fits = numerics.parallel_map(lambda p: deepened(Fit(p), self.matcher, levels, scene), poses)
+        self._tried += [(fit, scene) for fit in fits]
+
+    def fitted(self, pose: Affine, scene: Side) -> Fit:
+        """Refine one pose exactly as the finalists are."""
+        return deepened(Fit(pose), self.matcher, self.levels(self._depth), scene)
+
+    def finalists(self, limits: PoseLimits | None = None) -> list[tuple[Fit, Side]]:
+        """Return the best few fits that differ, with their scenes, the best first."""
+        numbers = [
+            n for n, (f, _) in enumerate(self._tried) if not limits or allows(limits, f.pose)
+        ]
+        numbers.sort(key=lambda n: -sum(self._tried[n][0].scores[1 : UNSCORED + 1]))
+        poses = [self._tried[n][0].pose for n in numbers]
+        count = _FINALISTS * (1 + (self._depth == len(_LEVELS)))
+        numbers = [numbers[at] for at in self._distinct(poses, count)]
+        levels = self.levels(self._depth)
+
+        def finished(number: int) -> tuple[Fit, Side]:
+            fit, scene = self._tried[number]
+            self._tried[number] = deepened(fit, self.matcher, levels, scene), scene
+            return self._tried[number]
+
+        found = sorted(numerics.parallel_map(finished, numbers), key=lambda f: -f[0].evidence)
+        return [found[at] for at in self._distinct([fit.pose for fit, _ in found], count)]
+
+    def rivals(self, fit: Fit, limits: PoseLimits | None = None) -> list[Fit]:
+        """Return the finalists that differ from a fit, the best first."""
+        return [other for other, _ in self.finalists(limits) if self.differ(other.pose, fit.pose)]
+
+    def lead_of(self, fit: Fit, rank: int = 0) -> float:
+        """Return a fit's lead over its best rival or, past ties, over the one of a later `rank`."""
+        rivals = self.rivals(fit)[: rank + 1]
+        return (
+            lead(fit.evidence, rivals[-1].evidence) if rivals else lead(fit.evidence, USUAL_RIVAL)
         )
-        return [Pose(self.tissue, self.own == 0, guess.transform, guess.score) for guess in guesses]
 
+    def differ(self, first: Affine, second: Affine) -> bool:
+        """Say whether two poses put the tissue in clearly different places."""
+        return len(self._distinct([first, second], 2)) == 2
 
-def _rounds(sides: tuple[Side, Side], scale_range: float) -> Iterator[Round]:
-    """Yield searches, each slower than the last or trusting the masks less."""
-    tissues, frames = [s.tissue_points for s in sides], [s.grid.corners for s in sides]
-    spreads = [spread(p) + side.grid.pixel for p, side in zip(tissues, sides, strict=True)]
+    def best_of(self, poses: Sequence[Pose], count: int) -> list[Affine]:
+        """Return the best few that all differ."""
+        ranked = [pose.transform for pose in sorted(poses, key=lambda pose: -pose.score)]
+        return [ranked[at] for at in self._distinct(ranked, count)]
 
-    def about(scale: float, factor: float = _USUAL_SCALE) -> tuple[float, float]:
-        return scale / factor, scale * factor
-
-    def whole_frames(scales: tuple[float, float]) -> Round:
-        """A mask of spongy tissue that fills its frame may hold any part of it."""
-        return Round(0, _FRAME, sides[0].grid.with_shape((96, 96)).points(), frames[1], scales)
-
-    if all(side.grid.calibrated for side in sides):
-        small = int(spreads[1] <= spreads[0])
-        yield Round(
-            small,
-            _QUICK,
-            tissues[small],
-            tissues[1 - small],
-            about(1, min(scale_range, _USUAL_SCALE)),
-        )
-        if sides[small].tissue_area < _FIELD * sides[1 - small].tissue_area:
-            yield Round(
-                small, _FIELD_RADIUS, tissues[small], tissues[1 - small], (1, 1), _FIELD_SCENE
+    def turned(self, thorough: bool = False) -> Template:
+        if thorough not in self._templates:
+            across, least, most = _THOROUGH if thorough else _QUICK
+            centre = box_of(self.points).mean(axis=0)
+            # The percentile keeps a stray speck from shrinking the rest.
+            reach = (
+                np.percentile(np.hypot(*(self.points - centre).T), 99) + self.template.grid.pixel
             )
-        for own in (small, 1 - small):
-            yield Round(own, _DETAILED, tissues[own], frames[1 - own], about(1, scale_range))
-        yield whole_frames(about(1, min(scale_range, _USUAL_SCALE)))
-        return
-    ratios = spreads[1] / spreads[0], spreads[0] / spreads[1]
-    yield Round(0, _QUICK, tissues[0], tissues[1], about(ratios[0]))
-    yield Round(1, _QUICK, tissues[1], tissues[0], about(ratios[1], _WIDE_SCALE))
-    of_frames = spread(frames[1]) / spread(frames[0])
-    alike = sides[0].grid.unit == sides[1].grid.unit and 0.5 < of_frames < 2
-    yield whole_frames(about(1 if alike else of_frames))
-    for own in (0, 1):
-        yield Round(
-            own, _DETAILED, tissues[own], tissues[1 - own], about(ratios[own], _CHECKED_SCALE)
-        )
-    for own in (1, 0):
-        widest = max(spread(frames[1 - own]) / np.sqrt(3) / spreads[own], ratios[own])
-        yield Round(
-            own, _QUICK, tissues[own], frames[1 - own], (ratios[own] * _SMALLEST_PART, widest)
-        )
+            radius = int(np.clip(reach / self.width * across, least, most))
+            self._templates[thorough] = Template(self.matcher, self.template, centre, reach, radius)
+        return self._templates[thorough]
+
+    def levels(self, count: int) -> list[Image]:
+        """Return the template's images, from the coarsest. Each is made and described once."""
+        for across in _LEVELS[len(self._levels) : count]:
+            pixel = max(self.width, self._length / 4) / across
+            grid = self.template.grid.around(self.points, pixel, 4 * pixel)
+            repeated = self._levels and self._levels[-1].grid == grid
+            self._levels.append(self._levels[-1] if repeated else self._shown.image(grid))
+        return self._levels[:count]
+
+    @cached_property
+    def _shown(self) -> Side:
+        """Marks around the specimen, such as fiducials, are alike on unrelated slides."""
+        if self.template.tissue is None or self.template.territory is not None:
+            return self.template
+        pixel = max(self.width, self._length / 4) / _LEVELS[0]
+        grid = self.template.grid.around(self.points, pixel, 2 * _MARGIN * pixel)
+        near = numerics.dilate(self.template.tissue.on(grid)[..., 0] > 0, _MARGIN)
+        return attrs.evolve(self.template, territory=numerics.Scan.of(near, grid))
+
+    @cached_property
+    def _length(self) -> float:
+        return float(np.ptp(self.points, axis=0).max())
+
+    def _distinct(self, poses: Sequence[Affine], count: int) -> list[int]:
+        """Return the numbers of the first `count` poses that each differ from all before."""
+        kept: dict[int, Points] = {}
+        apart = _DISTINCT * (spread(self.anchors) + self.template.grid.pixel)
+        for number, pose in enumerate(poses):
+            if len(kept) == count:
+                break
+            places = pose(self.anchors).view(complex)
+            if all(np.abs(places - other).mean() > apart * pose.scale for other in kept.values()):
+                kept[number] = places
+        return list(kept)

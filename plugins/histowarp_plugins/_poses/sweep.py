@@ -1,4 +1,4 @@
-"""Correlates a template, at every angle and mirroring, with a scene by FFT."""
+"""Template matching over all rotations: correlates a turned template with a scene by FFT."""
 
 from functools import cache
 
@@ -7,11 +7,19 @@ import numpy as np
 from scipy import fft
 
 from histowarp import numerics
-from histowarp.plugin import Affine, Array, Grid, Points, Side, box_of, rotation
-from histowarp_plugins._gradients import orientations
+from histowarp.numerics import vector_at
+from histowarp.plugin import (
+    Affine,
+    Array,
+    Colours,
+    Grid,
+    Image,
+    Matcher,
+    Points,
+    Side,
+    rotation,
+)
 
-_REACH_PERCENTILE = 99
-"""The template holds this much of the tissue, so that a stray speck does not shrink it."""
 _ALIKE_IN_SIZE = 0.3
 """Scenes down to this share of the largest one's area are padded to its size."""
 _EMPTY_SCENE_ENERGY = 0.2
@@ -21,79 +29,82 @@ _BATCH = 16
 
 
 @attrs.frozen(eq=False)
-class Guess:
-    """A map from the template's world to the scene's, and its normalised correlation."""
+class Pose:
+    """A map from the template's world to the scene's, and how well the two then match."""
 
     transform: Affine
-    score: float
+    score: float = 0.0
 
 
 class Template:
-    """One image's tissue, `radius` pixels about its centre, turned in every way."""
+    """A side's tissue, `radius` pixels about a `centre`, described at every turn and mirroring.
 
-    def __init__(self, side: Side, points: Points, radius: int, mirror: bool) -> None:
-        self.radius = radius
-        self.centre = box_of(points).mean(axis=0)
-        reach = (
-            np.percentile(np.hypot(*(points - self.centre).T), _REACH_PERCENTILE) + side.grid.pixel
+    `turned` is [turn, descriptor, row, column], and `linears` holds each turn's 2 x 2 matrix.
+    """
+
+    def __init__(
+        self, matcher: Matcher, side: Side, centre: Points, reach: float, radius: int
+    ) -> None:
+        self.matcher, self.centre, self.radius = matcher, centre, radius
+        self.pixel = reach / (radius - 1)
+        self.linears = _turns(2 * radius)
+        self.turned = _described(
+            matcher, side, self.grid_at(centre, self.pixel, side), self.linears
         )
-        self.pixel = float(reach / (radius - 1))
-        origin = self.centre - radius * self.pixel
-        grid = Grid((2 * radius + 1,) * 2, (self.pixel,) * 2, origin, side.grid.unit)
-        inside = np.zeros(grid.shape, bool)
-        x, y = np.clip(np.rint(grid.to_pixels(points)), 0, 2 * radius).astype(int).T
-        inside[y, x] = True
-        self._field = orientations(side.image(grid)) * numerics.dilate(inside, 2)
-        self._energy = float((self._field**2).sum()) + 1e-6
-        self.linears = _turns(2 * radius, mirror)
+        self.energy = float(np.square(self.turned[0]).sum()) + 1e-6
         offsets = np.arange(-radius, radius + 1)
-        self._disc = (np.hypot(offsets, offsets[:, None]) <= radius).astype(np.float32)
+        self.disc = (np.hypot(offsets, offsets[:, None]) <= radius).astype(np.float32)
 
-    def sweep(
-        self, scene: Side, box: Points, scales: list[float], per_scale: int, longest: int
-    ) -> list[Guess]:
-        """Look for the template's centre within `box`, at each ratio of scene to template units."""
-        grids = [
-            scene.grid.around(box, self.pixel * scale, 2 * self.pixel * scale) for scale in scales
-        ]
-        grids = [grid for grid in grids if max(grid.shape) <= longest]
-        guesses: list[Guess] = []
+    def grid_at(self, centre: Points, pixel: float, side: Side) -> Grid:
+        """Return a grid of the template's shape about a point of a side's world."""
+        shape = (2 * self.radius + 1,) * 2
+        return Grid(shape, (pixel, pixel), centre - self.radius * pixel, side.grid.unit)
+
+    def sweep(self, scene: Side, grids: list[Grid], count: int) -> list[Pose]:
+        """Return the best `count` poses with their centres on each grid of the scene."""
+        poses: list[Pose] = []
         while grids:
             # Scenes of about one size share the template's spectra.
             largest = max(grids, key=lambda grid: grid.size)
             group = [grid for grid in grids if grid.size > _ALIKE_IN_SIZE * largest.size]
             grids = [grid for grid in grids if grid not in group]
-            guesses += self._sweep_group(scene, group, largest, per_scale)
-        return guesses
+            poses += self._sweep_group(scene, group, largest, count)
+        return poses
 
-    def _sweep_group(
-        self, scene: Side, grids: list[Grid], largest: Grid, count: int
-    ) -> list[Guess]:
+    def pose(self, turn: int, pixel: float, centre: Points, score: float) -> Pose:
+        """Return the pose that lays one turn on a scene's point, at the scene's pixel size."""
+        linear = self.linears[turn] * pixel / self.pixel
+        return Pose(Affine.about(linear, self.centre, centre), float(score))
+
+    def peaks(self, scores: Array) -> Array:
+        """From [..., turn] scores, return the flat indices that beat both neighbouring angles."""
+        rings = scores.reshape(-1, 2 * self.radius)
+        peaks = np.flatnonzero((rings >= np.roll(rings, 1, 1)) & (rings >= np.roll(rings, -1, 1)))
+        return peaks[np.argsort(-scores.ravel()[peaks], kind="stable")]
+
+    def _sweep_group(self, scene: Side, grids: list[Grid], largest: Grid, count: int) -> list[Pose]:
         shape = [
             fft.next_fast_len(max(side + self.radius, 2 * self.radius + 1), real=True)
             for side in largest.shape
         ]
-        disc = fft.rfft2(self._disc, shape).conj()
+        disc = fft.rfft2(self.disc, shape).conj()
 
         def prepared(grid: Grid) -> tuple[Array, Array]:
             """Return the scene's spectra, and the factors that normalise its correlations."""
-            field = orientations(scene.image(grid))
+            field = self.matcher.describe(scene.image(grid))
             local = fft.irfft2(fft.rfft2((field**2).sum(axis=0), shape) * disc, shape)
-            weights = 1 / np.sqrt(
-                self._energy * (np.maximum(local, 0) + _EMPTY_SCENE_ENERGY * self._energy)
-            )
-            return fft.rfft2(field, shape), weights
+            energies = self.energy * (np.maximum(local, 0) + _EMPTY_SCENE_ENERGY * self.energy)
+            return fft.rfft2(field, shape), 1 / np.sqrt(energies)
 
         scores, places = self._best_places([prepared(grid) for grid in grids], shape)
-        guesses = []
+        poses = []
         for grid, its_scores, its_places in zip(grids, scores, places, strict=True):
-            for turn in self._peaks(its_scores)[:count]:
+            for turn in self.peaks(its_scores)[:count]:
                 # Index i puts the template's corner on scene pixel i, so its centre is `radius` on.
                 y, x = (np.add(divmod(its_places[turn], shape[1]), self.radius)) % shape
-                linear = self.linears[turn] * grid.pixel / self.pixel
-                pose = Affine.about(linear, self.centre, grid.to_world([[x, y]])[0])
-                guesses.append(Guess(pose, float(its_scores[turn])))
-        return guesses
+                centre = grid.to_world([[x, y]])[0]
+                poses.append(self.pose(turn, grid.pixel, centre, its_scores[turn]))
+        return poses
 
     def _best_places(
         self, scenes: list[tuple[Array, Array]], shape: list[int]
@@ -104,9 +115,8 @@ class Template:
 
         def search(first: int) -> None:
             batch = slice(first, first + _BATCH)
-            turned = np.zeros((len(self.linears[batch]), *self._field.shape), np.float32)
-            _turn(self._field, self.linears[batch], turned)
-            spectra = fft.fft(fft.rfft(turned, shape[1]), shape[0], axis=-2, overwrite_x=True)
+            along_rows = fft.rfft(self.turned[batch], shape[1])
+            spectra = fft.fft(along_rows, shape[0], axis=-2, overwrite_x=True)
             products = np.empty(spectra[:, 0].shape, np.complex64)
             for number, (spectrum, weights) in enumerate(scenes):
                 _multiply(spectra, spectrum, products)
@@ -116,51 +126,67 @@ class Template:
         numerics.parallel_map(search, range(0, len(self.linears), _BATCH))
         return scores, places
 
-    def _peaks(self, scores: Array) -> Array:
-        """Return the turns that beat both neighbouring angles, best first."""
-        rings = scores.reshape(-1, 2 * self.radius)
-        peaks = np.flatnonzero((rings >= np.roll(rings, 1, 1)) & (rings >= np.roll(rings, -1, 1)))
-        return peaks[np.argsort(-scores[peaks], kind="stable")]
-
 
 @cache
-def _turns(count: int, mirror: bool) -> Array:
+def _turns(count: int) -> Array:
     turns = [rotation(angle) for angle in np.linspace(0, 2 * np.pi, count, endpoint=False)]
-    return np.array(turns + [turn * (-1, 1) for turn in turns] * mirror)
+    return np.array(turns + [turn * (-1, 1) for turn in turns])
+
+
+def _described(matcher: Matcher, side: Side, grid: Grid, linears: Array) -> Array:
+    """Stack the turned images in one tall one, so that any matcher describes them in one call."""
+    # Turning a finer image blurs every angle alike.
+    finer = side.image(grid.reduced(0.5))
+    shown = numerics.dilate(side.tissue_on(finer.grid), 4) & finer.valid
+    planes = np.dstack([numerics.gaussian(finer.pixels, 0.8), shown]).astype(np.float32)
+    pixels = np.empty((len(linears), *grid.shape), np.float32)
+    valid = np.empty(pixels.shape, bool)
+    _turn(planes, linears, pixels, valid)
+    tall = attrs.evolve(grid, shape=(len(linears) * grid.shape[0], grid.shape[1]))
+
+    def colours(_: Image) -> Colours:
+        turns = (Affine.about(linear.T, grid.centre, grid.centre) for linear in linears)
+        each = [side.image(grid, turn).colours() for turn in turns]
+        return attrs.evolve(each[0], pixels=np.vstack([one.pixels for one in each]))
+
+    stacked = attrs.evolve(
+        finer,
+        pixels=pixels.reshape(tall.shape),
+        valid=valid.reshape(tall.shape),
+        grid=tall,
+        colours=colours,
+    )
+    return matcher.describe(stacked).reshape(-1, *pixels.shape).swapaxes(0, 1)
 
 
 @numerics.kernel
-def _turn(field: Array, linears: Array, turned: Array) -> None:
-    """Move a field of doubled angles by each rotation or reflection, and turn its values too."""
-    side = field.shape[1]
+def _turn(planes: Array, linears: Array, pixels: Array, valid: Array) -> None:
+    """`planes` hold a tone and a validity for each pixel, at twice the result's resolution."""
+    side = pixels.shape[1]
     radius = side // 2
     for k in range(len(linears)):
         a, b, c, d = linears[k, 0, 0], linears[k, 0, 1], linears[k, 1, 0], linears[k, 1, 1]
-        cosine, sine, handed = a * a - c * c, 2 * a * c, a * d - b * c
         for y in range(side):
             for x in range(side):
-                from_x = a * (x - radius) + c * (y - radius) + radius
-                from_y = b * (x - radius) + d * (y - radius) + radius
-                if not (0 <= from_x < side - 1 and 0 <= from_y < side - 1):
+                dx, dy = x - radius, y - radius
+                if dx * dx + dy * dy > radius * radius:
+                    pixels[k, y, x], valid[k, y, x] = 0, False
                     continue
-                left, top = int(from_x), int(from_y)
-                real = imaginary = 0.0
-                for i in range(2):
-                    for j in range(2):
-                        share = (1 - abs(from_y - top - i)) * (1 - abs(from_x - left - j))
-                        real += share * field[0, top + i, left + j]
-                        imaginary += share * handed * field[1, top + i, left + j]
-                turned[k, 0, y, x] = cosine * real - sine * imaginary
-                turned[k, 1, y, x] = sine * real + cosine * imaginary
+                found = vector_at(
+                    planes, 2 * (a * dx + c * dy) + side - 0.5, 2 * (b * dx + d * dy) + side - 0.5
+                )
+                pixels[k, y, x], valid[k, y, x] = found.real, found.imag > 0.5
 
 
 @numerics.kernel
 def _multiply(spectra: Array, scene: Array, products: Array) -> None:
-    real, imaginary = scene[0].ravel(), scene[1].ravel()
     for k in range(len(spectra)):
-        first, second, result = spectra[k, 0].ravel(), spectra[k, 1].ravel(), products[k].ravel()
-        for i in range(len(result)):
-            result[i] = first[i].conjugate() * real[i] + second[i].conjugate() * imaginary[i]
+        result = products[k].ravel()
+        result[:] = 0
+        for plane in range(len(scene)):
+            own, other = spectra[k, plane].ravel(), scene[plane].ravel()
+            for i in range(len(result)):
+                result[i] += own[i].conjugate() * other[i]
 
 
 @numerics.kernel

@@ -1,4 +1,4 @@
-"""Finds the tissue that has nothing to lie on."""
+"""Finds the tissue that does not match what lies on it, and that which has nothing to lie on."""
 
 from collections.abc import Iterator
 
@@ -7,32 +7,48 @@ from scipy import ndimage
 
 from histowarp import numerics
 from histowarp.plugin import Array, Frame, Grid, State, Stray, Transform
-from histowarp_plugins._bodies import out_of_view, solid
 
 _SIZE, _LONGEST_SIDE = 64, 256
-"""The tissue gets about this many pixels squared, and may miss the other's by one of them."""
+"""The tissue gets about this many pixels squared, and may miss the other's by two of them."""
 _LEAST_STRAY = 0.01
+"""A region below this share of the tissue is not named."""
 
 
-def alone(state: State, frame: Frame, away: Transform) -> Iterator[Stray]:
-    """Yield one image's tissue that lands on the other's glass, or on another piece's territory."""
+def strays(state: State, matched: "numerics.Scan") -> Iterator[Stray]:
+    grid = _grid(state, "fixed")
+    both = state.fixed.tissue_on(grid) & state.moving.tissue_on(grid, state.transform)
+    wrong = both & (matched.on(grid, fill=1)[..., 0] < 0.5)
+    yield from _regions(wrong, grid, state, "fixed", alone=False)
+    if state.fixed.tissue and state.moving.tissue:
+        yield from _alone(state, "fixed", state.transform)
+        yield from _alone(state, "moving", state.transform.inverse())
+
+
+def _grid(state: State, frame: Frame) -> Grid:
+    side = getattr(state, frame)
+    spacing = np.sqrt(side.tissue_area) / _SIZE
+    grid: Grid = side.grid.around(side.tissue_points, spacing, spacing).fitted(_LONGEST_SIDE)
+    return grid
+
+
+def _alone(state: State, frame: Frame, away: Transform) -> Iterator[Stray]:
+    """Yield one image's tissue that lands on no tissue of its piece, or past the other's edge."""
     own, other = (state.fixed, state.moving) if frame == "fixed" else (state.moving, state.fixed)
-    spacing = np.sqrt(own.tissue_area) / _SIZE
-    grid = own.grid.around(own.tissue_points, spacing, spacing).fitted(_LONGEST_SIDE)
+    grid = _grid(state, frame)
     tissue = own.tissue_on(grid)
-    lone = tissue & ~numerics.dilate(other.tissue_on(grid, away), 1)
+    lone = tissue & ~numerics.dilate(other.tissue_on(grid, away), 2)
+    lone = numerics.dilate(numerics.erode(lone, 1), 1)  # As on the report's map, without slivers.
     if lone.sum() < _LEAST_STRAY * tissue.sum():
         return
-    image, brought = own.image(grid), other.image(grid, away)
-    lone &= solid(own, image, tissue)
-    if (landed := tissue & ~lone & brought.valid).any():  # A mask may have missed faint tissue.
-        lone &= ~solid(other, brought, landed)
-    lone &= ~out_of_view(other, grid, away, tissue)
-    yield from regions(lone, grid, state, frame, alone=True)
+    if other.exclude:
+        lone &= ~numerics.dilate(other.exclude.covers(grid, away), 1)
+    seen = other.frame_on(grid, away)
+    yield from _regions(lone & seen, grid, state, frame, alone=True)
+    yield from _regions(lone & ~seen, grid, state, frame, alone=True, beyond_edge=True)
 
 
-def regions(
-    inside: Array, grid: Grid, state: State, frame: Frame, *, alone: bool
+def _regions(
+    inside: Array, grid: Grid, state: State, frame: Frame, *, alone: bool, beyond_edge: bool = False
 ) -> Iterator[Stray]:
     least = _LEAST_STRAY * getattr(state, frame).tissue_area / grid.pixel**2
     if inside.sum() < least:
@@ -41,4 +57,4 @@ def regions(
     areas = np.bincount(labels.ravel())
     for number in np.flatnonzero(areas[1:] > least) + 1:
         x, y = grid.to_world([np.argwhere(labels == number).mean(axis=0)[::-1]])[0].tolist()
-        yield Stray(frame, float(areas[number]) * grid.pixel**2, (x, y), alone)
+        yield Stray(frame, float(areas[number]) * grid.pixel**2, (x, y), alone, beyond_edge)

@@ -1,145 +1,99 @@
-"""The verdict, from the final alignment and without landmarks."""
+"""The verdict, from the two images and the final transform, without landmarks."""
 
-from collections.abc import Iterator
+import numpy as np
 
 from histowarp import numerics
-from histowarp.plugin import (
-    FlowReturn,
-    Judge,
-    Judgement,
-    PartOfWhole,
-    State,
-    Verdict,
-    component,
-    option,
-)
-from histowarp_plugins._geometry import same_units
+from histowarp.plugin import Depth, GuidedPose, Judge, Judgement, State, Verdict, component
 
-# These were chosen on the data of docs/performance.md.
-_FEWEST_PATCHES = 24
-_LEAST_OVERLAP, _HARDLY_OVERLAPS = 0.5, (0.35, 0.1)
-_MOST_FOLDED = 0.002
-_MOST_STRAIN = 0.4
-_MOST_ELONGATION = 1.6
-_LEAST_LEAD = 1.15
-_CLEAR_LEAD, _CLEAR_RETURN = 1.6, 0.36
-"""Unrelated tissue reaches neither this lead of a pose nor this share of returning flow."""
-_SHAPE_LEAD = 4.0
-"""From this lead the shapes alone are proof, for images that share no fine detail."""
-_TRADE = 0.15
-"""Fine patches in place make up for coarse ones, by at most this share."""
-_FILLS_ITS_GAP = 0.9
-_MORE_OF_A_PIECE = 0.1
-"""A piece had more places to choose from than a whole section, so it must show more."""
-_MOST_SCALE = 1.25
-_IMPOSSIBLE_SCALE = 1.6
+_MOST = 0.5
+"""A piece with this share of the tissue must stand by itself, and not by the gap that it fills."""
+_SURE = 1.25
+"""About one unrelated pair in a hundred reaches a lead of 1, and none that was measured this."""
+_CHANCE = "it matches no better than it does in other poses"
 
 
 @component("judge")
-class PatchJudge(Judge):
-    """Searches afresh for patches of tissue, and counts those that are found where they were put.
+class RivalJudge(Judge):
+    """Believes a placement that beats rival poses which were given the same freedom.
 
-    It looks at two scales: stains of one section share fine detail, and distant sections shapes.
+    It then maps where the tissue is in place, and measures how precisely. Sharing little fine
+    detail widens the uncertainty, and is no doubt.
     """
 
-    good: float = option(
-        0.75, "The share of coarse patches that `good` needs.", minimum=0, maximum=1
-    )
-    detail: float = option(
-        0.45, "The share of fine patches that `good` needs.", minimum=0, maximum=1
-    )
-    failed: float = option(
-        0.6,
-        "Below this share of coarse patches it has `failed`. The share is halved if the pose beat "
-        "its rivals by 1.6 times, or over a third of the first flow returned.",
-        minimum=0,
-        maximum=1,
-    )
-
     def assess(self, state: State) -> Judgement:
-        from histowarp_plugins.judges._inspection import Inspection
-        from histowarp_plugins.judges._uncertainty import uncertainty
+        from histowarp_plugins._guides import guided_radius
+        from histowarp_plugins._outline_fit import OutlineFit, suggestions
+        from histowarp_plugins._precision import Precision
+        from histowarp_plugins._standing import standing
+        from histowarp_plugins.judges._layout import rests_on_layout
+        from histowarp_plugins.judges._strays import strays
+        from histowarp_plugins.judges._wording import advice, distortions, remarks
 
-        inspection = Inspection(state)
-        figures, returned = inspection.figures, state.finding(FlowReturn)
-        clear = figures["lead"] >= _CLEAR_LEAD or (
-            returned is not None and returned.share >= _CLEAR_RETURN
-        )
-        fills = figures["overlap"] > _FILLS_ITS_GAP and figures["lead"] >= _LEAST_LEAD
-        is_piece = state.finding(PartOfWhole) is not None
-        verdict, reason = self._agreement(figures, clear or (fills and is_piece), is_piece)
-        if verdict == Verdict.FAILED:
-            reason = f"{reason}: {_advice(state, figures)}"
-            return Judgement(verdict, (reason,), figures, matched=inspection.matched)
-        doubts = list(_doubts(figures))
-        doubts += _scale_doubts(state)
-        if not clear:
-            doubts.append("neither the pose nor the flow stood out from chance")
-        if inspection.is_microarray:
-            doubts.append(
-                "a microarray was placed as one sheet, which any array of its layout would fit"
+        if (fit := state.finding(OutlineFit)) and not fit.confirmed:
+            given = "outlines" if state.fixed.guides is None else "outlines and guides"
+            reasons = f"it rests on the {given}: nothing inside them matches", *distortions(state)
+            verdict = Verdict.of(believed=False, plausible=True)
+            return Judgement(verdict, (*reasons, *remarks(state)), uncertainty=fit.radius)
+        found, precision = standing(state), Precision(state)
+        figures = {
+            "lead": found.lead,
+            "evidence": found.evidence,
+            "rival": found.rival,
+            "ties": found.lead_past_ties,
+        }
+        guided = state.fixed.guides is not None
+        if found.believed:
+            support = None
+        elif guided or (state.finding(GuidedPose) and not found.beaten):
+            fits = "another pose matches better" if found.beaten else "the images cannot confirm it"
+            support = f"it rests on the {'guides' if guided else 'pose that was given'}: {fits}"
+        elif found.tied:
+            support = (
+                "another rotation or mirroring fits almost as well; guide points would settle it"
             )
-        strays = tuple(inspection.strays())
+        elif _is_minor(state) and standing(state, within_territory=True).lead > 0:
+            support = "it fills a gap among the other pieces, but matches as well elsewhere"
+        else:
+            reason = (
+                "another pose matches better" if found.beaten else f"{_CHANCE}: {advice(state)}"
+            )
+            return Judgement(
+                Verdict.of(believed=False),
+                (reason, *suggestions(state)),
+                figures,
+                matched=precision.matched,
+            )
+
+        doubts = [support] if support else []
+        if found.believed and not guided and found.lead < _SURE:
+            doubts.append("it matches only a little better than it does in other poses")
+        if found.believed and not guided and rests_on_layout(state):
+            doubts.append("only the layout of its round pieces matches, as any like it would")
+        doubts += distortions(state)
+        radius = _finest(state, precision.radius)
+        if not (found.believed or found.tied):
+            radius = guided_radius(state, radius)
+        said = ["the tissue matches where it was placed, better than in any other pose"]
         return Judgement(
-            verdict, (reason,), figures, strays, inspection.matched, uncertainty(inspection)
-        ).doubted(doubts)
-
-    def _agreement(
-        self, figures: dict[str, float], clear: bool, is_piece: bool
-    ) -> tuple[Verdict, str]:
-        coarse, fine = figures["coarse"], figures["fine"]
-        if figures["overlap"] < _HARDLY_OVERLAPS[clear]:
-            return Verdict.FAILED, "the two images' tissue hardly overlaps"
-        if figures["patches"] < _FEWEST_PATCHES:
-            return Verdict.DOUBTFUL, "there is too little texture to check the alignment"
-        if coarse < self.failed / (2 if clear else 1):
-            return Verdict.FAILED, f"only {coarse:.0%} of the tissue matches"
-        found = f"{coarse:.0%} of the tissue matches where it was placed"
-        if coarse + min(max(fine - self.detail, 0), _TRADE) < self.good:
-            return Verdict.DOUBTFUL, f"only {found}"
-        if fine >= self.detail + _MORE_OF_A_PIECE * is_piece:
-            return Verdict.GOOD, f"{found}, and {fine:.0%} in fine detail"
-        if figures["lead"] >= _SHAPE_LEAD:
-            return Verdict.GOOD, f"{found}, in shape alone: the images share little fine detail"
-        return Verdict.DOUBTFUL, f"{found}, but only {fine:.0%} in fine detail"
+            Verdict.of(believed=found.believed, plausible=True, doubts=doubts),
+            (*doubts, *said * found.believed, *remarks(state), *suggestions(state)),
+            figures,
+            tuple(strays(state, precision.matched)) if found.believed else (),
+            precision.matched,
+            radius,
+        )
 
 
-def _doubts(figures: dict[str, float]) -> Iterator[str]:
-    if figures["folded"] > _MOST_FOLDED:
-        yield f"the transform folds over {figures['folded']:.1%} of the tissue and shows it twice"
-    if figures["strain"] > _MOST_STRAIN or figures["elongation"] > _MOST_ELONGATION:
-        yield "the tissue is stretched more than sections are"
-    if figures["overlap"] < _LEAST_OVERLAP:
-        yield f"only {figures['overlap']:.0%} of the smaller piece of tissue lies on the other"
-    if figures["lead"] < _LEAST_LEAD:
-        yield "another rotation or mirroring fits almost as well; guide points would settle it"
+def _is_minor(state: State) -> bool:
+    sides = state.fixed, state.moving
+    return any(side.whole and side.tissue_area < _MOST * side.whole.tissue_area for side in sides)
 
 
-def _scale_doubts(state: State) -> Iterator[str]:
-    """Unlike the pose search, guides fit at any scale."""
-    if state.fixed.guides is not None and same_units(state):
-        scale = numerics.nearest_affine(state.transform, state.fixed.grid).scale
-        if not 1 / _IMPOSSIBLE_SCALE < scale < _IMPOSSIBLE_SCALE:
-            yield f"the moving tissue is {scale:.2g} times as wide, so check the pixel sizes"
-
-
-def _advice(state: State, figures: dict[str, float]) -> str:
-    """Name the causes that there is a sign of."""
-    fixed, moving = state.fixed, state.moving
-    sizes = (moving.tissue_area / fixed.tissue_area) ** 0.5
-    unequal = same_units(state) and not 1 / _MOST_SCALE < sizes < _MOST_SCALE
-    masks = (side.mask for side in (fixed, moving) if side.mask)
-    on_rim = any(mask.on(mask.grid.with_shape((8, 8)))[::7, ::7].min() > 0.9 for mask in masks)
-    guided = fixed.guides is not None
-    seen = {
-        f"the moving tissue is {sizes:.2g} times as wide, so check the pixel sizes": unequal
-        and not state.finding(PartOfWhole),
-        "a mask covers the frame's corners, so it may be inverted": on_rim,
-        "check that the guide points are in one order": guided,
-        "no pose stands out, so give guide points if this is the same tissue": not guided
-        and figures["lead"] < _CLEAR_LEAD,
-    }
-    causes = [cause for cause, is_seen in seen.items() if is_seen]
-    return (
-        "; ".join(causes) or "the pose is clear, so the sections may lie too far apart in the block"
-    )
+def _finest(state: State, radius: "numerics.Scan") -> "numerics.Scan":
+    """Take a finer level's radius wherever it is the smaller."""
+    depth = state.finding(Depth)
+    if depth is None or depth.uncertainty is None:
+        return radius
+    finer = depth.uncertainty
+    coarse = radius.on(finer.grid, fill=radius.on(radius.grid).max())
+    return numerics.Scan.of(np.minimum(coarse, finer.on(finer.grid))[..., 0], finer.grid)

@@ -6,6 +6,7 @@ import numpy as np
 
 from histowarp import numerics
 from histowarp.plugin import Solver, State, TransformModel, component, option
+from histowarp_plugins._geometry import matcher_of
 
 _LEAST_SUPPORT = 0.25
 """A fit that meets a smaller share of the patches has followed chance, and is dropped."""
@@ -25,7 +26,9 @@ class PatchFit(Solver):
 
         for level in reversed(range(self.levels)):
             grid = state.grid.fitted(max(self.size >> level, 32))
-            source, target, weights = match_patches(*state.images(grid), self.radius).pairs()
+            source, target, weights = match_patches(
+                matcher_of(state), *state.images(grid), self.radius
+            ).pairs()
             if len(source) >= 6:
                 fit = partial(self.transform.checked_fit, domain=grid)
                 correction = numerics.fit_robustly(fit, source, target, weights, 2 * grid.pixel)

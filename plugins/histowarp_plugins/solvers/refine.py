@@ -41,7 +41,7 @@ class Refine(Solver):
     tile: int = option(768, "Side of a tile, in pixels.", minimum=128, maximum=2048)
 
     def apply(self, state: State) -> State:
-        from histowarp_plugins._probes import probe
+        from histowarp_plugins._probes import share_detail
 
         coarsest, finest = state.grid.pixel, state.grid.pixel / 2**self.levels
         if self.pixel_size is not None:
@@ -54,7 +54,7 @@ class Refine(Solver):
             )
         count = max(math.ceil(math.log2(coarsest / finest) - 0.1), 1)
         for spacing in np.geomspace(coarsest, finest, count + 1)[1:]:
-            if not probe(state, spacing).shared:
+            if not share_detail(state, spacing):
                 break
             residual = self._residual(state, state.grid.with_spacing((spacing, spacing)))
             state = state.refined(residual).reporting(Depth(spacing, "that is where `refine` ends"))

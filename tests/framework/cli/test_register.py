@@ -66,7 +66,10 @@ def test_a_failed_verdict_is_stored_and_exits_with_3(cli, rows, tmp_path):
     printed = cli(
         "register", rows[0]["fixed"], rows[1]["moving"], "-o", tmp_path / "run", status=3
     ).out
-    assert "no pose stands out" in printed and histowarp.load(tmp_path / "run").verdict == "failed"
+    assert (
+        "no better than it does in other poses" in printed
+        and histowarp.load(tmp_path / "run").verdict == "failed"
+    )
 
 
 def truncated(path, good):

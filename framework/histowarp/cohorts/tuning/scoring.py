@@ -99,7 +99,8 @@ def _prepare(pipeline: Pipeline, first: int, work: tuple[Row, Path]) -> None:
 
     pipeline = filled_pipeline(pipeline, work[0].column_files)
     opened = open_pair(work[0].pair, pipeline.registry)
-    state = advance(list(pipeline.stages.values())[:first], opened.state)
+    state = attrs.evolve(opened.state, matcher=pipeline.matcher)
+    state = advance(list(pipeline.stages.values())[:first], state)
     work[1].write_bytes(cloudpickle.dumps((state, opened.landmarks, work[0].column_files)))
 
 

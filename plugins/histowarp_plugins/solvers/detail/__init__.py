@@ -15,7 +15,7 @@ _LONGEST_STEP, _LEAST_STEP = 2.3, 1.7
 class Detail(Solver):
     """Matches patches at finer and finer levels, down to cells where the images share them.
 
-    A few probes test each level first. A level is kept only if its fit foretells the patches that
+    A few probes test each level first. A level is kept only if its fit predicts the patches that
     were held out of it, and those choose its stiffness.
     """
 
@@ -33,11 +33,11 @@ class Detail(Solver):
             else 0
         )
         for pixel in np.geomspace(start, finest, count + 1)[1:].tolist():
-            from histowarp_plugins._probes import probe
+            from histowarp_plugins._probes import share_detail
             from histowarp_plugins.solvers.detail._level import solved
 
             grid = state.grid.with_spacing((pixel, pixel))
-            if not probe(state, pixel).shared:
+            if not share_detail(state, pixel):
                 why = "the images share no finer detail"
                 break
             if grid.size > self.megapixels * 1e6:

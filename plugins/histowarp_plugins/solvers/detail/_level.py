@@ -4,21 +4,20 @@ import numpy as np
 
 from histowarp import numerics
 from histowarp.plugin import Array, Grid, State, Window
-from histowarp_plugins._membrane import membrane
+from histowarp_plugins._geometry import matcher_of
+from histowarp_plugins._membrane import best_stiffness, membrane
 from histowarp_plugins._patches import CELL, match_patches
 from histowarp_plugins._probes import RADIUS, significance
 
-# These were chosen on the data of docs/performance.md. Shifts are in the level's pixels.
+# Shifts are in the level's pixels.
 _TILE, _MARGIN = 60, 2
 """In cells."""
-_STIFFNESSES = 0.3, 3.0, 30.0
-_HOLE, _SMALL_HOLE = 5, 3
-"""Squares of so many cells are held out, so that no fitted patch overlaps a middle one. Patches
-that are nearly all certain need only the small one, which can follow shorter bends."""
-_NEARLY_CERTAIN = 0.7
+_STIFFNESSES = 0.1, 1.0, 10.0
+_BLOCK = 5
+"""The side of a held-out block, in cells."""
 _LEAST_GAIN = 0.03
 _OUTLIER = 0.8
-_SAMPLE = 256
+_SAMPLE = 128
 """The stiffness is chosen on at most this many cells squared."""
 _LEAST_RADIUS, _RADIUS_OF_SCATTER, _UNSUPPORTED = 0.145, 1.3, 0.05
 
@@ -26,7 +25,7 @@ _LEAST_RADIUS, _RADIUS_OF_SCATTER, _UNSUPPORTED = 0.145, 1.3, 0.05
 def solved(
     state: State, grid: Grid, coarser: "numerics.Scan | None"
 ) -> tuple["numerics.Field | None", "numerics.Scan"]:
-    """Return the correction, or None if it foretells nothing, and the map of uncertainty."""
+    """Return the correction, or None if it predicts nothing, and the map of uncertainty."""
     cells = grid.reduced(CELL)
     shifts, weights = _matched(state, grid, cells)
     stiffness = _cross_validated(shifts, weights)
@@ -49,7 +48,7 @@ def _matched(state: State, grid: Grid, cells: Grid) -> tuple[Array, Array]:
             return
         corner = np.subtract(part.top_left, (_MARGIN * CELL - 0.5) * grid.pixel)
         tile = Grid((np.add(part.shape, 2 * _MARGIN)) * CELL, grid.spacing, corner, grid.unit)
-        patches = match_patches(*state.images(tile), RADIUS)
+        patches = match_patches(matcher_of(state), *state.images(tile), RADIUS)
         x, y = np.rint(part.to_pixels(patches.centres)).astype(int).T
         own = (x >= 0) & (x < part.shape[1]) & (y >= 0) & (y < part.shape[0])
         found[window][y[own], x[own]] = np.column_stack(
@@ -72,23 +71,22 @@ def _trust(misses: Array, tolerance: float) -> Array:
 
 
 def _cross_validated(shifts: Array, weights: Array) -> float | None:
-    """Return the stiffness that best foretells held-out patches, if any beats doing nothing."""
+    """Return the stiffness that best predicts held-out patches, if any beats doing nothing."""
     pixels = Grid(weights.shape)
     middle = np.average(pixels.points(), 0, weights.ravel() + 1e-9)
     window = pixels.window(middle[None], _SAMPLE // 2)
     shifts, weights = shifts[window], weights[window]
-    certain = weights.sum() > _NEARLY_CERTAIN * np.count_nonzero(weights)
-    side = _SMALL_HOLE if certain else _HOLE
-    y, x = np.indices(weights.shape) % (2 * side + 1)
-    hole, held = (y < side) & (x < side), (y == side // 2) & (x == side // 2)
 
-    def loss(fit: Array) -> float:
-        return float(weights[held] @ np.minimum(np.hypot(*(shifts - fit)[held].T), 2 * _OUTLIER))
+    def score(predicted: Array, held_out: Array) -> float:
+        """How much nearer the patches are to the prediction than to no correction, as a share."""
+        before, after = (
+            weights[held_out] @ np.minimum(np.hypot(*misses[held_out].T), 2 * _OUTLIER)
+            for misses in (shifts, shifts - predicted)
+        )
+        return float(1 - after / (before + 1e-9))
 
-    losses = [loss(_robustly(shifts, weights * ~hole, stiffness)) for stiffness in _STIFFNESSES]
-    if min(losses) >= (1 - _LEAST_GAIN) * loss(np.zeros_like(shifts)):
-        return None
-    return _STIFFNESSES[int(np.argmin(losses))]
+    stiffness, gain = best_stiffness(_robustly, shifts, weights, _STIFFNESSES, _BLOCK, score)
+    return stiffness if gain > _LEAST_GAIN else None
 
 
 def _uncertainty(

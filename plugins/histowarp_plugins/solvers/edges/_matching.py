@@ -31,8 +31,8 @@ def align_outlines(
         source, target = _closest(fixed, brought, fit)
         return float(np.hypot(*(fit(source) - target).T).mean()), fit.then(start)
 
-    starts = _starts(fixed, moving, harmonics, mirror, same_units(state))
-    return min(map(settled, starts), key=lambda pair: pair[0])[1]
+    likely = starts(fixed, moving, harmonics, mirror, same_units(state))
+    return min(map(settled, likely), key=lambda pair: pair[0])[1]
 
 
 def bend_outlines(state: State, model: TransformModel, points: int, rounds: int) -> Transform:
@@ -46,7 +46,7 @@ def bend_outlines(state: State, model: TransformModel, points: int, rounds: int)
     return fit
 
 
-def _starts(
+def starts(
     fixed: Points, moving: Points, harmonics: int, mirror: bool, rigid: bool
 ) -> Iterator[Affine]:
     """Yield the poses under which the descriptors agree best.

@@ -24,6 +24,4 @@ class Pieces(Solver):
         from histowarp_plugins.solvers.pieces._search import Settings, split
 
         limits = state.finding(PoseLimits) or PoseLimits()
-        return split(
-            state, Settings(self.mirror and limits.mirror, limits, self.smallest, self.attempts)
-        )
+        return split(state, Settings(limits, self.mirror, self.smallest, self.attempts))

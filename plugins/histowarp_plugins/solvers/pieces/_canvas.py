@@ -7,62 +7,63 @@ import numpy as np
 from scipy import ndimage
 
 from histowarp import numerics
-from histowarp.plugin import Array, Grid, Image, Points, Side, Window
-from histowarp_plugins._bodies import solid
-from histowarp_plugins._gradients import orientations
+from histowarp.plugin import Array, Grid, Image, Matcher, Points, Side, Window
+from histowarp_plugins._likeness import likeness
 
 SLACK = 2
 """Tissue that lands within this many pixels of tissue has landed on it."""
 _MARGIN = 10
-_COARSE_SIGMA = 1.4
 _NECK, _NECK_COST, _GLASS_COST = 3, 3.0, 16.0
 """A path counts so many times its length within `_NECK` pixels of glass, and over glass."""
 _LONGEST_SIDE = 1400
 _REACH_IN_TISSUE, _REACH_IN_GLASS = 7.0, 0.6
 """Pixels over which evidence spreads. A tear stops it, so that each piece keeps its own."""
+_THREAD = 2
+"""Half the width of a thread that does not make two bodies one."""
 _LEAST_ENERGY = 0.02
-_LEAST_BODY = 0.005
+_LEAST_BODY = 0.01
+"""A part below this share of the largest one goes with its nearest body."""
 
 
 @attrs.frozen(eq=False, slots=False)
 class Canvas:
+    matcher: Matcher
     side: Side
     grid: Grid
 
     @classmethod
-    def of(cls, side: Side, pixel: float) -> "Canvas":
+    def of(cls, matcher: Matcher, side: Side, pixel: float) -> "Canvas":
         grid = side.grid.around(side.tissue_points, pixel, _MARGIN * pixel)
-        return cls(side, grid.fitted(_LONGEST_SIDE))
+        return cls(matcher, side, grid.fitted(_LONGEST_SIDE))
 
     @cached_property
     def image(self) -> Image:
         return self.side.image(self.grid)
 
     @cached_property
-    def solid(self) -> Array:
-        """Where there is anything but glass, with every tear and hole left open."""
-        return solid(self.side, self.image, self._masked)
-
-    @cached_property
     def tissue(self) -> Array:
-        """The mask without its margin of glass. Small holes are filled."""
-        closed = self._masked & numerics.erode(numerics.dilate(self.solid, 1), 1)
-        return np.asarray(closed if closed.any() else self._masked)
+        inside = self.side.tissue_on(self.grid)
+        return inside if inside.any() else np.ones_like(inside)
 
     @cached_property
     def bodies(self) -> Array:
         """Numbers from 1 for the tissue's parts that hang together by more than a thread."""
-        cores = ndimage.label(numerics.erode(self.tissue, 1))[0]
+        cores = ndimage.label(numerics.erode(self.tissue, _THREAD))[0]
         areas = np.bincount(cores.ravel())
-        if not (large := areas[1:] > _LEAST_BODY * self.area).any():
+        if not (large := areas[1:] > _LEAST_BODY * areas[1:].max(initial=0)).any():
             return self.tissue.astype(np.int32)
         numbers = np.append(0, np.cumsum(large) * large)
         return np.asarray((self.nearest(numbers[cores] - 1)[0] + 1) * self.tissue)
 
     @cached_property
     def islands(self) -> Array:
-        """Numbers from 1 for the tissue's parts with clear glass between them."""
-        return np.asarray(ndimage.label(self._masked)[0] * self.tissue)
+        """Numbers from 1 for the tissue's parts with any glass between them."""
+        return np.asarray(ndimage.label(self.tissue)[0])
+
+    @cached_property
+    def is_crowded(self) -> bool:
+        """Whether the tissue is many bodies, and no one of them holds much of it."""
+        return bool(np.bincount(self.bodies[self.tissue]).max() < self.area / 5)
 
     def shares(self, parts: Array, inside: Array) -> Array:
         """Return the share of each of the `bodies` or `islands` that is inside a mask."""
@@ -76,18 +77,13 @@ class Canvas:
         return int(self.tissue.sum())
 
     @cached_property
-    def _masked(self) -> Array:
-        masked = self.side.tissue_on(self.grid)
-        return masked if masked.any() else np.ones_like(masked)
-
-    @cached_property
     def _costs(self) -> Array:
         in_tissue = np.where(numerics.erode(self.tissue, _NECK), 1, _NECK_COST)
-        return np.where(self.solid, in_tissue, _GLASS_COST).astype(np.float32)
+        return np.where(self.tissue, in_tissue, _GLASS_COST).astype(np.float32)
 
     @cached_property
     def _decays(self) -> Array:
-        reaches = np.where(self.solid, _REACH_IN_TISSUE, _REACH_IN_GLASS)
+        reaches = np.where(self.tissue, _REACH_IN_TISSUE, _REACH_IN_GLASS)
         return np.asarray(np.exp(-1 / reaches), np.float32)
 
     @cached_property
@@ -97,7 +93,9 @@ class Canvas:
     @cached_property
     def _energy(self) -> Array:
         everything = slice(None), slice(None)
-        return self.spread(products(self.image, self.image), everything) + _LEAST_ENERGY
+        return (
+            self.spread(likeness(self.matcher, self.image, self.image), everything) + _LEAST_ENERGY
+        )
 
     def spread(self, values: Array, window: Window) -> Array:
         """Smooth a window's values along the tissue, and hardly across glass."""
@@ -106,7 +104,7 @@ class Canvas:
         return smooth
 
     def correlation(self, alike: Array, window: Window) -> Array:
-        """Turn two images' `products` into a local correlation."""
+        """Turn two images' `likeness` into a local correlation."""
         return np.asarray(self.spread(alike, window) / self._energy[window])
 
     def nearest(self, seeds: Array) -> tuple[Array, Array]:
@@ -132,28 +130,14 @@ class Canvas:
         places = self.places(points)
         return float((inside.ravel()[places] & (places >= 0)).mean())
 
-    def part(self, inside: Array, margin: int) -> Side:
+    def part(self, inside: Array, margin: int, window: Window | None = None) -> Side:
         """Return the side with all but a region and its margin hidden."""
-        window = self.grid.window(self.points(inside), margin + 1)
+        box = self.points(inside) if window is None else self.grid.crop(window).corners
+        window = self.grid.window(box, margin + 1)
         grid = self.grid.crop(window)
         shown = numerics.Scan.of(numerics.dilate(inside[window], margin), grid)
-        return attrs.evolve(
-            self.side, territory=shown, tissue=numerics.Scan.of(inside[window], grid)
-        )
-
-
-def products(first: Image, second: Image) -> Array:
-    """Return how alike the directions of two images' edges are, fine and coarse ones together."""
-    total = np.zeros(first.grid.shape, np.float32)
-    for directions in (orientations, _coarse_orientations):
-        own, other = first.derive(directions), second.derive(directions)
-        total += own[0] * other[0] + own[1] * other[1]
-    return total / 2
-
-
-def _coarse_orientations(image: Image) -> Array:
-    valid = numerics.erode(image.valid, 2)
-    return orientations(Image(numerics.gaussian(image.pixels, _COARSE_SIGMA), valid, image.grid))
+        tissue = numerics.Scan.of(inside[window], grid)
+        return attrs.evolve(self.side, territory=shown, tissue=tissue)
 
 
 @numerics.kernel

@@ -2,18 +2,45 @@
 
 from itertools import combinations, islice
 
+import attrs
 import numpy as np
 
 from histowarp import numerics
-from histowarp.plugin import Affine, Array, Points
+from histowarp.plugin import Affine, Array, Points, State
+from histowarp_plugins._guides import tolerance
+from histowarp_plugins.solvers.pieces._labelling import NOBODY
+from histowarp_plugins.solvers.pieces._placement import Canvases, Placement, place
 
 _FLIPS = Affine(np.eye(3)), Affine(np.diag([-1, 1, 1]))
+_REACH = 12
+"""Guides hold the tissue within this many of a canvas's pixels."""
 _MOST_TRIED = 400
 _NEAREST = 5
 """A guide is tried with pairs of its nearest few, which are the likeliest to share its piece."""
 
 
-def groups(fixed: Points, moving: Points, tolerance: float) -> list[tuple[Affine, Array]]:
+def guided_placements(state: State, canvases: Canvases) -> list[Placement]:
+    """Return a placement for each group of guides that agree. It holds the tissue among them."""
+    fixed, moving = state.fixed.guides, state.moving.guides
+    if fixed is None or moving is None:
+        return []
+    misses = np.hypot(*(state.transform.inverse()(moving) - fixed).T)
+    found = _groups(fixed, moving, tolerance(state)) if misses.max() > tolerance(state) else []
+    found = found or [(numerics.fit_affine(fixed, state.transform(fixed)), np.arange(len(fixed)))]
+    placements = []
+    for pose, numbers in found:
+        placement = attrs.evolve(place(pose, canvases, refits=0), guided=True)
+        for side, guides in enumerate((fixed[numbers], moving[numbers])):
+            canvas, seeds = canvases[side], np.full(canvases[side].grid.shape, NOBODY)
+            among = np.linspace(guides, guides.mean(axis=0, keepdims=True), 8).reshape(-1, 2)
+            places = canvas.places(among)
+            seeds.ravel()[places[places >= 0]] = 0
+            placement = placement.holding(side, canvas.nearest(seeds)[1] < _REACH)
+        placements.append(placement)
+    return placements
+
+
+def _groups(fixed: Points, moving: Points, tolerance: float) -> list[tuple[Affine, Array]]:
     """Return poses with the numbers of the three or more guides that each meets, most first.
 
     `tolerance` is in the fixed world.

@@ -6,20 +6,19 @@ import attrs
 import numpy as np
 
 from histowarp import numerics
-from histowarp.plugin import Affine, Array, Finding, Grid, PoseLead, Transform, Window
-from histowarp_plugins._patches import CELL, Patches, match_patches
-from histowarp_plugins.solvers.pieces._canvas import Canvas, products
+from histowarp.plugin import Affine, Array, Points, Transform, Window
+from histowarp_plugins._likeness import likeness
+from histowarp_plugins._patches import match_patches
+from histowarp_plugins._poses.fitting import RADIUS, Fit, refitted
+from histowarp_plugins.solvers.pieces._canvas import Canvas
 
 Canvases: TypeAlias = tuple[Canvas, Canvas]
 """The fixed image's and the moving image's. A *side* is 0 or 1."""
 
-# These were chosen on the data of docs/performance.md. Lengths are in the canvases' pixels.
-_RADIUS, _TOLERANCE = 5, 1.5
-_MOST_CORRECTION = 0.3
-_BEND_SIGMA, _BEND_PRIOR = 1.3, 0.05
-"""A bend is smoothed over so many cells, and falls to zero below this share of the usual weight."""
 _OUTSIDE_REGION = 0.1
+"""Patches outside the region for which a pose was found count this much in its fit."""
 _FOR_COVERING = 0.1
+"""Tissue that lands on tissue scores this much, before any correlation."""
 _CHANCE = 0.15
 """Unrelated tissue seldom correlates more than this."""
 _OF_ITS_BEST = 0.42
@@ -48,21 +47,24 @@ class Support:
 
 @attrs.frozen(eq=False)
 class Placement:
-    """`pose` and the slightly `bent` form of it map the fixed world to the moving one."""
+    """`fit` maps the fixed world to the moving one.
 
-    pose: Affine
-    bent: Transform
+    It is `believed` if it beat its rivals, or is `guided` by the user. A second copy or a flap lies
+    on another placement's tissue in one image, and is a `guest` on that side.
+    """
+
+    fit: Fit
     supports: tuple[Support, Support]
-    findings: tuple[Finding, ...] = ()
+    believed: bool = True
+    guided: bool = False
+    guest: int | None = None
 
     @property
-    def lead(self) -> float:
-        """How many times better it matched than any other pose. The user's word is taken."""
-        leads = (found.lead for found in self.findings if isinstance(found, PoseLead))
-        return next(leads, np.inf)
+    def pose(self) -> Affine:
+        return self.fit.pose
 
     def holding(self, side: int, region: Array) -> "Placement":
-        """Return it with all that it covers of a region explained, since it was found for that."""
+        """Mark all of a region that lands on tissue as explained by this placement."""
         own = self.supports[side]
         held = region[own.window] & (own.partners >= 0)
         own = attrs.evolve(
@@ -73,56 +75,41 @@ class Placement:
         )
 
     def away_from(self, side: int) -> Transform:
-        return self.bent.inverse() if side else self.bent
+        return self.fit.bent.inverse() if side else self.fit.bent
 
 
-def place(pose: Affine, canvases: Canvases, region: tuple[int, Array] | None = None) -> Placement:
+def place(
+    pose: Affine,
+    canvases: Canvases,
+    region: tuple[int, Array] | None = None,
+    *,
+    within: Points | None = None,
+    refits: int = 2,
+) -> Placement:
     """Fit a pose to all the tissue that nearly follows it, and map where that then matches.
 
-    The fit favours the `region` of a side for which the pose was found.
+    The fit favours the `region` of a side for which the pose was found. It looks only around the
+    fixed world's points `within`, if there are any.
     """
     fixed, moving = canvases
-    window = fixed.grid.window(pose.inverse()(moving.side.tissue_points), 2 * _RADIUS)
+    if within is None:
+        within = pose.inverse()(moving.side.tissue_points)
+    window = fixed.grid.window(within, 2 * RADIUS)
     grid = fixed.grid.crop(window)
     view = fixed.image if grid == fixed.grid else fixed.side.image(grid)
-    bent: Transform = pose
-    for _ in range(2):
-        patches = match_patches(view, moving.side.image(grid, pose), _RADIUS)
-        if len(patches.centres) < 4:
-            break
-        source, target, weights = patches.pairs()
+    fit = Fit(pose)
+    for _ in range(refits):
+        patches = match_patches(fixed.matcher, view, moving.side.image(grid, fit.bent), RADIUS)
+        trust: Array | float = 1.0
         if region:
             side, inside = region
-            places = canvases[side].places(pose(source) if side else source)
-            weights = weights * np.where(inside.ravel()[places] & (places >= 0), 1, _OUTSIDE_REGION)
-        step = numerics.fit_robustly(
-            numerics.fit_affine, source, target, weights, _TOLERANCE * grid.pixel
-        )
-        if np.abs(step.linear - np.eye(2)).max() > _MOST_CORRECTION:
-            break
-        pose = step.then(pose)
-        bent = _bend(patches, step).then(pose)
-    alike = products(view, moving.side.image(grid, bent))
-    other = moving.grid.window(pose(grid.corners), _RADIUS)
-    carried = numerics.Scan.of(alike, grid).on(moving.grid.crop(other), bent.inverse())[..., 0]
-    return Placement(pose, bent, _supports(canvases, (window, other), (alike, carried), bent))
-
-
-def _bend(patches: Patches, step: Affine) -> Transform:
-    """Return what the patches agree on beyond an affine."""
-    source, target, weights = patches.pairs()
-    cells: Grid = patches.grid.reduced(CELL)
-    x, y = np.rint(cells.to_pixels(source)).astype(int).T
-    left = step.inverse()(target) - source
-    vectors = np.zeros((*cells.shape, 2), np.float32)
-    prior = _BEND_PRIOR * np.percentile(weights, 75)
-    for allowed in np.multiply((2, 1.3, 1), _TOLERANCE * patches.grid.pixel):
-        trust = weights / (1 + np.square(left - vectors[y, x]) @ (1, 1) / allowed**2) ** 2
-        sums = np.zeros((*cells.shape, 3), np.float32)
-        sums[y, x] = np.column_stack([left * trust[:, None], trust])
-        sums = numerics.gaussian(sums, _BEND_SIGMA)
-        vectors = sums[..., :2] / (sums[..., 2:] + prior)
-    return numerics.Field.from_vectors(cells, vectors)
+            places = canvases[side].places(pose(patches.centres) if side else patches.centres)
+            trust = np.where(inside.ravel()[places] & (places >= 0), 1, _OUTSIDE_REGION)
+        fit = refitted(fit, patches, trust)
+    alike = likeness(fixed.matcher, view, moving.side.image(grid, fit.bent))
+    other = moving.grid.window(fit.pose(grid.corners), RADIUS)
+    carried = numerics.Scan.of(alike, grid).on(moving.grid.crop(other), fit.bent.inverse())[..., 0]
+    return Placement(fit, _supports(canvases, (window, other), (alike, carried), fit.bent))
 
 
 def _supports(

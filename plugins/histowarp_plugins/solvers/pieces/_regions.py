@@ -1,4 +1,4 @@
-"""The regions that are worth searching for, and the tissue on which they may land."""
+"""The regions that no placement explains yet, and the tissue on which they may land."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,22 +7,14 @@ import numpy as np
 from scipy import ndimage
 
 from histowarp import numerics
-from histowarp.plugin import Array
-from histowarp_plugins._bodies import out_of_view
-from histowarp_plugins.solvers.pieces._canvas import SLACK
-from histowarp_plugins.solvers.pieces._claims import NOBODY, Claims
+from histowarp.plugin import Array, Transform
+from histowarp_plugins.solvers.pieces._canvas import SLACK, Canvas
+from histowarp_plugins.solvers.pieces._labelling import NOBODY, Labelling
 
-# These were chosen on the data of docs/performance.md. Lengths are in the canvases' pixels.
-TRUSTED_LEAD = 1.5
-"""A pose that led its rivals by this much is believed even where the tissue hardly correlates."""
-_SETTLED_BODY, _EXPLAINED_BODY = 0.75, 0.6
-"""A body is settled if the first share of it is paired, and the second is explained."""
-_BELIEVED_BODY = 0.1
-_LEAST_PART, _LEAST_TWIN = 0.03, 0.08
-"""The least shares of the tissue for part of a body, and for what must lie on held tissue."""
-_WHOLE = 0.9
+_SETTLED = 0.6
+"""A body is not searched for once this share of it is both paired and explained."""
 _LEAST_REACH = 10
-"""Stray tissue is searched for with what is unexplained within this distance, or its own width."""
+"""Unpaired tissue is searched for with what is unexplained within so many pixels, or its width."""
 
 
 class Region(NamedTuple):
@@ -31,71 +23,71 @@ class Region(NamedTuple):
     is_body: bool
 
 
-def unsettled(claims: Claims, smallest: float) -> Iterator[Region]:
+def unsettled(labelling: Labelling, smallest: float) -> Iterator[Region]:
     """Yield whole bodies first, since their outlines are their own, and then parts of bodies."""
-    least = smallest * min(canvas.area for canvas in claims.canvases)
-    for find in (_bodies, _parts):
+    least = smallest * min(canvas.area for canvas in labelling.canvases)
+    # What a chance pose leaves unpaired has no meaning.
+    for find in (_bodies, _parts)[: 1 + any(p.believed for p in labelling.placements)]:
         regions = [
             Region(side, inside, find is _bodies)
             for side in (0, 1)
-            for inside in find(claims, side, least)
+            for inside in find(labelling, side, least)
         ]
-        regions = [r for r in regions if r.inside.sum() > _least_area(claims, r)]
         yield from sorted(regions, key=lambda region: -np.count_nonzero(region.inside))
 
 
-def _least_area(claims: Claims, region: Region) -> float:
-    """Where the other image has no tissue left, only a second copy or a flap can be found."""
-    left = free_for(claims, region).sum() > region.inside.sum() / 2
-    share = 0.0 if region.is_body and left else _LEAST_PART if left else _LEAST_TWIN
-    return share * min(canvas.area for canvas in claims.canvases)
-
-
-def free_for(claims: Claims, region: Region) -> Array:
-    """Return the other canvas's tissue that no other region holds."""
+def free_for(labelling: Labelling, region: Region) -> Array:
+    """Return the other canvas's tissue that no believed placement has paired with other tissue."""
     side = 1 - region.side
-    partners = claims.partners[side]
-    holding = _believed(claims, region.side) & ~region.inside
-    free = claims.canvases[side].tissue & ~((partners >= 0) & holding.ravel()[partners])
-    return numerics.dilate(numerics.erode(free, 1), 1 + SLACK) & claims.canvases[side].near_tissue
+    partners = labelling.partners[side]
+    believed = np.array([p.believed for p in labelling.placements])[labelling.labels[region.side]]
+    own, explained = labelling.canvases[region.side], labelling.seeds[region.side] != NOBODY
+    # A body with next to nothing explained has only been dragged along.
+    holding = believed & (own.shares(own.bodies, explained) > _SETTLED / 4)[own.bodies]
+    taken = (partners >= 0) & (holding & ~region.inside).ravel()[partners]
+    taken |= (partners < 0) & ~unpaired(labelling, side) & believed.any()
+    free = numerics.erode(labelling.canvases[side].tissue & ~taken, 1)
+    return numerics.dilate(free, 1 + SLACK) & labelling.canvases[side].near_tissue
 
 
-def largest_part(inside: Array) -> int:
-    return int(np.bincount(ndimage.label(inside)[0][inside], minlength=1).max())
+def out_of_view(own: Canvas, other: Canvas, away: Transform) -> Array:
+    """Return the tissue that lands where the user ignores the other image, or that only goes on
+    past that image's edge, where the edge cuts through tissue.
+    """
+    hidden = np.zeros_like(own.tissue)
+    if other.side.exclude:
+        hidden |= numerics.dilate(other.side.exclude.covers(own.grid, away), SLACK)
+    shown = other.side.tissue_on(other.side.grid.with_shape((48, 48)))
+    if shown[1:-1, 1:-1].sum() < shown.sum():
+        frame = other.side.frame_on(own.grid, away)
+        hidden |= ~frame & np.isin(own.islands, own.islands[own.tissue & frame])
+    return np.asarray(own.tissue & hidden)
 
 
-def _believed(claims: Claims, side: int) -> Array:
-    canvas, explained = claims.canvases[side], claims.seeds[side] != NOBODY
-    trusted = np.array([p.lead >= TRUSTED_LEAD for p in claims.placements])[claims.labels[side]]
-    return np.asarray(
-        explained
-        | (trusted & (canvas.shares(canvas.bodies, explained) > _BELIEVED_BODY)[canvas.bodies])
-    )
+def unpaired(labelling: Labelling, side: int) -> Array:
+    """Return the tissue that lands on none, although the other image shows that place."""
+    own, other = labelling.canvases[side], labelling.canvases[1 - side]
+    first = labelling.placements[0].pose
+    hidden = out_of_view(own, other, first.inverse() if side else first)
+    return np.asarray(own.tissue & (labelling.partners[side] < 0) & ~hidden)
 
 
-def _bodies(claims: Claims, side: int, least: float) -> Iterator[Array]:
-    canvas = claims.canvases[side]
-    paired = canvas.shares(canvas.bodies, (claims.partners[side] >= 0) & _believed(claims, side))
-    explained = canvas.shares(canvas.bodies, claims.seeds[side] != NOBODY)
+def _bodies(labelling: Labelling, side: int, least: float) -> Iterator[Array]:
+    canvas = labelling.canvases[side]
+    settled = (labelling.partners[side] >= 0) & (labelling.seeds[side] != NOBODY)
+    settled |= (labelling.partners[side] < 0) & ~unpaired(labelling, side)
     areas = np.bincount(canvas.bodies[canvas.tissue])
-    sizeable = (areas > least) & (areas < _WHOLE * canvas.area)
-    for body in np.flatnonzero(
-        sizeable & ((paired < _SETTLED_BODY) | (explained < _EXPLAINED_BODY))
-    ):
-        yield canvas.tissue & (canvas.bodies == body)
+    if np.count_nonzero(areas > least) > 1:
+        wanting = (areas > least) & (canvas.shares(canvas.bodies, settled) < _SETTLED)
+        yield from (canvas.bodies == body for body in np.flatnonzero(wanting))
 
 
-def _parts(claims: Claims, side: int, least: float) -> Iterator[Array]:
-    canvas = claims.canvases[side]
-    stray = canvas.tissue & (claims.partners[side] < 0)
-    other, first = claims.canvases[1 - side].side, claims.placements[0]
-    stray &= ~out_of_view(
-        other, canvas.grid, first.pose.inverse() if side else first.pose, canvas.tissue
-    )
+def _parts(labelling: Labelling, side: int, least: float) -> Iterator[Array]:
+    canvas, stray = labelling.canvases[side], unpaired(labelling, side)
     parts, _ = ndimage.label(numerics.dilate(stray, 1))
     areas = np.bincount(parts[stray], minlength=1)
-    unexplained = canvas.tissue & (claims.seeds[side] == NOBODY)
-    for number in np.flatnonzero(areas > least):
+    unexplained = canvas.tissue & (labelling.seeds[side] == NOBODY)
+    for number in np.flatnonzero(areas > 2 * least):  # Outlines differ a little everywhere.
         own = stray & (parts == number)
         distances = canvas.nearest(np.where(own, 0, NOBODY))[1]
         yield own | (unexplained & (distances < max(_LEAST_REACH, np.sqrt(areas[number]) / 2)))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from histowarp import numerics
-from histowarp.plugin import Array, DenseSolver, Flow, FlowReturn, Image, State, component, option
+from histowarp.plugin import Array, DenseSolver, Flow, Image, component, option
 
 _NODE_STEP = 2
 
@@ -22,16 +22,6 @@ class TwoWay(DenseSolver):
     smoothing: float = option(
         4.0, "Sigma of the finest smoothing, in pixels.", minimum=0.5, maximum=100
     )
-
-    def apply(self, state: State) -> State:
-        """Tell the judge how much returned in the first pass. Later ones start from its fit."""
-        state = super().apply(state)
-        if state.finding(FlowReturn) or state.confidence is None:
-            return state
-        grid = state.grid.fitted(96)
-        both = state.fixed.tissue_on(grid) & state.moving.tissue_on(grid, state.transform)
-        share = float(state.confidence.on(grid)[both].sum() / max(both.sum(), 1))
-        return state.reporting(FlowReturn(share)).noting(returned=share)
 
     def energy(self, fixed: Image, moving: Image, flow: Flow) -> float:
         return self.solver.energy(fixed, moving, flow)

@@ -1,0 +1,124 @@
+"""Tests a finished placement against rival poses, whoever made it.
+
+The placement's own pose is refined and scored exactly as its rivals are, so that bends which a
+solver was free to choose cannot speak for it.
+"""
+
+from collections.abc import Iterator
+
+import attrs
+import numpy as np
+
+from histowarp import numerics
+from histowarp.plugin import Affine, GuidedPose, PoseLimits, Side, State, Transform
+from histowarp_plugins._geometry import matcher_of
+from histowarp_plugins._poses.fitting import Fit
+from histowarp_plugins._poses.search import CLEAR, USUAL_RIVAL, Search, about, allows, lead
+
+_PAST_TIES = 2
+"""A symmetric specimen ties with up to so many rivals. The next one shows what chance gives."""
+_NEIGHBOURHOOD = 2.5
+"""A piece's rivals are looked for within so many of its widths."""
+_OFF = 0.1
+"""A transform is not at the pose that was scored if it is this share of the tissue's width off."""
+
+
+@attrs.frozen
+class Standing:
+    """The evidence for a placement and for its best rival. Leads are in units of chance."""
+
+    evidence: float
+    rival: float
+    lead_past_ties: float
+
+    @property
+    def lead(self) -> float:
+        return lead(self.evidence, self.rival)
+
+    @property
+    def believed(self) -> bool:
+        return self.lead >= 1
+
+    @property
+    def tied(self) -> bool:
+        """Whether the tissue matches, but as well in another pose."""
+        return -1 < self.lead < 1 and self.lead_past_ties >= CLEAR
+
+    @property
+    def beaten(self) -> bool:
+        return self.lead <= -1
+
+
+def standing(state: State, *, within_territory: bool = False) -> Standing:
+    """Rivals may lie anywhere in the other image or, for a piece, only within its territory."""
+    found = []
+    for search, scene, transform, thorough in _searches(state):
+        pose = numerics.fit_affine(search.anchors, transform(search.anchors))
+        if pose.scale == 0:
+            return Standing(0.0, 0.0, 0.0)
+        anywhere = scene if within_territory else scene.whole or scene
+        if scene.whole:
+            reach = _NEIGHBOURHOOD * search.width * pose.scale
+            middle, corners = pose(search.anchors).mean(axis=0), anywhere.tissue_points
+            box = np.clip([middle - reach, middle + reach], corners.min(0), corners.max(0))
+            search.sweep(anywhere, about(pose.scale, 1), thorough=thorough, box=box)
+        else:
+            search.sweep(anywhere, about(pose.scale), thorough=thorough)
+        own = search.fitted(pose, anywhere)
+        gaps = np.hypot(*(own.bent(search.anchors) - transform(search.anchors)).T)
+        if np.median(gaps) > _OFF * search.width * pose.scale:
+            own = Fit(pose)
+        found.append(_against(own, search, scene, state))
+        if abs(found[-1].lead) >= CLEAR:
+            return found[-1]
+    # A weak lead is noisy, so the coarse view and the better of the fine ones both have a say.
+    views = found[0], max(found[1:], key=lambda each: each.lead)
+    return Standing(*np.mean([attrs.astuple(view) for view in views], axis=0).tolist())
+
+
+def _searches(state: State) -> Iterator[tuple[Search, Side, Transform, bool]]:
+    """The smaller specimen is the better template, since all of it may lie in the other."""
+    scale = numerics.nearest_affine(state.transform, state.grid).scale
+    ways = [
+        (Search(matcher_of(state), state.fixed), state.moving, state.transform),
+        (Search(matcher_of(state), state.moving), state.fixed, state.transform.inverse()),
+    ]
+    if state.moving.tissue_area < state.fixed.tissue_area * scale**2:
+        ways.reverse()
+    yield *ways[0], False
+    for way in ways:
+        yield *way, True
+
+
+def _against(own: Fit, search: Search, scene: Side, state: State) -> Standing:
+    rivals = search.rivals(own)
+    if rivals and 0 < lead(own.evidence, rivals[0].evidence) < 2 * CLEAR:
+        # The placement had been refined before it came here, so its rivals get a second go too.
+        again = [search.fitted(rival.pose, scene.whole or scene) for rival in rivals[:_PAST_TIES]]
+        rivals[: len(again)] = (
+            new if new.evidence > old.evidence and search.differ(new.pose, own.pose) else old
+            for old, new in zip(rivals, again, strict=False)
+        )
+        rivals.sort(key=lambda rival: -rival.evidence)
+    # A tie that the user has settled, or that another piece has taken, is no doubt.
+    ties = [
+        rival
+        for rival in rivals[:_PAST_TIES]
+        if _is_ruled_out(rival.pose, own, search, scene, state)
+    ]
+    ties = [rival for rival in ties if abs(lead(own.evidence, rival.evidence)) < CLEAR]
+    others = [rival for rival in rivals if rival not in ties]
+    past_ties = lead(own.evidence, rivals[: _PAST_TIES + 1][-1].evidence if rivals else USUAL_RIVAL)
+    if ties and past_ties >= CLEAR:
+        rivals = others
+    best = rivals[0].evidence if rivals else USUAL_RIVAL
+    return Standing(own.evidence, best, past_ties)
+
+
+def _is_ruled_out(rival: Affine, own: Fit, search: Search, scene: Side, state: State) -> bool:
+    if state.finding(GuidedPose) or not allows(state.finding(PoseLimits) or PoseLimits(), rival):
+        return True
+    if scene.territory is None:
+        return False
+    grid = search.levels(1)[0].grid
+    return bool(scene.territory.covers(grid, rival)[search.template.tissue_on(grid)].mean() < 0.5)

@@ -1,0 +1,49 @@
+"""Finds out whether a placement rests on nothing but the layout of round bodies.
+
+A disc has one outline under any turn and on any slide, so the outlines of a microarray's cores
+would match those of any array that was punched alike. Some cores must then stand by themselves.
+"""
+
+import attrs
+import numpy as np
+from scipy import ndimage
+
+from histowarp import numerics
+from histowarp.plugin import Array, Grid, State
+from histowarp_plugins._standing import standing
+
+_ROUND = 0.85
+"""A body is round if a disc of its area has at least this share of its moment of inertia."""
+_MOSTLY = 0.75
+_SAMPLED = 5
+
+
+def rests_on_layout(state: State) -> bool:
+    side = state.fixed
+    if side.tissue is None:
+        return False
+    grid = side.tissue.grid.fitted(1024)
+    labels, count = ndimage.label(inside := side.tissue_on(grid))
+    if count < 2:
+        return False
+    y, x = np.nonzero(inside)
+    areas = np.bincount(own := labels[y, x] - 1)
+    moments = sum(np.bincount(own, at * at) - np.bincount(own, at) ** 2 / areas for at in (x, y))
+    discs = np.flatnonzero(areas**2 / (2 * np.pi * (moments + areas / 6)) > _ROUND)
+    if areas[discs].sum() < _MOSTLY * areas.sum() or areas.max() > 0.9 * areas.sum():
+        return False
+    sample = discs[:: -(-len(discs) // _SAMPLED)]
+    standing_alone = [_stands_alone(state, labels == number + 1, grid) for number in sample]
+    return bool(np.mean(standing_alone) <= 0.5)
+
+
+def _stands_alone(state: State, body: Array, grid: Grid) -> bool:
+    window = grid.window(grid.to_world(np.argwhere(body)[:, ::-1]), 3)
+    grid, body = grid.crop(window), numerics.dilate(body[window], 2)
+    corners = state.transform(grid.corners)
+    there = state.moving.grid.around(corners, np.ptp(corners, axis=0).max() / max(grid.shape))
+    landed = numerics.Scan.of(body, grid).covers(there, state.transform.inverse())
+    if not landed.any():
+        return False
+    fixed, moving = state.fixed.within(body, grid), state.moving.within(landed, there)
+    return standing(attrs.evolve(state, fixed=fixed, moving=moving, grid=grid)).believed
