@@ -21,6 +21,7 @@ from histowarp.interfaces.backends import (
     TransformModel,
 )
 from histowarp.interfaces.component import Component, blaming, options_of
+from histowarp.interfaces.findings import GuidedPose
 from histowarp.interfaces.formats import Reader, Writer
 from histowarp.interfaces.mark_formats import MarkFormat
 from histowarp.interfaces.matching import Matcher, Segmenter
@@ -252,7 +253,7 @@ def _check_solver(solver: Solver, expect: Expect) -> None:
 
 @_check.register
 def _check_preprocessor(preprocessor: Preprocessor, expect: Expect) -> None:
-    state = aligned()[0]
+    state = aligned()[0].reporting(GuidedPose())
     after = advance([preprocessor], state)
     expect(after.transform is state.transform, "changes the transform, which only a solver may")
     spread = min(image.pixels.std() for image in after.images())

@@ -176,5 +176,7 @@ def test_given_keeps_a_result_and_judges_it(tmp_path):
     kept = register(start=tmp_path / "a.mha", pipeline="given")
     points = pair.moving_landmarks
     assert np.abs(kept.to_fixed(points) - ours.to_fixed(points)).max() < 0.1
-    assert kept.verdict != "failed" and np.isfinite(kept.uncertainty(points)).all()
+    assert kept.verdict == "good" and np.isfinite(kept.uncertainty(points)).all()
     assert register(start=np.eye(3), pipeline="given").verdict != "good"
+    with pytest.raises(histowarp.InputError, match="add --start"):
+        register(pipeline="given")
