@@ -42,14 +42,16 @@ class PlaneLimits:
 class Section:
     """A working `image`, its `tissue` as booleans on the same grid, and its `depth` in mm.
 
-    Those with one depth are parts of one section, and do not overlap. Those that are `aligned`
-    share a world, in which they lie over each other. The others may be turned in any way.
+    Where several have one depth, each `is_part` of one section, and they do not overlap. Those
+    that are `aligned` share a world, in which they lie over each other. The others may be turned
+    in any way.
     """
 
     image: Image
     tissue: Array
     depth: float = 0.0
     aligned: bool = True
+    is_part: bool = False
     limits: PlaneLimits = attrs.Factory(PlaneLimits)
 
 
@@ -100,3 +102,10 @@ class PlaneFinder(Component, ABC):
     def refine(self, volume: Volume, sections: Sequence[Section], fit: Fit) -> Fit:
         """Improve a fit of sections that have been registered to its planes. Optional."""
         return fit
+
+    def match(self, volume: Volume, section: Section, plane: Plane) -> float | None:
+        """Return how well a section matches exactly where a plane puts it. Optional.
+
+        With it, a section's registration to its plane is kept only if it beats the search's pose.
+        """
+        return None

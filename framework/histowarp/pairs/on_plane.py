@@ -1,16 +1,21 @@
 """A run whose fixed image is a plane of a scan: what `locate` and `redo` share."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any
 
 import attrs
 import numpy as np
 
 from histowarp import numerics
+from histowarp.composition.pipeline import Pipeline
+from histowarp.inputs.pair import OpenPair
 from histowarp.inputs.scans import OpenScan, outlined
 from histowarp.inputs.volumes import VolumeLike
 from histowarp.interfaces.judgement import Judgement
+from histowarp.interfaces.stages import Preprocessor
 from histowarp.numerics.scan import whole
+from histowarp.pairs.register import register_opened
 from histowarp.pairs.result import Result
 from histowarp.reports.scan_cuts import draw_cuts
 from histowarp.runs.opened import OpenRun
@@ -53,6 +58,17 @@ def to_match(location: Location, inside: Array | None) -> ArraySource:
         pixels = outlined(pixels, numerics.gaussian(inside.astype(np.float32), 1.0))
     size = float(np.linalg.norm(location.plane.matrix[:, 0]) * 1000)
     return ArraySource(pixels, pixel_size=(size, size), pixel_size_source="the scan")
+
+
+def preparing(pipeline: Pipeline) -> Pipeline:
+    """Return the pipeline up to its first solver."""
+    stages = takewhile(lambda named: isinstance(named[1], Preprocessor), pipeline.stages.items())
+    return attrs.evolve(pipeline, stages=dict(stages))
+
+
+def register_as_laid(opened: OpenPair, pipeline: Pipeline) -> Result:
+    """Judge the start as it is. The run keeps the whole pipeline, for `redo` with guides."""
+    return attrs.evolve(register_opened(opened, preparing(pipeline)), spec=pipeline.spec)
 
 
 def on_plane(result: Result, location: Location, scan: OpenScan | None) -> Result:
@@ -114,6 +130,11 @@ class Replane:
     @property
     def image(self) -> ArraySource:
         return to_match(self.location, self.inside)
+
+    def keeps_pose(self, hints: dict[str, Any]) -> bool:
+        """If no solver bettered the search's pose, a mere move in depth keeps that too."""
+        was_laid = not any(step.transform for step in self.run.steps[1:])
+        return was_laid and self.scan is not None and hints.get("start") is not None
 
     def hints(self, given: dict[str, Any]) -> dict[str, Any]:
         """A new plane has its own part of the organ's mask."""

@@ -17,7 +17,7 @@ from histowarp.inputs.masks import load_mask, mask_files
 from histowarp.inputs.pair import OpenPair, Pair, open_pair
 from histowarp.inputs.points import PointsLike
 from histowarp.inputs.volumes import VolumeLike
-from histowarp.pairs.on_plane import Replane
+from histowarp.pairs.on_plane import Replane, register_as_laid
 from histowarp.pairs.register import register_opened
 from histowarp.pairs.result import Result
 from histowarp.runs.corrections import REGION_HINTS, Correction, file_of, key_of, read_correction
@@ -93,7 +93,9 @@ def redo(
     ]
     regions = *added.values(), *masks.values()
     given += [file for region in regions for file in mask_files(region, run.registry)]
-    result = register_opened(_as_before(opened, run, given), composed)
+    as_laid = replane and replane.keeps_pose(options) and pipeline is None and not overrides
+    register = register_as_laid if as_laid else register_opened
+    result = register(_as_before(opened, run, given), composed)
     context = attrs.evolve(result.context, row=run.context.row, index=run.context.index)
     result = attrs.evolve(result, context=context)
     return replane.applied(result) if replane else result

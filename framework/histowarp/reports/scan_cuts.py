@@ -10,7 +10,7 @@ from histowarp.inputs.volumes import PlaneImage
 from histowarp.values.arrays import Array
 from histowarp.values.volume import Plane, Volume
 
-_SIDE, _GAP, _TEXT = 440, 6, 15
+_SIDE, _GAP, _TEXT = 440, 6, 17
 """In pixels."""
 _FIELD = 1.7
 """A cut is so many times as wide as the tissue."""

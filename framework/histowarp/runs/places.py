@@ -12,6 +12,7 @@ PLACE_HEADINGS = {
     "tilt_degrees": "tilt (°)",
     "depth_uncertainty_mm": "depth within (mm)",
 }
+_SMALL_MM = 5
 _ACROSS = "sagittal", "coronal", "axial"
 
 
@@ -41,7 +42,8 @@ def place_of(run: Run) -> dict[str, object]:
     error = run.location.depth_error
     return {
         **{
-            f"centre_{name}_mm": round(float(at), 3) for name, at in zip("xyz", centre, strict=True)
+            f"centre_{name}_mm": round(float(at), 2 if np.ptp(places) > _SMALL_MM else 4)
+            for name, at in zip("xyz", centre, strict=True)
         },
         "orientation": _ACROSS[axis],
         "tilt_degrees": round(float(np.degrees(np.arccos(min(abs(normal[axis]), 1)))), 1),
@@ -56,7 +58,7 @@ def describe_place(run: Run) -> str:
     if run.location is None:
         return ""
     place = place_of(run)
-    centre = ", ".join(f"{place[f'centre_{axis}_mm']:.4g}" for axis in "xyz")
+    centre = ", ".join(f"{place[f'centre_{axis}_mm']:g}" for axis in "xyz")
     parts = (
         f"centre at ({centre}) mm",
         f"{place['tilt_degrees']}° from {place['orientation']}",

@@ -15,8 +15,6 @@ _MOST_VOXELS = 40_000_000
 _STEP = 2**0.5
 _BLUR = 0.45
 """A level is smoothed by this share of its pixel."""
-_SCANNER_BLUR = 0.65
-"""A scan is about as blurred as by a Gaussian of this share of its mean voxel."""
 _SPECIMEN_SIDE = 64
 
 
@@ -40,7 +38,8 @@ class Levels:
         self._lock = threading.RLock()
         self.finest = float(self._reduced[0].spacing.min())
         # Thick slices blur whatever crosses them at a slant, and a section is made as blurred.
-        self.blur = _SCANNER_BLUR * float(np.cbrt(self._reduced[0].spacing.prod()))
+        mean_side = np.cbrt(self._reduced[0].spacing.prod())
+        self.blur = float(np.sqrt(max(mean_side**2 - self.finest**2, 0)))
 
     def numbers(self, pixels: Array) -> Array:
         return np.asarray(np.rint(np.log(np.maximum(pixels, self.finest)) / np.log(_STEP)), int)

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from histowarp import numerics
 from histowarp.plugin import Array
-from histowarp.plugin.volumes import Fit, Section, Support, Volume
+from histowarp.plugin.volumes import Fit, Plane, Section, Support, Volume
 from histowarp_plugins.planes import _coarse
 from histowarp_plugins.planes._levels import levels_of
 from histowarp_plugins.planes._poses import STAGES, Found, Poses, Stage, joined, with_bends
@@ -48,6 +48,11 @@ def refined(space: Poses, fit: Fit) -> Fit:
     for stage in (*STAGES[2:], _FINEST):
         scores, poses = space.climbed(poses, stage)
     return space.fit(poses[0], scores[0])
+
+
+def match_on(space: Poses, plane: Plane) -> float:
+    poses = space.of_fits([Fit((plane,), 0.0)])
+    return float(space.climbed(poses, _FINEST._replace(rounds=0))[0][0])
 
 
 def search_alone(space: Poses, tilts: Array, count: int) -> Found:

@@ -52,7 +52,6 @@ class _Proposal:
 def find_stack(space: Poses, tilts: Array, count: int) -> list[Fit]:
     """The sheets are in order of depth."""
     groups = [list(parts) for _, parts in groupby(space.sheets, lambda s: s.section.depth)]
-    groups = [[sheet.as_part() for sheet in own] if len(own) > 1 else own for own in groups]
     deciding = _deciding(space, groups)
     proposals = list(_proposals(deciding, tilts, count // 2))
     starts = np.stack([_laid(space, sheet, proposals) for sheet in deciding.sheets], axis=1)

@@ -58,9 +58,10 @@ class Sheet:
         points = _tissue_points(section)
         middle = points.mean(axis=0)
         radius = np.percentile(np.hypot(*(points - middle).T), 99) + section.image.grid.pixel
-        return cls(section, Affine.about(radius * np.eye(2), (0, 0), middle), look=look)
+        sheet = cls(section, Affine.about(radius * np.eye(2), (0, 0), middle), look=look)
+        return sheet._with_cuts() if section.is_part else sheet
 
-    def as_part(self) -> "Sheet":
+    def _with_cuts(self) -> "Sheet":
         """A knife leaves long straight edges, which the scan does not show."""
         import shapely
 

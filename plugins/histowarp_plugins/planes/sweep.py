@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import attrs
 
 from histowarp.plugin import Array, component, option
-from histowarp.plugin.volumes import Fit, PlaneFinder, Section, Volume
+from histowarp.plugin.volumes import Fit, Plane, PlaneFinder, Section, Volume
 
 _MOST = 2 / 3
 """The texture is shared if more than this share of the sections beat their rivals by it."""
@@ -44,3 +44,8 @@ class Sweep(PlaneFinder):
         from histowarp_plugins.planes._search import poses_of, refined
 
         return refined(poses_of(volume, sections), fit)
+
+    def match(self, volume: Volume, section: Section, plane: Plane) -> float:
+        from histowarp_plugins.planes._search import match_on, poses_of
+
+        return match_on(poses_of(volume, [section]), plane)

@@ -95,7 +95,15 @@ def test_left_and_right_of_a_symmetric_specimen_are_undecided(scan):
     result = locate(
         mirrored, np.kron(mirrored.voxels[:, :, 35], np.ones((3, 3))), axis="z", finder=QUICK
     )
-    assert result.verdict == "doubtful" and "left and right are undecided" in result.reasons[0]
+    assert result.verdict == "doubtful" and "left and right are undecided" in " ".join(
+        result.reasons
+    )
+    section = np.kron(mirrored.voxels[:, :, 35], np.ones((3, 3)))
+    for side, way in (("superior", -1), ("inferior", 1)):
+        result = locate(mirrored, section, seen_from=side, finder=QUICK)
+        origin, right, down = result.to_scan([[140, 140], [150, 140], [140, 150]])
+        assert np.cross(right - origin, down - origin)[2] * way > 0
+        assert "undecided" not in " ".join(result.reasons)
 
 
 def test_a_stack_draws_the_tumour_on_the_scan(tmp_path, cli):

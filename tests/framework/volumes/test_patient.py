@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import attrs
 import nibabel
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from PIL import Image
 from support import read_csv, texture, whole, write_csv
 
 import histowarp
-from histowarp import InputError
+from histowarp import InputError, plugin
 from histowarp.inputs.volumes import open_volume
 from histowarp.plugin import Grid
 from histowarp.testing import Block, block_to_scan
@@ -114,6 +115,30 @@ def test_redo_follows_guides_in_the_plane(case, found):
     assert np.array_equal(
         again.source("fixed").read(0, np.s_[0:9, 0:9])[..., 0], run.location.pixels[:9, :9]
     )
+
+
+def test_solvers_that_do_not_better_the_search_are_overruled(case):
+    @plugin.component("astray")
+    class Astray(plugin.Solver):
+        """Moves the section by 3 mm."""
+
+        def apply(self, state):
+            return state.refined(plugin.Affine.about(np.eye(2), (0, 0), (3000, 0)))
+
+    pipeline = {"stages": ["contrast", "tissue-mask", Astray()], "judge": False}
+    run = locate(case, case / "01.png", None, moving_pixel_size="227.5um", pipeline=pipeline)
+    assert miss(case, "01", run) < 1
+
+
+def test_without_shared_texture_it_goes_by_the_outlines(case):
+    mask = open_volume(case / "mask.nii.gz")
+    noise = np.random.default_rng(0).normal(500, 50, mask.voxels.shape)
+    options = {"scan_mask": mask, "seen_from": "inferior", "finder": QUICK}
+    scan = attrs.evolve(mask, voxels=noise)
+    run = histowarp.locate(scan, case / "01.png", moving_pixel_size="227.5um", **options)
+    assert run.verdict == "doubtful" and "follows the mask's outline" in " ".join(run.reasons)
+    places = run.to_scan(truth(case, "01")[0])
+    assert mask.voxels[tuple(np.rint(mask.to_voxels(places)).astype(int).T)].mean() > 0.85
 
 
 def test_near_stands_in_for_a_mask(case):

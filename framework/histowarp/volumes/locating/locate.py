@@ -123,7 +123,7 @@ def _registered(
     search: Search, subject: Subject, section: Section, plane: Plane, by_outlines: bool = False
 ) -> tuple[Result, Cut]:
     cut = Cut.around(search.scan, plane, plane(tissue_of(section)))
-    return subject.registered(cut, plane, by_outlines=by_outlines), cut
+    return subject.registered(search, cut, plane, by_outlines=by_outlines), cut
 
 
 def _on_a_better_plane(

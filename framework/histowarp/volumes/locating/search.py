@@ -17,7 +17,7 @@ from histowarp.interfaces.planes import Fit, PlaneFinder, PlaneLimits, Section
 from histowarp.values.arrays import Array, Points
 from histowarp.values.errors import InputError, PluginError
 from histowarp.values.progress import log
-from histowarp.values.volume import SIDES, Volume
+from histowarp.values.volume import SIDES, Plane, Volume
 
 _SEEN_AROUND = 2.3
 """With --near, the search sees so many times the specimen's radius around that place."""
@@ -101,6 +101,11 @@ class Search:
         with blaming(self.finder):
             better = self.finder.refine(self.volume, self._limited(sections), fit)
         return better if self._allows(self._checked(better, len(sections)), sections) else fit
+
+    def match(self, section: Section, plane: Plane) -> float | None:
+        with blaming(self.finder):
+            match = self.finder.match(self.volume, section, plane)
+            return None if match is None else float(match)
 
     def _limited(self, sections: Sequence[Section]) -> list[Section]:
         return [attrs.evolve(section, limits=self.limits) for section in sections]

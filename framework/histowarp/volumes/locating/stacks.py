@@ -1,5 +1,6 @@
 """Places all the sections of a specimen in a scan together."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -120,9 +121,10 @@ def _opened(
 ) -> tuple[dict[Entry, Section], dict[str, Outcome]]:
     """Return what the search sees of each section, and the outcomes of the unreadable ones."""
     sections, errors = {}, {}
+    at_depth = Counter(entry.depth for entry in entries)
     for number, entry in enumerate(entries, 1):
         try:
-            section = _section(entry)
+            section = attrs.evolve(_section(entry), is_part=at_depth[entry.depth] > 1)
         except InputError as error:
             errors[entry.name] = Outcome.of_error(entry.name, str(error), entry.files)
         else:
@@ -157,9 +159,8 @@ def _registered(search: Search, parts: Sequence[_Found]) -> list[Result]:
     best = max(parts, key=lambda part: part.evidence.figures["plane_match"])
     cut, results = Cut.around(search.scan, best.plane, places), []
     for part in parts:
-        paired = part.entry.open().registered(
-            cut, part.plane, by_outlines=part.evidence.by_outlines
-        )
+        subject = attrs.evolve(part.entry.open(), is_part=part.section.is_part)
+        paired = subject.registered(search, cut, part.plane, by_outlines=part.evidence.by_outlines)
         result = part.evidence.applied(paired, cut.location, search)
         results.append(
             attrs.evolve(

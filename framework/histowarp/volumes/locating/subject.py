@@ -1,6 +1,6 @@
 """A section that is being located, and its ordinary run onto a plane."""
 
-from itertools import takewhile
+from functools import cached_property
 
 import attrs
 import numpy as np
@@ -14,8 +14,7 @@ from histowarp.inputs.scans import OpenScan
 from histowarp.interfaces.findings import GuidedPose
 from histowarp.interfaces.planes import Section
 from histowarp.interfaces.side import Side
-from histowarp.interfaces.stages import Preprocessor
-from histowarp.pairs.on_plane import cut, to_match
+from histowarp.pairs.on_plane import cut, preparing, register_as_laid, to_match
 from histowarp.pairs.register import register_opened
 from histowarp.pairs.result import Result
 from histowarp.runs.record import Location
@@ -25,6 +24,7 @@ from histowarp.values.source import ImageSource
 from histowarp.values.transform import IDENTITY, Transform
 from histowarp.values.verdict import Verdict
 from histowarp.values.volume import Plane
+from histowarp.volumes.locating.search import Search
 
 WORKING_SIDE = 256
 _MARGIN = 0.15
@@ -51,7 +51,7 @@ class Cut:
         return cls(*cut(scan, upright.after(grid.to_world), grid.shape))
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, slots=False)
 class Subject:
     """A section as it was opened, and the `pipeline` that prepares and registers it.
 
@@ -63,29 +63,33 @@ class Subject:
     source: ImageSource
     pipeline: Pipeline
     transform: Transform = IDENTITY
+    is_part: bool = False
 
     @classmethod
     def opened(cls, given: ImageOptions, pipeline: Pipeline) -> "Subject":
         return cls(*open_side(given, "moving", pipeline.registry), pipeline)
 
-    @property
-    def _preparing(self) -> Pipeline:
-        """The pipeline up to its first solver."""
-        stages = takewhile(lambda at: isinstance(at[1], Preprocessor), self.pipeline.stages.items())
-        return attrs.evolve(self.pipeline, stages=dict(stages))
-
     def section(self, world: Grid) -> Section:
         """Return what the search sees. `world` is any grid in the search's world."""
-        side = advance([*self._preparing.stages.values()], first_state(self.side, self.side)).moving
-        points: Points = numerics.best_guess(self.transform).inverse()(side.tissue_points)
+        return self._seen(world, self.transform)
+
+    @cached_property
+    def _prepared(self) -> Side:
+        stages = [*preparing(self.pipeline).stages.values()]
+        return advance(stages, first_state(self.side, self.side)).moving
+
+    def _seen(self, world: Grid, transform: Transform) -> Section:
+        side = self._prepared
+        points: Points = numerics.best_guess(transform).inverse()(side.tissue_points)
         length = float(np.ptp(points, axis=0).max()) + world.pixel
         grid = world.around(points, length / WORKING_SIDE, 0.1 * length)
-        return Section(side.image(grid, self.transform), side.tissue_on(grid, self.transform))
+        image, tissue = side.image(grid, transform), side.tissue_on(grid, transform)
+        return Section(image, tissue, is_part=self.is_part)
 
-    def registered(self, onto: Cut, plane: Plane, *, by_outlines: bool) -> Result:
+    def registered(self, search: Search, onto: Cut, plane: Plane, *, by_outlines: bool) -> Result:
         """Register it to a cut, from where the `plane` of the search's world puts it.
 
-        If only the outlines are shared, or the solvers fail, it stays as the search laid it.
+        The solvers' freedom must pay: unless their result beats that start, the start is kept.
         """
         source = to_match(onto.location, onto.inside)
         given = ImageOptions(source, mask=onto.inside)
@@ -104,7 +108,15 @@ class Subject:
         )
         if not by_outlines:
             result = register_opened(opened, self.pipeline)
-            if result.verdict != Verdict.FAILED:
+            flat_plane = onto.location.plane.after(fixed.grid.to_pixels)
+            before, after = (
+                search.match(self._seen(fixed.grid, transform), flat_plane)
+                for transform in (start, result.transform)
+            )
+            # No one pose can stand for a section in pieces, which have met their own rivals.
+            in_pieces = sum(piece.placed for piece in result.pieces) > 1
+            lead = search.finder.lead ** (-1 if in_pieces else 1)
+            pays = before is None or after is None or after > lead * before
+            if pays and result.verdict != Verdict.FAILED:
                 return result
-        laid = register_opened(opened, self._preparing)
-        return attrs.evolve(laid, spec=self.pipeline.spec)  # For `redo`.
+        return register_as_laid(opened, self.pipeline)
