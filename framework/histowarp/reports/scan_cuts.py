@@ -100,7 +100,8 @@ def _draw_crossings(
         upright = np.ptp(ends[:, 1]) > np.ptp(ends[:, 0])
         room = _TEXT * (len(name) / 1.6 if upright else 1)
         if all(abs(end - other)[int(not upright)] > room for other in written):
-            _write(draw, (end[0] + 4, end[1]), name, "ma" if upright else "lm", _LINE)
+            left = end[0] + 4 if upright else min(end[0] + 4, _SIDE - _TEXT * len(name) / 1.9)
+            _write(draw, (left, end[1]), name, "ma" if upright else "lm", _LINE)
             written.append(end)
 
 

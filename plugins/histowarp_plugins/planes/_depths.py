@@ -20,7 +20,7 @@ from histowarp_plugins.planes._templates import Sheet
 _CANDIDATES = 60
 _KEPT_OF_A_PART = 6
 _BEAM = 200
-_FREE_OVERLAP = 0.1
+_FREE_OVERLAP = 0.02
 """Parts meet along their cuts, so this share of one may lie on another at no cost."""
 
 
@@ -59,10 +59,22 @@ class _Part:
 
     def on(self, plane: Plane, seeds: Array) -> Found:
         """Search one plane, from everywhere on it and from some poses that are moved onto it."""
-        views = _coarse.on_plane(self._region, plane, self._radius)
+        return joined([self._within(self._region, plane), self.moved_onto(plane, seeds)])
+
+    def in_gap(self, plane: Plane, others: Sequence[tuple["_Part", Array]]) -> list[Found]:
+        """Search only what the other parts, in their poses, leave free of the plane."""
+        places, voxel = self._region
+        heights = np.abs((places - plane.matrix[:, 2]) @ plane.normal)
+        places = places[heights < np.cbrt(voxel)]
+        for other, (pose,) in others:
+            places = places[~other.sheet.holds((places - pose[0]) @ np.linalg.pinv(pose[1:3]))]
+        return [self._within((places, voxel), plane)] if len(places) else []
+
+    def _within(self, region: _coarse.Region, plane: Plane) -> Found:
+        views = _coarse.on_plane(region, plane, self._radius)
         starts = self._turned.several(self.whole.levels, views, _CANDIDATES // 3)
         found = self.space.narrowed(with_bends(starts[:, None]), STAGES, _CANDIDATES, self._kept)
-        return joined([self._sided(found), self.moved_onto(plane, seeds)])
+        return self._sided(found)
 
     def moved_onto(self, plane: Plane, poses: Array) -> Found:
         poses = poses.copy()
@@ -107,6 +119,13 @@ def checked(
         for part, plane in zip(parts, listed, strict=True)
     ]
     chosen = _arranged(parts, tried)
+    if len(parts) > 1:
+        posed = [*zip(parts, chosen.poses, strict=True)]
+        tried = [
+            joined([own, *part.in_gap(plane, [other for other in posed if other[0] is not part])])
+            for part, plane, own in zip(parts, listed, tried, strict=True)
+        ]
+        chosen = _arranged(parts, tried)
     free = [part.at_any_depth(pose) for part, pose in zip(parts, chosen.poses, strict=True)]
     tried = [
         joined([own, part.moved_onto(plane, poses)])
@@ -180,7 +199,7 @@ def _arranged(parts: Sequence[_Part], found: Sequence[Found]) -> _Arrangement:
 
 def _covered(part: _Part, poses: Array, other: _Part, others: Array) -> Array:
     """Return [pose, other's pose]: the share of a part that lies on the other's tissue."""
-    places = part.sheet.points[:, :3] @ poses[:, 0, :3]
+    places = part.sheet.lattice @ poses[:, 0, :3]
     offsets = places[:, None] - others[None, :, 0, None, 0]
     shares = other.sheet.holds(offsets @ np.linalg.pinv(others[:, 0, 1:3])).mean(axis=2)
     return np.asarray(np.maximum(shares - _FREE_OVERLAP, 0) / (1 - _FREE_OVERLAP))

@@ -14,8 +14,13 @@ TERMS = 10
 """A pose is a cubic in x and y; its first three terms are the plane."""
 _BLUR = 0.45
 _POINTS = 40
+_LATTICE = 32
 _STRAIGHT = 0.04
 """A cut strays from a straight line by less than this share of the part's radius."""
+_MOST_CUTS = 2
+"""A quadrant has so many. A third straight edge is more likely the specimen's own outline."""
+_ON_TISSUE = 0.7
+"""Tissue runs along at least this share of a cut."""
 _SHORTEST_CUT = 0.8
 """In radii. No rounded outline stays so straight for so long."""
 
@@ -68,8 +73,14 @@ class Sheet:
         points = shapely.multipoints(self.to_world.inverse()(_tissue_points(self.section)))
         corners = shapely.get_coordinates(points.convex_hull.simplify(_STRAIGHT))
         edges = np.stack([corners[:-1], corners[1:]], axis=1)
-        long = np.linalg.norm(np.diff(corners, axis=0), axis=1) > _SHORTEST_CUT
-        return attrs.evolve(self, cuts=edges[long])
+        # The hull also bridges hollows of the true outline, along which there is no tissue.
+        shares = np.linspace(0, 1, _POINTS)[:, None]
+        along = edges[:, None, 0] * (1 - shares) + edges[:, None, 1] * shares
+        inwards = along * (1 - _STRAIGHT / np.linalg.norm(along, axis=2, keepdims=True))
+        lengths = np.linalg.norm(np.diff(corners, axis=0), axis=1)
+        lengths *= self.holds(inwards).mean(axis=1) > _ON_TISSUE
+        longest = np.argsort(-lengths)[:_MOST_CUTS]
+        return attrs.evolve(self, cuts=edges[longest[lengths[longest] > _SHORTEST_CUT]])
 
     @property
     def radius(self) -> float:
@@ -86,6 +97,12 @@ class Sheet:
         """Some places on the tissue, as a basis (n, TERMS)."""
         inside = np.random.default_rng(0).choice(_tissue_points(self.section), _POINTS)
         return basis_at(self.to_world.inverse()(inside))
+
+    @cached_property
+    def lattice(self) -> Array:
+        """Enough places (n, 3) all over the tissue to measure a narrow overlap, as a flat basis."""
+        places = Grid((_LATTICE,) * 2, (2 / _LATTICE,) * 2, (-1, -1)).points()
+        return basis_at(np.vstack([places[self.holds(places)], [0, 0]]))[:, :3]
 
     @cached_property
     def flattening(self) -> Array:

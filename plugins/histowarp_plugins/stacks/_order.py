@@ -52,12 +52,17 @@ def _breaks(table: Mapping[tuple[int, int], float]) -> Iterator[tuple[int, str]]
     if not usual.get(1, np.inf) < usual.get(2, -np.inf):  # As when two stains take turns.
         return
     excess = {(a, b): value - usual[b - a] for (a, b), value in table.items()}
-    noise = _SIGNIFICANT * _SIGMAS_IN_A_MAD * np.median(np.abs([*excess.values()]))
+    # A fault spoils the fewest of the links between direct neighbours, so they give the scatter.
+    direct = [abs(value) for (a, b), value in excess.items() if b - a == 1]
+    noise = _SIGNIFICANT * _SIGMAS_IN_A_MAD * np.median(direct)
     reach = max(usual)
 
-    def across(at: int) -> list[float]:
+    def is_jump(at: int) -> bool:
+        """Every link across it is worse than usual, and too poor for direct neighbours."""
         spans = ((a, b) for a in range(at - reach, at + 1) for b in range(at + 1, a + reach + 1))
-        return [excess[ends] for ends in spans if ends in excess]
+        across = [ends for ends in spans if ends in table]
+        least = max(usual[1] + noise, usual[2])
+        return bool(across) and all(excess[e] > 0 and table[e] > least for e in across)
 
     for at in sorted({a for a, _ in table}):
         listed, swapped = ((at - 1, at), (at + 1, at + 2)), ((at - 1, at + 1), (at, at + 2))
@@ -67,5 +72,5 @@ def _breaks(table: Mapping[tuple[int, int], float]) -> Iterator[tuple[int, str]]
         )
         if gain > noise:
             yield at, _SWAP
-        elif (own := across(at)) and min(own) > max(noise, usual[2] - usual[1]):
+        elif is_jump(at):
             yield at, _JUMP
