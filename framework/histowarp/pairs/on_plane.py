@@ -51,6 +51,13 @@ def cut(scan: OpenScan, plane: Plane, shape: tuple[int, int]) -> tuple[Location,
     return location, inside
 
 
+def is_cut_from(location: Location, scan: OpenScan) -> bool:
+    pixels = scan.cut(location.plane, (location.pixels.shape[0], location.pixels.shape[1]))[0]
+    known = np.isfinite(pixels)
+    tolerance = 1e-3 * np.ptp(location.pixels)
+    return bool(known.any()) and np.allclose(pixels[known], location.pixels[known], 0, tolerance)
+
+
 def to_match(location: Location, inside: Array | None) -> ArraySource:
     """Return the image that the section is registered to. With a mask, it shows only the organ."""
     pixels = location.pixels
@@ -124,7 +131,10 @@ class Replane:
         mirrored = numerics.nearest_affine(run.transform, run.grid).mirrored
         plane = run.location.plane.shifted(-distance if mirrored else distance)
         location, inside = cut(opened, plane, run.fixed.grid.shape)
-        location = attrs.evolve(location, depth_error=run.location.depth_error)
+        # A move in depth settles neither left and right, nor what the scan does not show.
+        location = attrs.evolve(
+            location, doubts=run.location.doubts, depth_error=run.location.depth_error
+        )
         return cls(run, location, inside, distance, opened)
 
     @property
@@ -157,10 +167,7 @@ def _scan_of(location: Location, given: VolumeLike | None) -> OpenScan:
     if source is None:
         raise InputError("the run does not say where its scan is: give it with --scan")
     scan = OpenScan.of(source, mask=location.mask, correction=location.correction)
-    pixels = scan.cut(location.plane, (location.pixels.shape[0], location.pixels.shape[1]))[0]
-    known = np.isfinite(pixels)
-    tolerance = 1e-3 * np.ptp(location.pixels)
-    if not known.any() or not np.allclose(pixels[known], location.pixels[known], 0, tolerance):
+    if not is_cut_from(location, scan):
         raise InputError(f"{scan.name} is not the scan that the section was located in")
     return scan
 

@@ -9,8 +9,9 @@ import attrs
 import numpy as np
 
 from histowarp.files.output import check_folder, new_folder
+from histowarp.inputs.scans import OpenScan
 from histowarp.interfaces.planes import Section
-from histowarp.pairs.on_plane import CORRECTED, doubted
+from histowarp.pairs.on_plane import CORRECTED, doubted, is_cut_from
 from histowarp.pairs.result import Result
 from histowarp.reports.run_folder import RUN_FILES, store
 from histowarp.runs.record import Run
@@ -65,7 +66,7 @@ def locate_stack(
     if folder.resolve() == listing.path.resolve():
         raise InputError(f"{folder} is the stack itself: choose another output")
     entries = listing.entries
-    earlier = {} if overwrite else dict(_earlier_runs(folder, entries))
+    earlier = {} if overwrite else dict(_earlier_runs(folder, entries, search.scan))
     kept = {name for name, run in earlier.items() if CORRECTED in run.evidence}
     inputs = [listing.path, *search.scan.files, *(file for e in entries for file in e.files)]
     check_folder(folder, _FILES, overwrite=overwrite or bool(kept), inputs=inputs)
@@ -104,12 +105,15 @@ def locate_stack(
     )
 
 
-def _earlier_runs(folder: Path, entries: Sequence[Entry]) -> Iterator[tuple[str, Run]]:
-    """Yield the runs in the folder that are from an earlier try at locating these sections."""
+def _earlier_runs(
+    folder: Path, entries: Sequence[Entry], scan: OpenScan
+) -> Iterator[tuple[str, Run]]:
+    """Yield the folder's runs from an earlier try at locating these sections in this scan."""
     for entry in entries:
         try:
             run = read_run(folder / entry.name)
-            is_located = run.location and run.context.row == entry.name
+            in_scan = run.location and is_cut_from(run.location, scan)
+            is_located = in_scan and run.context.row == entry.name
             if is_located and run.moving.digest == entry.open().record.digest:
                 yield entry.name, run
         except InputError:
