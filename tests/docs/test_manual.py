@@ -84,7 +84,7 @@ def test_the_tutorial_quotes_the_example_plugin_whole():
     files = [
         path for path in (DOCS / "example-plugin").rglob("*") if path.suffix in (".py", ".toml")
     ]
-    assert len(files) == 10
+    assert len(files) == 12
     for path in files:
         assert f"\n{path.read_text('utf-8')}```" in tutorial, path
 
