@@ -36,7 +36,8 @@ def read_reduced(source: ImageSource, level: int, factor: tuple[int, int], windo
         rows = scaled(tile[0], window[0].start, factor[1], height)
         columns = scaled(tile[1], window[1].start, factor[0], width)
         corner = window[1].start + tile[1].start, window[0].start + tile[0].start
-        result[tile] = shrunk(source.read(level, (rows, columns)), factor, corner)
+        pixels = source.read(level, (rows, columns))
+        result[tile] = shrunk(pixels, factor, corner, rgb=source.info.rgb)
 
     block = _BLOCK // math.isqrt(-(-result.shape[2] * result.itemsize // 4))
     parallel_map(reduce, part.tiles(max(block // max(factor), 1)))
@@ -64,7 +65,7 @@ class Resampler:
         self._source = source
         self._fill = np.asarray(fill)
         self._labels = labels
-        self._counts = not labels and may_be_counts(source.info.dtype, len(source.info.channels))
+        self._counts = not labels and may_be_counts(source.info.dtype, rgb=source.info.rgb)
         # A crop is rounded as the whole is, since its pixels count from the world's origin.
         self._first_pixel = np.floor(np.divide(target.origin, target.spacing) + 0.25).astype(int)
         mapping = target.to_world.then(to_source)

@@ -15,9 +15,9 @@ _FLOAT_ERROR = 8
 """A value within so many of its type's rounding errors of a whole number is that number."""
 
 
-def may_be_counts(dtype: np.dtype[np.generic], channels: int) -> bool:
+def may_be_counts(dtype: np.dtype[np.generic], *, rgb: bool) -> bool:
     """Say whether pixels are whole numbers, other than the three bytes of a colour photograph."""
-    return dtype.kind in "ui" and not (dtype == np.uint8 and channels == 3)
+    return dtype.kind in "ui" and not (dtype == np.uint8 and rgb)
 
 
 def as_fractions(pixels: Array) -> Array:
@@ -42,9 +42,18 @@ def rounded(
     return result
 
 
-def shrunk(pixels: Array, factor: int | tuple[int, int], corner: tuple[int, int] = (0, 0)) -> Array:
-    """Like `block_mean`, but counts keep their mean. `corner` is the result's (x, y)."""
-    if not may_be_counts(pixels.dtype, pixels.shape[2]):
+def shrunk(
+    pixels: Array,
+    factor: int | tuple[int, int],
+    corner: tuple[int, int] = (0, 0),
+    *,
+    rgb: bool = False,
+) -> Array:
+    """Like `block_mean`, but counts keep their mean. `corner` is the result's (x, y).
+
+    Pixels that are `rgb` and of 8 bits are no counts, and are rounded to the nearest value.
+    """
+    if not may_be_counts(pixels.dtype, rgb=rgb):
         return block_mean(pixels, factor)
     return rounded(block_mean(as_fractions(pixels), factor), pixels.dtype, corner, seed=0)
 

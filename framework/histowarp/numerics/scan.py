@@ -169,7 +169,7 @@ class _Overview(ImageSource):
                 first = self.info.levels[self._lazy]
                 self._pyramid.append(read_reduced(self._source, self._level, factor, whole(first)))
             while len(self._pyramid) <= level - self._lazy:
-                self._pyramid.append(shrunk(self._pyramid[-1], 2))
+                self._pyramid.append(shrunk(self._pyramid[-1], 2, rgb=self.info.rgb))
         return self._pyramid[level - self._lazy][window]
 
     def read_labels(self, window: Window) -> Array:

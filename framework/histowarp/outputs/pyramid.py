@@ -74,4 +74,4 @@ class _Pyramid:
         pixels = self.tile(level, top, left)
         if self.layout.labels:
             return pixels[::2, ::2]
-        return numerics.shrunk(pixels, 2, (left // 2, top // 2))
+        return numerics.shrunk(pixels, 2, (left // 2, top // 2), rgb=self.layout.rgb)

@@ -31,6 +31,22 @@ def test_low_counts_keep_their_mean_in_any_warp_and_level(tmp_path, dtype, chann
         assert pixels[:-2, :-2].mean() - offset == pytest.approx(0.06, rel=0.06)
 
 
+def test_three_markers_of_8_bits_are_not_taken_for_a_photograph(tmp_path):
+    counts = (np.random.default_rng(0).random((3, *GRID.shape)) < 0.06).astype("u1")
+    metadata = {"axes": "CYX", "Channel": {"Name": ["DAPI", "CD3", "CD8"]}}
+    file = tmp_path / "in.ome.tif"
+    tifffile.imwrite(file, counts, photometric="minisblack", metadata=metadata)
+    run = result_with(Affine([[1, 0, 0.5], [0, 1, 0.5]]), GRID, GRID)
+    warp(run, tmp_path / "a.ome.tif", file)
+    written = open_image(tmp_path / "a.ome.tif")
+    shrunk = run.warped(file, pixel_size="3.4um")
+    means = [
+        pixels[:-2, :-2].mean()
+        for pixels in (whole(written), whole(written, 2), shrunk[:], run.warped(file).levels[2][:])
+    ]
+    assert means == pytest.approx([0.06] * 4, rel=0.06)
+
+
 def test_a_constant_stays_constant_at_the_top_of_its_type():
     run = result_with(wavy(GRID, GRID), GRID, GRID)
     shrunk = run.warped(np.full(GRID.shape, 65535, "u2"), pixel_size="1.7um")
