@@ -79,6 +79,11 @@ def test_merscopes_stage_is_related_to_its_mosaic_by_its_own_matrix(tmp_path):
     there = carry(tmp_path, MERSCOPE, result=result)
     assert last_row(there) == "3,421,541,17.5,18.5,7"
     assert carry(tmp_path, there.read_text(), result=result, to="moving").read_text() == MERSCOPE
+    there = carry(tmp_path, MERSCOPE, result=result, point_units="um")
+    assert last_row(there) == "3,421,541,17.5,18.5,7"
+    cells = "EntityID,fov,volume,center_x,center_y\n3,7,90,600,400\n"
+    for options in ({}, {"columns": "center_x,center_y", "point_units": "um"}):
+        assert last_row(carry(tmp_path, cells, result=result, **options)) == "3,7,90,421,541"
 
 
 @pytest.mark.parametrize(

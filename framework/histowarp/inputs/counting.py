@@ -22,7 +22,8 @@ def to_pixels(
             "slide's bounds: add a column `class` if it is, and else write X and Y"
         )
     image = record.path if record.table_origin is None else None
-    own = counting.on_image(image) if counting.on_image and image and not units else None
+    as_known = not units or units.lower() == counting.unit == "um"
+    own = counting.on_image(image) if counting.on_image and image and as_known else None
     if own is not None:
         return own
     unit = counting.unit if counting.stated or units is None else units.lower()

@@ -17,6 +17,8 @@ _QUPATH = Counting(corner=True, bounds=True)
 _PLAIN = "x", "y"
 _VISIUM = "pxl_col_in_fullres", "pxl_row_in_fullres"
 _MERSCOPE = "global_x", "global_y"
+_MERSCOPE_CENTRES = "center_x", "center_y"
+_MERSCOPE_CELLS = {"fov", "volume", *_MERSCOPE_CENTRES}
 _KEYPOINTS = {"fixed": ("fixedx", "fixedy"), "moving": ("alignmentx", "alignmenty")}
 """Xenium Explorer's, in the pixels of Xenium's own image and of the one that is aligned to it."""
 _NAPARI = [(f"axis_{n + 1}", f"axis_{n}") for n in reversed(range(4))]
@@ -68,7 +70,8 @@ def known_pairs(header: list[str], frame: Frame) -> list[Pair]:
     if names.issuperset(_MERSCOPE) and _is_merscope(names):
         return [_MERSCOPE]  # Its x and y count within one field of view.
     napari = [pair for pair in _NAPARI if names.issuperset(pair)]
-    return [pair for pair in _KNOWN if names.issuperset(pair)] + napari[:1]
+    cells = [_MERSCOPE_CENTRES] if names >= _MERSCOPE_CELLS else []
+    return [pair for pair in _KNOWN if names.issuperset(pair)] + napari[:1] + cells
 
 
 def other_coordinates(table: Table, used: set[int]) -> tuple[str, ...]:
@@ -109,7 +112,7 @@ def counting_of(table: Table, columns: Pair, *, named: bool) -> Counting:
         return _QUPATH if len(table.header) > 2 else Counting(bounds=None)
     if pair == _VISIUM:
         return visium_counting(table)
-    if pair == _MERSCOPE and _is_merscope(set(table.names)):
+    if _counts_on_merscopes_stage(pair, set(table.names)):
         return attrs.evolve(_MICROMETRES, on_image=partial(merscope_to_pixels, table.path))
     return _KNOWN.get(pair, Counting())
 
@@ -120,6 +123,13 @@ def visium_counting(table: Table) -> Counting:
 
 def _is_merscope(names: set[str]) -> bool:
     return bool(names & {"barcode_id", "global_z", "fov"})
+
+
+def _counts_on_merscopes_stage(pair: Pair, names: set[str]) -> bool:
+    """A table of cells has the corners of each one's box beside its centre."""
+    if pair in (_MERSCOPE_CENTRES, ("min_x", "min_y"), ("max_x", "max_y")):
+        return names >= _MERSCOPE_CELLS
+    return pair == _MERSCOPE and _is_merscope(names)
 
 
 def _is_mcmicro(table: Table) -> bool:
