@@ -1,89 +1,63 @@
-"""Fits the weights of the judge's uncertainty to landmarks, and cross-validates them by specimen.
+"""Finds again the two things that the judge takes from data: the radius's factor, and chance.
 
-    python tests/benchmarks/calibration.py PAIRS.csv...
+    python tests/benchmarks/calibration.py PAIRS.csv... --unrelated PAIRS.csv...
 
 The landmarks are used only after each pair is registered.
 """
 
 import argparse
+import warnings
 
 import numpy as np
-from histowarp_plugins.judges._inspection import Inspection
-from histowarp_plugins.judges._uncertainty import signs
-from scipy import optimize, stats
+from histowarp_plugins._poses.search import CHANCE_MARGIN, CHANCE_SHARE
+from histowarp_plugins._precision import RADIUS_FACTOR
 
 import histowarp
-from histowarp import numerics
 from histowarp.cohorts.manifest import read_manifest
-from histowarp.composition.execution import advance
 from histowarp.inputs.pair import open_pair
+from histowarp.pairs.register import register_pair
 
-COVERAGE = 0.9
+COVERAGE = 90
 
 
-def samples(row):
-    """Return each landmark's signs by name, its pixel size and its miss, in fixed pixels."""
-    pipeline = histowarp.compose()
-    opened = open_pair(row.pair, pipeline.registry)
-    state = advance(list(pipeline.stages.values()), opened.state)
+def misses_in_radii(manifest, pipeline):
+    """Return the miss of each landmark that has a finite radius, in units of that radius."""
     found = []
-    for rows, back, piece in numerics.branches(state.transform.inverse(), opened.landmarks.moving):
-        nodes, pixel, maps = signs(Inspection((state.pieces or [state])[piece]))
-        landed = back(opened.landmarks.moving[rows])
-        x, y = (
-            np.rint(nodes.to_pixels(landed))
-            .clip(0, np.subtract(nodes.shape[::-1], 1))
-            .astype(int)
-            .T
-        )
-        misses = np.hypot(*(landed - opened.landmarks.fixed[rows]).T)
-        columns = {name: values[y, x] for name, values in maps.items()}
-        found.append(
-            columns
-            | {
-                "pixel": np.full(len(x), pixel / state.fixed.grid.pixel),
-                "miss": misses / state.fixed.grid.pixel,
-                "specimen": np.full(len(x), row.specimen or row.name),
-            }
-        )
-    return found
+    for row in read_manifest(manifest):
+        result = register_pair(row.pair, pipeline)
+        marks = open_pair(row.pair, pipeline.registry).landmarks
+        misses = np.hypot(*(result.to_fixed(marks.moving) - marks.fixed).T)
+        radii = result.uncertainty(marks.moving)
+        found.append((misses / radii)[np.isfinite(radii)])
+    return np.concatenate(found)
 
 
-def fitted(design, wanted):
-    """Quantile regression, with the kink of its loss rounded."""
-
-    def loss(weights):
-        gaps = wanted - design @ weights
-        soft = np.hypot(gaps, 0.02)
-        return (soft / 2 + (COVERAGE - 0.5) * gaps).sum(), -design.T @ (
-            gaps / soft / 2 + COVERAGE - 0.5
-        )
-
-    return optimize.minimize(loss, np.zeros(design.shape[1]), jac=True).x
+def report_radius(manifests, pipeline):
+    """Print each set's own factor, and how the factor of all the other sets covers it."""
+    sets = {manifest: misses_in_radii(manifest, pipeline) for manifest in manifests}
+    for manifest, own in sets.items():
+        line = f"{manifest}: factor {RADIUS_FACTOR * np.percentile(own, COVERAGE):.2f}"
+        if others := [np.percentile(v, COVERAGE) for v in sets.values() if v is not own]:
+            line += f", covered by the other sets' {np.mean(own <= np.median(others)):.0%}"
+        print(line)
 
 
-def report(table, names):
-    design = np.column_stack([table[name] for name in names])
-    wanted, radii = np.log(table["miss"] / table["pixel"] + 0.01), np.empty(len(design))
-    for specimen in set(table["specimen"]):
-        own = table["specimen"] == specimen
-        radii[own] = table["pixel"][own] * np.exp(design[own] @ fitted(design[~own], wanted[~own]))
-    print(dict(zip(names, fitted(design, wanted).round(3).tolist(), strict=True)))
-    far = table["miss"] > 5
-    ranking = stats.mannwhitneyu(radii[far], radii[~far]).statistic / (far.sum() * (~far).sum())
-    covered = (table["miss"] <= radii).mean()
-    print(
-        f"held out: covered {covered:.3f}, radius {np.median(radii):.2f} px, ranking {ranking:.3f}"
-    )
+def report_chance(manifests, pipeline):
+    print(f"A lead of 1 is a margin of {CHANCE_MARGIN} + {CHANCE_SHARE} * the rival's evidence.")
+    for manifest in manifests:
+        results = (register_pair(row.pair, pipeline) for row in read_manifest(manifest))
+        leads = sorted(result.evidence["lead"] for result in results)
+        print(f"{manifest}: of {len(leads)} pairs, the highest leads are", np.round(leads[-3:], 2))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("manifests", nargs="+")
-    rows = [row for manifest in parser.parse_args().manifests for row in read_manifest(manifest)]
-    parts = [part for row in rows for part in samples(row)]
-    table = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
-    report(table, [key for key in table if key not in ("pixel", "miss", "specimen")])
+    parser.add_argument("manifests", nargs="*", help="pairs with landmarks")
+    parser.add_argument("--unrelated", nargs="+", default=[], help="pairs of different specimens")
+    arguments, pipeline = parser.parse_args(), histowarp.compose()
+    warnings.simplefilter("ignore", histowarp.NoPlaceWarning)
+    report_radius(arguments.manifests, pipeline)
+    report_chance(arguments.unrelated, pipeline)
 
 
 if __name__ == "__main__":

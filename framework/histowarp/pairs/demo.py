@@ -19,7 +19,7 @@ def demo(folder: Path, pipeline: Pipeline, seed: int, *, torn: bool, overwrite: 
     """Write the phantom's files, its run as `run`, and a picture."""
     if seed < 0:
         raise InputError(f"--seed must be 0 or more, not {seed}")
-    pair = phantom(seed, section_pixel=55.0, apart=9000.0 * torn)
+    pair = phantom(seed, section_pixel=55.0, apart=9000.0 * torn, uncropped=True)
     with new_folder(folder, ["blockface.png", PICTURE], overwrite=overwrite) as scratch:
         row = write_phantom(pair, scratch, ".")
     files = {key: folder / str(row[key]) for key in ("fixed_landmarks", "moving_landmarks")}

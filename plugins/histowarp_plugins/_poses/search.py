@@ -22,7 +22,7 @@ USUAL_RIVAL = 0.2
 CHANCE_MARGIN = 0.13
 """In evidence: unrelated tissue's best pose seldom beats its next by more than this, plus..."""
 CHANCE_SHARE = 0.2
-"""...this share of the next one's. tests/benchmarks/calibration.py finds both again."""
+"""...this share of the next one's. tests/benchmarks/calibration.py checks both."""
 CLEAR = 2.0
 """From this lead no further search is needed."""
 USUAL_SCALES = 1.13

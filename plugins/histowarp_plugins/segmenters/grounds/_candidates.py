@@ -15,13 +15,15 @@ _TEXTURE_AS_TONE = 2.0
 _TONE_AS_TEXTURE = 0.05
 """A tone unlike the ground's makes up for a lack of texture at this rate."""
 _FAINTEST = 0.03
+"""Of the image's range of tones. Less than this never stands out."""
 _PALE = 0.4
+"""Pale tissue reaches this share of the threshold for clear tissue."""
 _ABOVE_GROUND = 4.0
 """A body stands out this many times more than the ground's own noise does."""
 _RULED = 0.6
 """The edges of a man-made body run along two axes: the mean of e^(4iθ) is at least this long."""
 _EVEN = 0.012
-"""An even fill has a texture below this share of its contrast."""
+"""A pixel is textured if its texture is over this share of how far it stands out."""
 _EVEN_STROKE = 0.06
 """The quartiles of a pen stroke's contrast differ by less than this share."""
 _MAN_MADE = 0.002
@@ -33,9 +35,11 @@ _SLIVER = 6
 _NEGLIGIBLE = 0.003
 """A candidate with less than this share of the first one's weight is noise."""
 _CROWDED = 100
+"""So many thin things are a crowd, and not a few hairs."""
 _CROWD = 0.2
 """Thin things that cover this share of their neighbourhood are one body."""
 _INSPECTED = 12
+"""Only the largest bodies are tested for being man-made."""
 _PEELS = 3
 _MOST_CANDIDATES = 4
 

@@ -17,8 +17,11 @@ _SMOOTH = 0.012
 _LEAST_GROUND = 0.005
 """A ground within another covers at least this share of the image."""
 _QUIET = 0.25
+"""A noisy ground has less than this share of the texture that the roughest places have."""
 _LEAST_PLAIN = 0.1
+"""A region is a ground, and not more tissue, if this share of it is plain."""
 _BRIGHT = 0.6
+"""A ground of a higher tone is bright, as glass is."""
 _INNER_GROUNDS = 5
 _SAMPLES = 48
 """A ground's colour is fitted at about this many pixels squared."""

@@ -26,6 +26,7 @@ _IN_GAP = 0.3
 AMONG_MANY = 1.6
 """Many regions are tried, so each needs more than the lead that a whole image does."""
 _AS_WELL = 0.75
+"""A match with this share of another's score is about as good."""
 _GUIDE_SLACK = 6
 """A pose meets a region's guides within this many pixels."""
 

@@ -20,7 +20,10 @@ _DENSE = 0.5
 """Tissue is at least this share as far from the ground as the matched tissue typically is."""
 _SAME_HUE = 0.9
 """The cosine between a pixel's offset from the ground and the matched tissue's."""
-_TONES, _MOSTLY = 8, 0.6
+_TONES = 8
+"""The matched tissue is summed up by so many tones."""
+_MOSTLY = 0.6
+"""A body is tissue as a whole if this share of it has one of those tones."""
 _THIN = 0.03
 """What is thinner than twice this share of the matched tissue's width is an edge or a scratch."""
 

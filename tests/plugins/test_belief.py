@@ -1,0 +1,69 @@
+"""What `default` takes for the specimen, what it believes, and how guides bind it."""
+
+import numpy as np
+import pytest
+from support import registered, small_phantom, texture
+
+import histowarp
+
+PAIR = small_phantom()
+
+
+def register(pair=PAIR, section=None, **options):
+    section = pair.section if section is None else section
+    return histowarp.register(pair.blockface, section, **pair.pixel_sizes | options)
+
+
+def misses(result, fixed, moving):
+    return np.hypot(*(result.to_fixed(moving) - fixed).T)
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_cassette_and_a_label_are_neither_matched_nor_called_missing(seed):
+    pair = small_phantom(seed, uncropped=True)
+    result = register(pair)
+    assert result.verdict == "good" and len(result.pieces) == 1
+    assert np.median(misses(result, pair.fixed_landmarks, pair.moving_landmarks)[4:]) < 1
+    assert "not in the other image" not in " ".join(result.reasons)
+
+
+def test_a_solvers_options_do_not_change_the_verdict_of_a_right_result():
+    result = register(overrides={"flow.solver.alpha": 20, "coarse.solver.alpha": 20})
+    assert result.verdict == "good"
+    assert result.evidence["lead"] == pytest.approx(registered().evidence["lead"], rel=0.25)
+
+
+def test_a_pixel_size_that_the_match_contradicts_is_named():
+    doubled = f"{2 * PAIR.section_grid.pixel}um"
+    assert "pixel size" in " ".join(register(moving_pixel_size=doubled).reasons)
+    assert "pixel size" not in " ".join(registered().reasons)
+
+
+def test_tissue_beyond_the_other_images_edge_is_named_as_that():
+    result = register(section=PAIR.section[:, : PAIR.section.shape[1] * 6 // 10])
+    assert result.verdict == "good" and "which ends before it" in " ".join(result.reasons)
+
+
+def test_an_ignored_region_is_not_called_missing():
+    ignored = np.zeros(PAIR.blockface.shape[:2], "u1")
+    ignored[:, : ignored.shape[1] * 4 // 10] = 1
+    said = " ".join(register(fixed_exclude=ignored).reasons)
+    assert "ignored" in said and "not in the other image" not in said
+
+
+def test_guides_bind_two_images_that_share_nothing():
+    fixed = np.array([[40.0, 50], [160, 40], [150, 160], [50, 150], [100, 100]])
+    moving = fixed[:, ::-1] * 0.9 + [[12, 8], [9, 11], [11, 12], [8, 9], [10, 10]]
+    images = texture((200, 200), 1), texture((200, 200), 2)
+    result = histowarp.register(*images, fixed_guides=fixed, moving_guides=moving)
+    assert result.verdict == "doubtful" and "rests on the guides" in result.reasons[0]
+    assert misses(result, fixed, moving).max() < 3
+    assert np.isfinite(result.uncertainty(moving)).all()
+    assert histowarp.register(*images).verdict == "failed"
+
+
+def test_rough_guides_are_refined_where_the_images_show_their_partners():
+    fixed, moving = PAIR.fixed_landmarks[4:], PAIR.moving_landmarks[4:]
+    rough = fixed[:5] + np.random.default_rng(0).normal(0, 2, (5, 2))
+    result = register(fixed_guides=rough, moving_guides=moving[:5])
+    assert result.verdict == "good" and np.median(misses(result, fixed, moving)) < 0.7
