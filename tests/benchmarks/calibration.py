@@ -9,13 +9,13 @@ import argparse
 import warnings
 
 import numpy as np
-from histowarp_plugins._poses.search import CHANCE_MARGIN, CHANCE_SHARE
-from histowarp_plugins._precision import RADIUS_FACTOR
 
 import histowarp
 from histowarp.cohorts.manifest import read_manifest
 from histowarp.inputs.pair import open_pair
 from histowarp.pairs.register import register_pair
+from histowarp_plugins._poses.search import CHANCE_MARGIN, CHANCE_SHARE
+from histowarp_plugins._precision import RADIUS_FACTOR
 
 COVERAGE = 90
 
