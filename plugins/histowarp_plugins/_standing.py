@@ -25,11 +25,15 @@ _OFF = 0.1
 
 @attrs.frozen
 class Standing:
-    """The evidence for a placement and for its best rival. Leads are in units of chance."""
+    """The evidence for a placement and for its best rival. Leads are in units of chance.
+
+    `off` is how far the transform lies from its own refined pose, as a share of the tissue's width.
+    """
 
     evidence: float
     rival: float
     lead_past_ties: float
+    off: float = 0.0
 
     @property
     def lead(self) -> float:
@@ -66,9 +70,9 @@ def standing(state: State, *, within_territory: bool = False) -> Standing:
             search.sweep(anywhere, about(pose.scale), thorough=thorough)
         own = search.fitted(pose, anywhere)
         gaps = np.hypot(*(own.bent(search.anchors) - transform(search.anchors)).T)
-        if np.median(gaps) > _OFF * search.width * pose.scale:
+        if (off := float(np.median(gaps)) / (search.width * pose.scale)) > _OFF:
             own = Fit(pose)
-        found.append(_against(own, search, scene, state))
+        found.append(attrs.evolve(_against(own, search, scene, state), off=off))
         if abs(found[-1].lead) >= CLEAR:
             return found[-1]
     # A weak lead is noisy, so the coarse view and the better of the fine ones both have a say.

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import registered, small_phantom, texture
+from support import registered, small_phantom, spread_landmarks, texture
 
 import histowarp
 
@@ -67,3 +67,39 @@ def test_rough_guides_are_refined_where_the_images_show_their_partners():
     rough = fixed[:5] + np.random.default_rng(0).normal(0, 2, (5, 2))
     result = register(fixed_guides=rough, moving_guides=moving[:5])
     assert result.verdict == "good" and np.median(misses(result, fixed, moving)) < 0.7
+
+
+def guided(numbers, errors):
+    """Register with guides of which some are off, by shares of the tissue's length."""
+    fixed, length = PAIR.fixed_landmarks[numbers], np.ptp(PAIR.fixed_landmarks[4:], axis=0).max()
+    for number, error in errors.items():
+        fixed[number] += np.multiply(error, length)
+    return register(fixed_guides=fixed, moving_guides=PAIR.moving_landmarks[numbers])
+
+
+EIGHT = np.linspace(4, len(PAIR.fixed_landmarks) - 1, 8).astype(int)
+
+
+@pytest.mark.parametrize("error", [0.1, 0.3])
+def test_two_wrong_guides_do_not_hide_each_other(error):
+    result = guided(EIGHT, {3: (error, 0), 5: (0, error)})
+    assert result.verdict == "doubtful" and "number 4, 6" in result.reasons[0]
+
+
+def test_one_wrong_guide_of_four_is_named_and_tears_nothing():
+    result = guided(spread_landmarks(PAIR, fiducials=False), {1: (0, 0.12)})
+    assert len(result.pieces) == 1 and "number 2" in result.reasons[0]
+
+
+def test_a_result_that_is_off_everywhere_is_not_good():
+    result = guided(EIGHT, dict.fromkeys(range(8), (0.06, 0)))
+    assert result.verdict == "doubtful" and "of its width away" in result.reasons[0]
+
+
+def test_the_radius_of_a_symmetric_specimen_reaches_its_mirror_image():
+    half = 30 + 170 * texture((220, 110), 3)
+    inside = np.hypot(*np.meshgrid(np.linspace(-2, 2, 220), np.linspace(-1.5, 1.5, 220))) < 1
+    specimen = np.where(inside, np.hstack([half, half[:, ::-1]]), 240)
+    noise = np.random.default_rng(0).normal(0, 4, (2, 220, 220))
+    result = histowarp.register(*(specimen + noise).clip(0, 255).astype("u1"))
+    assert result.verdict == "doubtful" and result.uncertainty([[70, 110]])[0] > 79

@@ -163,6 +163,16 @@ def test_each_core_finds_itself_despite_a_half_turn_lost_cores_and_a_swap():
         assert np.isnan(result.to_fixed([here[3]])).all()
 
 
+def test_swapped_cores_are_still_paired_when_others_have_guides():
+    (fixed, there), (moving, here) = microarray(1), microarray(1, swapped=True)
+    fixed_guides, moving_guides = ([each[n] for n in (2, 3, 10, 11)] for each in (there, here))
+    result = register(
+        fixed, moving, pipeline="fast", fixed_guides=fixed_guides, moving_guides=moving_guides
+    )
+    found = result.to_fixed([here[n] for n in there])
+    assert misplaced(found, np.array(list(there.values())), 1.5) == 0
+
+
 def test_a_microarray_that_moved_as_one_stays_whole():
     disc, centres = np.hypot(*np.ogrid[-24:24, -24:24]) < 22, np.argwhere(np.ones((6, 6))) * 56 + 60
     fixed = glass(420, 1400)

@@ -20,8 +20,8 @@ class GuidedPose(Finding):
 class PoseLead(Finding):
     """A search over all poses found `pose`, which maps the fixed world to the moving one.
 
-    `lead` is its margin over its rivals, in units of what chance gives. Below 1, `pieces` does not
-    build on it. No judge reads it.
+    `lead` is its margin over its rivals, in units of what chance gives. `pieces` does not build on
+    a weak one. No judge reads it.
     """
 
     pose: Affine

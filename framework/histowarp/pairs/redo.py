@@ -10,7 +10,7 @@ from typing import Any
 
 import attrs
 
-from histowarp.composition.pipeline import PipelineSource, compose
+from histowarp.composition.pipeline import Pipeline, PipelineSource, compose
 from histowarp.composition.registry import unknown
 from histowarp.inputs.images import ImageLike
 from histowarp.inputs.masks import load_mask, mask_files
@@ -23,7 +23,7 @@ from histowarp.pairs.result import Result
 from histowarp.runs.corrections import REGION_HINTS, Correction, file_of, key_of, read_correction
 from histowarp.runs.opened import OpenRun, RunLike, open_run
 from histowarp.runs.storage import RECORD
-from histowarp.values.errors import InputError
+from histowarp.values.errors import InputError, SpecError
 from histowarp.values.frames import FRAMES, Frame
 from histowarp.values.paths import FilePath
 from histowarp.values.progress import log
@@ -65,7 +65,9 @@ def redo(
     if not (correction is None or isinstance(correction, Correction)):
         correction = read_correction(correction)
     run = run_for(run, correction)
-    composed = compose(run.spec if pipeline is None else pipeline, overrides, run.registry)
+    composed = compose(
+        _own_pipeline(run) if pipeline is None else pipeline, overrides, run.registry
+    )
     if pipeline is None and run.context.pipeline and not overrides:
         composed = attrs.evolve(composed, name=run.context.pipeline)
     options: dict[str, Any] = correction.applied_to(run) if correction else dict(run.hints)
@@ -128,6 +130,19 @@ def folder_beside(run: Path) -> Path:
     stem = re.sub(r"-corrected(-\d+)?$", "", run.name) + "-corrected"
     folders = (run.with_name(stem + f"-{number}" * (number > 1)) for number in count(1))
     return next(folder for folder in folders if not folder.exists())
+
+
+def _own_pipeline(run: OpenRun) -> Pipeline:
+    """An earlier release's preset may hold options that are gone, so today's stands in for it."""
+    try:
+        return compose(run.spec, registry=run.registry)
+    except SpecError as error:
+        presets = (entry.name for entry in run.registry.entries if entry.kind == "preset")
+        if run.context.pipeline in presets:
+            return compose(run.context.pipeline, registry=run.registry)
+        raise InputError(
+            f"this run's pipeline can no longer be built, so choose one with --pipeline: {error}"
+        ) from None
 
 
 def _without(hints: dict[str, Any], drop: Collection[str]) -> dict[str, Any]:

@@ -38,7 +38,8 @@ def remarks(state: State) -> Iterator[str]:
 def advice(state: State) -> str:
     fixed, moving = state.fixed, state.moving
     sizes = (moving.tissue_area / fixed.tissue_area) ** 0.5
-    causes = [] if fixed.whole else list(_scale(state, sizes, _IMPOSSIBLE_SCALE, np.inf))
+    is_part = fixed.whole or fixed.mask or moving.mask
+    causes = [] if is_part else list(_scale(state, sizes, _IMPOSSIBLE_SCALE, np.inf))
     masks = (side.mask for side in (fixed, moving) if side.mask)
     if any(mask.on(mask.grid.with_shape((8, 8)))[::7, ::7].min() > 0.9 for mask in masks):
         causes.append("a mask covers the frame's corners, so it may be inverted")

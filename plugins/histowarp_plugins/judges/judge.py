@@ -9,6 +9,9 @@ _MOST = 0.5
 """A piece with this share of the tissue must stand by itself, and not by the gap that it fills."""
 _SURE = 1.25
 """About one unrelated pair in a hundred reaches a lead of 1, and none that was measured this."""
+_MOST_OFF = 0.03
+"""Of the tissue's width. A transform that lies further from its refined pose has stopped short."""
+_MATCHES = "the tissue matches where it was placed, better than in any other pose"
 _CHANCE = "it matches no better than it does in other poses"
 
 
@@ -40,6 +43,7 @@ class RivalJudge(Judge):
             "evidence": found.evidence,
             "rival": found.rival,
             "ties": found.lead_past_ties,
+            "off": found.off,
         }
         guided = state.fixed.guides is not None
         if found.believed:
@@ -67,16 +71,20 @@ class RivalJudge(Judge):
         doubts = [support] if support else []
         if found.believed and not guided and found.lead < _SURE:
             doubts.append("it matches only a little better than it does in other poses")
+        if is_off := found.believed and found.off > _MOST_OFF:
+            doubts.append(f"the tissue matches better about {found.off:.0%} of its width away")
         if found.believed and not guided and rests_on_layout(state):
             doubts.append("only the layout of its round pieces matches, as any like it would")
         doubts += distortions(state)
         radius = _finest(state, precision.radius)
-        if not (found.believed or found.tied):
+        if found.tied and not guided:
+            radius = _anywhere(state, radius)
+        elif not found.believed:
             radius = guided_radius(state, radius)
-        said = ["the tissue matches where it was placed, better than in any other pose"]
+        said = [_MATCHES] * (found.believed and not is_off)
         return Judgement(
             Verdict.of(believed=found.believed, plausible=True, doubts=doubts),
-            (*doubts, *said * found.believed, *remarks(state), *suggestions(state)),
+            (*doubts, *said, *remarks(state), *suggestions(state)),
             figures,
             tuple(strays(state, precision.matched)) if found.believed else (),
             precision.matched,
@@ -87,6 +95,12 @@ class RivalJudge(Judge):
 def _is_minor(state: State) -> bool:
     sides = state.fixed, state.moving
     return any(side.whole and side.tissue_area < _MOST * side.whole.tissue_area for side in sides)
+
+
+def _anywhere(state: State, radius: "numerics.Scan") -> "numerics.Scan":
+    """A pose that ties may put a point anywhere on the specimen."""
+    span = np.hypot(*np.ptp((state.fixed.whole or state.fixed).tissue_points, axis=0))
+    return numerics.Scan.of(np.full(radius.grid.shape, span, np.float32), radius.grid)
 
 
 def _finest(state: State, radius: "numerics.Scan") -> "numerics.Scan":

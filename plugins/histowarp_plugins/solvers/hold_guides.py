@@ -4,7 +4,7 @@ import attrs
 import numpy as np
 
 from histowarp import numerics
-from histowarp.plugin import Solver, State, component
+from histowarp.plugin import Depth, Doubt, Points, Solver, State, component
 
 _ROUGH = 0.7
 """Guides are rough if the typical one misses the images' match by this share of its radius."""
@@ -22,7 +22,7 @@ class HoldGuides(Solver):
         fixed, moving = state.fixed.guides, state.moving.guides
         if fixed is None or moving is None:
             return state
-        from histowarp_plugins._guides import agreeing, misses, through, tolerance
+        from histowarp_plugins._guides import agreeing, is_flat, misses, through, tolerance
         from histowarp_plugins._precision import Precision
         from histowarp_plugins._standing import standing
 
@@ -42,6 +42,17 @@ class HoldGuides(Solver):
             rough = np.median(gaps / radii) > _ROUGH
             refined = (gaps < allowed) & ((gaps > radii) | (rough & (radii < allowed)))
             moving = np.where(refined[:, None], transform(fixed), moving)
-        elif len(fixed) >= 3:
+            if (gaps >= allowed).any():
+                state = state.reporting(_disputed(state, fixed[gaps >= allowed]))
+        elif not is_flat(fixed):
             transform = numerics.fit_affine(fixed, moving)
+            findings = tuple(each for each in state.findings if not isinstance(each, Depth))
+            state = attrs.evolve(state, findings=findings, confidence=None)
         return attrs.evolve(state, transform=through(transform, fixed, moving, state.grid))
+
+
+def _disputed(state: State, guides: Points) -> Doubt:
+    every = np.asarray((state.fixed.whole or state.fixed).guides)
+    numbers = np.flatnonzero((every[:, None] == guides).all(axis=2).any(axis=1)) + 1
+    listed = ", ".join(map(str, numbers))
+    return Doubt(f"it follows the guides, but the images show another partner for number {listed}")

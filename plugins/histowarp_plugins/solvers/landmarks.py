@@ -15,8 +15,6 @@ from histowarp.plugin import (
 )
 from histowarp_plugins._geometry import same_units, shape_keeping
 
-_FLATTEST = 0.02
-
 
 @component("landmarks")
 class GuidedStart(Solver):
@@ -28,9 +26,10 @@ class GuidedStart(Solver):
         fixed, moving = state.fixed.guides, state.moving.guides
         if fixed is None or moving is None:
             return state
+        from histowarp_plugins._guides import is_flat
+
         for side, points in (("fixed", fixed), ("moving", moving)):
-            spreads = np.linalg.svd(points - points.mean(axis=0), compute_uv=False)
-            if len(points) < 3 or spreads[1] <= _FLATTEST * spreads[0]:
+            if is_flat(points):
                 raise InputError(
                     f"the {side} guide points cannot tell a section from its mirror image: "
                     "give at least three that are not on one line"

@@ -86,6 +86,16 @@ def test_runs_of_format_2_open_as_they_did(tmp_path, name):
         result = histowarp.load(home / "again")
 
 
+def test_a_run_of_a_preset_whose_options_are_gone_can_be_redone(tmp_path):
+    home = shutil.copytree(STORED.with_name("project-v2"), tmp_path / "project")
+    result = histowarp.redo(home / "torn")
+    assert result.verdict == "good" and result.spec == histowarp.compose().spec
+    record = home / "torn/result.json"
+    record.write_text(record.read_text().replace('"default"', '"default, changed"'))
+    with pytest.raises(histowarp.InputError, match="choose one with --pipeline"):
+        histowarp.redo(home / "torn")
+
+
 def test_a_run_finds_images_that_moved_with_it_and_refuses_changed_ones(cohort, tmp_path):
     home = shutil.copytree(cohort / "01", tmp_path / "a")
     histowarp.register(home / "blockface.png", home / "section.png").save(

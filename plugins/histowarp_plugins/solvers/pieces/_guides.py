@@ -29,7 +29,12 @@ def guided_placements(state: State, canvases: Canvases) -> list[Placement]:
     found = found or [(numerics.fit_affine(fixed, state.transform(fixed)), np.arange(len(fixed)))]
     placements = []
     for pose, numbers in found:
-        placement = attrs.evolve(place(pose, canvases, refits=0), guided=True)
+        # A rough guide skews the pose, and the tissue that it then misses would be torn off.
+        placement = place(pose, canvases)
+        gaps = np.hypot(*(placement.fit.bent(fixed[numbers]) - moving[numbers]).T) / pose.scale
+        if np.median(gaps) > tolerance(state):
+            placement = place(pose, canvases, refits=0)
+        placement = attrs.evolve(placement, guided=True)
         for side, guides in enumerate((fixed[numbers], moving[numbers])):
             canvas, seeds = canvases[side], np.full(canvases[side].grid.shape, NOBODY)
             among = np.linspace(guides, guides.mean(axis=0, keepdims=True), 8).reshape(-1, 2)

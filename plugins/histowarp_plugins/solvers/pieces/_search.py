@@ -97,11 +97,20 @@ def _is_one_sheet(canvases: Canvases, pose: Affine, smallest: float) -> bool:
 def _with_bodies(labelling: Labelling, settings: Settings) -> Labelling:
     """Pair whole bodies. One that has guides on it stays with them."""
     fixed, moving = labelling.canvases
-    if min(fixed.bodies.max(), moving.bodies.max()) < 2 or fixed.side.guides is not None:
+    if min(fixed.bodies.max(), moving.bodies.max()) < 2:
         return labelling
     paired = paired_bodies(labelling, _LEAST_BODY, settings.limits)
     paired = [placement for placement in paired if _allowed(placement, labelling, settings)]
     sheet = labelling.placements[0]
+    if fixed.side.guides is not None:
+        guided = fixed.places(fixed.side.guides)
+        moved = [
+            placement
+            for placement in paired
+            if not any(_lies_as(start, placement, fixed.grid) for start in labelling.placements)
+            and not placement.supports[0].on(fixed).ravel()[guided[guided >= 0]].any()
+        ]
+        return Labelling(labelling.canvases, (*labelling.placements, *moved))
     if len(paired) >= _FEWEST_FOR_LAYOUT and fixed.is_crowded:
         # Outlines fit an array in several ways. The bodies that were recognised say which is right.
         own = np.array([fixed.grid.crop(p.supports[0].window).centre for p in paired])
