@@ -94,7 +94,8 @@ def test_a_tear_that_gapes_from_a_hinge_is_closed():
     upper_map = mount(slide, pixels, centre, -22, inside=upper)
     true = np.where(points[:, 1:] < 140, upper_map(points), lower_map(points))
     result = register(pixels, slide)
-    assert len(result.pieces) == 2 and misplaced(result.to_fixed(true), points) < 0.04
+    assert sum(piece.placed for piece in result.pieces) == 2
+    assert misplaced(result.to_fixed(true), points) < 0.04
 
 
 def test_without_the_stage_a_piece_that_is_left_behind_is_not_good():

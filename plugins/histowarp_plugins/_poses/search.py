@@ -118,9 +118,10 @@ class Search:
         """
         template = self.turned(thorough)
         count = round(np.log(scales[1] / scales[0]) * min(template.radius, 30) / _RIM_STEP) + 1
+        band_middles = np.geomspace(scales[1], scales[0], 2 * count + 1)[1::2]
         grids = [
             scene.grid.around(scene.tissue_points if box is None else box, pixel, 2 * pixel)
-            for pixel in template.pixel * np.geomspace(scales[1], scales[0], count)
+            for pixel in template.pixel * band_middles
         ]
         middle = count // 2 if count <= 3 else 0  # Of the usual scales, the likeliest goes first.
         grids.insert(0, grids.pop(middle))

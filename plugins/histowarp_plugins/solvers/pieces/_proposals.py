@@ -94,7 +94,8 @@ def _placed(labelling: Labelling, region: Region, pose: Affine, guided: bool) ->
         own = placement.supports[side]
         score = np.median(own.score[inside[own.window]])
         rival = np.median(labelling.best_scores[1 - side][landed.window][shared])
-        if not guided and score < _AS_WELL * rival:
+        is_core = region.is_body and labelling.canvases[side].is_crowded  # Any two fit by outline.
+        if not guided and (is_core or score < _AS_WELL * rival):
             return None
         is_guest = guided or rival > _AS_WELL**2 * score
     placement = attrs.evolve(placement, guided=guided, guest=1 - side if is_guest else None)

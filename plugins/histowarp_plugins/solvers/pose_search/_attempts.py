@@ -59,15 +59,20 @@ def attempts(state: State, scale_range: float) -> Iterator[Attempt]:
         both = [(second, first), (first, second)]
         return both[::-1] if known and first.tissue_area < second.tissue_area else both
 
+    def bodies() -> Iterator[Attempt]:
+        for own, other in likeliest:
+            if body := _largest_body(own):
+                by_area = 1.0 if known else np.sqrt(other.tissue_area / own.tissue_area)
+                yield Attempt(body, own, other, about(by_area, usual))
+
     pairs = sorted(product(range(len(fixed)), range(len(moving))), key=sum)
     likeliest = ways(fixed[0], moving[0])
     for ranks in pairs:
         own, other = ways(fixed[ranks[0]], moving[ranks[1]])[0]
         yield Attempt(own, own, other, about(scale(own, other), usual))
-        for own, other in likeliest if ranks == (0, 0) else ():
-            if body := _largest_body(own):
-                by_area = 1.0 if known else np.sqrt(other.tissue_area / own.tissue_area)
-                yield Attempt(body, own, other, about(by_area, usual))
+    # Amid clutter one body may well fit a speck, so there the whole specimen goes first.
+    is_cluttered = bool(fixed[0].clutter or moving[0].clutter)
+    yield from () if is_cluttered else bodies()
     for own, other in likeliest[::-1]:
         yield Attempt(own, own, other, about(scale(own, other), wide))
 
@@ -84,6 +89,7 @@ def attempts(state: State, scale_range: float) -> Iterator[Attempt]:
             filling = scale(own, scene)
             least = filling * _SMALLEST_PART[scene.tissue is None]
             yield Attempt(own, own, scene, about(1, wide) if known else (least, filling))
+    yield from bodies() if is_cluttered else ()
     for own, other in likeliest:
         yield Attempt(own, own, other, about(scale(own, other), usual), thorough=True)
 
