@@ -10,7 +10,7 @@ from histowarp import numerics
 from histowarp.plugin import Array, Doubt, Points, State, Transform
 from histowarp_plugins.solvers.pieces._labelling import NOBODY, Labelling
 from histowarp_plugins.solvers.pieces._placement import Placement
-from histowarp_plugins.solvers.pieces._regions import unpaired
+from histowarp_plugins.solvers.pieces._regions import unpaired, unseen
 
 # Lengths are in the canvases' pixels.
 _BORDER = 2
@@ -29,6 +29,7 @@ _CRUMB = 7
 """A small body within this distance of a piece follows that piece."""
 _CLOSE_MATCH = 0.5
 """From this typical score the images show the same structures, so what one lacks is truly lost."""
+_MATCHES = _CLOSE_MATCH / 2
 _SAME_CELLS = 0.75
 """Only images of the same cells score this much."""
 _FOLD = "a flap seems to be folded over the section, and a point there may be on either layer"
@@ -182,13 +183,14 @@ def _lone_bodies(labelling: Labelling, side: int) -> Array:
     """Return the bodies that land on no tissue, but for crumbs beside a piece."""
     canvas = labelling.canvases[side]
     # The other image's map may have missed tissue that matches.
-    placed = (labelling.partners[side] >= 0) | (labelling.best_scores[side] > _CLOSE_MATCH / 2)
+    placed = (labelling.partners[side] >= 0) | (labelling.best_scores[side] > _MATCHES)
     lone = canvas.shares(canvas.islands, placed) < _PAIRED_BODY
     lone &= canvas.shares(canvas.islands, unpaired(labelling, side)) > 1 - _PAIRED_BODY
     if canvas.is_crowded:  # Among cores that match closely, one that does not is another core.
         scores = ndimage.mean(labelling.best_scores[side], canvas.islands, range(len(lone)))
         usual = np.median(scores[canvas.islands[canvas.tissue]])
-        lone |= (usual > _SAME_CELLS) & (scores < _SAME_CELLS * usual)
+        in_view = canvas.shares(canvas.islands, unseen(labelling, side)) == 0
+        lone |= in_view & (usual > _SAME_CELLS) & (scores < _SAME_CELLS * usual)
     near = numerics.dilate(canvas.tissue & ~lone[canvas.islands], _CRUMB)
     small = np.bincount(canvas.islands[canvas.tissue]) < (2 * _CRUMB) ** 2
     return np.asarray(
@@ -208,6 +210,9 @@ def _lost_parts(labelling: Labelling, side: int) -> Array:
         return np.zeros_like(labelling.canvases[side].tissue)
     stray = unpaired(labelling, side)
     thick = stray & numerics.dilate(numerics.erode(stray, _CRUMB), 2 * _CRUMB)
+    # A map of nuclei alone leaves out the stroma between them, which still matches.
+    parts, count = ndimage.label(thick)
+    thick &= (ndimage.mean(labelling.best_scores[side], parts, range(count + 1)) < _MATCHES)[parts]
     rest = labelling.canvases[side].tissue & ~thick
     return np.asarray(thick & (stray[rest].sum() < _PAIRED_BODY / 3 * rest.sum()))
 

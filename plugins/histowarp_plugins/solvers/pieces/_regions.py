@@ -64,12 +64,17 @@ def out_of_view(own: Canvas, other: Canvas, away: Transform) -> Array:
     return np.asarray(own.tissue & hidden)
 
 
-def unpaired(labelling: Labelling, side: int) -> Array:
-    """Return the tissue that lands on none, although the other image shows that place."""
+def unseen(labelling: Labelling, side: int) -> Array:
+    """Return the tissue that is out of view under the first placement."""
     own, other = labelling.canvases[side], labelling.canvases[1 - side]
     first = labelling.placements[0].pose
-    hidden = out_of_view(own, other, first.inverse() if side else first)
-    return np.asarray(own.tissue & (labelling.partners[side] < 0) & ~hidden)
+    return out_of_view(own, other, first.inverse() if side else first)
+
+
+def unpaired(labelling: Labelling, side: int) -> Array:
+    """Return the tissue that lands on none, although the other image shows that place."""
+    lone = labelling.canvases[side].tissue & (labelling.partners[side] < 0)
+    return np.asarray(lone & ~unseen(labelling, side))
 
 
 def _bodies(labelling: Labelling, side: int, least: float) -> Iterator[Array]:
