@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy import ndimage
 from support import registered, small_phantom, spread_landmarks, texture
 
 import histowarp
+from histowarp.inputs.pair import Pair, open_pair
 
 PAIR = small_phantom()
 
@@ -25,6 +27,20 @@ def test_a_cassette_and_a_label_are_neither_matched_nor_called_missing(seed):
     assert result.verdict == "good" and len(result.pieces) == 1
     assert np.median(misses(result, pair.fixed_landmarks, pair.moving_landmarks)[4:]) < 1
     assert "not in the other image" not in " ".join(result.reasons)
+
+
+def test_black_tiles_that_leave_little_glass_are_not_the_specimen():
+    y, x = np.indices((600, 600)) - 300
+    tissue = np.hypot(x, y * 1.3) < 240
+    tiles = ndimage.binary_dilation(tissue, iterations=6).reshape(20, 30, 20, 30).any(axis=(1, 3))
+    slide = np.where(tissue, 220 - 180 * texture((600, 600), 4, 3), 244) * tiles.repeat(
+        30, 0
+    ).repeat(30, 1)
+    pipeline = histowarp.compose()
+    state = open_pair(Pair.of(slide.astype("u1"), slide.astype("u1"), {}), pipeline.registry).state
+    for name in ("contrast", "tissue"):
+        state = pipeline.stages[name].apply(state)
+    assert np.mean(state.fixed.tissue_on(state.fixed.grid) != tissue) < 0.03
 
 
 def test_a_solvers_options_do_not_change_the_verdict_of_a_right_result():

@@ -88,7 +88,8 @@ def grounds(view: Overview) -> Iterator[Ground]:
         return
     levels = np.bincount(zones.ravel(), image.pixels.ravel())[1:] / np.maximum(areas, 1)
     holders = np.zeros(len(areas) + 1, int)
-    holders[zones] = ndimage.label(~as_background)[0]
+    things, _ = ndimage.label(~as_background)
+    holders[zones] = things
     holders = holders[1:]
     for _ in range(_INNER_GROUNDS):
         if areas[index := areas.argmax()] > _LEAST_GROUND * zones.size:
@@ -99,7 +100,11 @@ def grounds(view: Overview) -> Iterator[Ground]:
             areas[kin] = 0
             region = _convex_hull(zone) & image.valid
             if np.count_nonzero(zone) < np.count_nonzero(region) / 5:
-                continue  # These are a tissue's lumens.
+                # A narrow ground, as a scanner's tiles leave, lines its holder. Lumens do not.
+                region = ndimage.binary_fill_holes(things == holders[index]) & image.valid
+                lined = numerics.dilate(zone, 6)[region & ~numerics.erode(region, 1)]
+                if holders[index] == 0 or 2 * lined.sum() <= lined.size:
+                    continue
             offsets = _less_surface(view.tones, zone, region)
             yield Ground(region, _without_glare(offsets, image.pixels[zone].mean()))
 
