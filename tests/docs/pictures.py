@@ -52,6 +52,7 @@ def torn():
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1280, "height": 800})
         page.goto(Path("demo/run/report.html").resolve().as_uri())
+        page.wait_for_selector("body[data-ready]")
         page.locator("label", has=page.get_by_text("uncertainty", exact=True)).click()
         Image.open(io.BytesIO(page.screenshot())).convert("RGB").save(
             FOLDER / "report.jpg", quality=85

@@ -73,7 +73,7 @@ def test_guides_bind_two_images_that_share_nothing():
     images = texture((200, 200), 1), texture((200, 200), 2)
     result = histowarp.register(*images, fixed_guides=fixed, moving_guides=moving)
     assert result.verdict == "doubtful" and "rests on the guides" in result.reasons[0]
-    assert misses(result, fixed, moving).max() < 3
+    assert misses(result, fixed, moving).max() < 3 and len(result.pieces) == 1
     assert np.isfinite(result.uncertainty(moving)).all()
     assert histowarp.register(*images).verdict == "failed"
 

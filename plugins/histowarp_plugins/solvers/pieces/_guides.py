@@ -8,7 +8,7 @@ import numpy as np
 from histowarp import numerics
 from histowarp.plugin import Affine, Array, Points, State
 from histowarp_plugins._guides import tolerance
-from histowarp_plugins.solvers.pieces._labelling import NOBODY
+from histowarp_plugins.solvers.pieces._labelling import NOBODY, Labelling
 from histowarp_plugins.solvers.pieces._placement import Canvases, Placement, place
 
 _FLIPS = Affine(np.eye(3)), Affine(np.diag([-1, 1, 1]))
@@ -34,7 +34,7 @@ def guided_placements(state: State, canvases: Canvases) -> list[Placement]:
         gaps = np.hypot(*(placement.fit.bent(fixed[numbers]) - moving[numbers]).T) / pose.scale
         if np.median(gaps) > tolerance(state):
             placement = place(pose, canvases, refits=0)
-        placement = attrs.evolve(placement, guided=True)
+        placement = attrs.evolve(placement, guided=True, guides=tuple(numbers.tolist()))
         for side, guides in enumerate((fixed[numbers], moving[numbers])):
             canvas, seeds = canvases[side], np.full(canvases[side].grid.shape, NOBODY)
             among = np.linspace(guides, guides.mean(axis=0, keepdims=True), 8).reshape(-1, 2)
@@ -43,6 +43,17 @@ def guided_placements(state: State, canvases: Canvases) -> list[Placement]:
             placement = placement.holding(side, canvas.nearest(seeds)[1] < _REACH)
         placements.append(placement)
     return placements
+
+
+def strayed_guides(labelling: Labelling) -> int:
+    """Count, in both images, the guides that lie on another placement than they agreed on."""
+    count = 0
+    for canvas, labels in zip(labelling.canvases, labelling.labels, strict=True):
+        for number, placement in enumerate(labelling.placements):
+            if placement.guides and canvas.side.guides is not None:
+                places = canvas.places(canvas.side.guides[list(placement.guides)])
+                count += int((labels.ravel()[places[places >= 0]] != number).sum())
+    return count
 
 
 def _groups(fixed: Points, moving: Points, tolerance: float) -> list[tuple[Affine, Array]]:

@@ -50,7 +50,8 @@ class Placement:
     """`fit` maps the fixed world to the moving one.
 
     It is `believed` if it beat its rivals, or is `guided` by the user. A second copy or a flap lies
-    on another placement's tissue in one image, and is a `guest` on that side.
+    on another placement's tissue in one image, and is a `guest` on that side. `guides` are the
+    numbers of those that agreed on it.
     """
 
     fit: Fit
@@ -58,6 +59,7 @@ class Placement:
     believed: bool = True
     guided: bool = False
     guest: int | None = None
+    guides: tuple[int, ...] = ()
 
     @property
     def pose(self) -> Affine:

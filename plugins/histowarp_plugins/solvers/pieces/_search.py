@@ -13,7 +13,7 @@ from histowarp_plugins._poses.search import about
 from histowarp_plugins.solvers.pieces._assignment import paired_bodies
 from histowarp_plugins.solvers.pieces._canvas import Canvas
 from histowarp_plugins.solvers.pieces._dividing import divided
-from histowarp_plugins.solvers.pieces._guides import guided_placements
+from histowarp_plugins.solvers.pieces._guides import guided_placements, strayed_guides
 from histowarp_plugins.solvers.pieces._labelling import Labelling
 from histowarp_plugins.solvers.pieces._placement import Canvases, Placement, place
 from histowarp_plugins.solvers.pieces._proposals import AMONG_MANY, propose
@@ -99,6 +99,8 @@ def _with_bodies(labelling: Labelling, settings: Settings) -> Labelling:
     fixed, moving = labelling.canvases
     if min(fixed.bodies.max(), moving.bodies.max()) < 2:
         return labelling
+    if fixed.side.guides is not None and not fixed.is_crowded:
+        return labelling
     paired = paired_bodies(labelling, _LEAST_BODY, settings.limits)
     paired = [placement for placement in paired if _allowed(placement, labelling, settings)]
     sheet = labelling.placements[0]
@@ -153,6 +155,7 @@ def _with_regions(labelling: Labelling, settings: Settings, scale: float, known:
             found
             and _allowed(found, labelling, settings)
             and (more := _pruned(labelling.adding(found), price)).worth > labelling.worth + price
+            and strayed_guides(more) <= strayed_guides(labelling)
         ):
             labelling = more
         else:
