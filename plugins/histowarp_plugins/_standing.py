@@ -19,6 +19,10 @@ _PAST_TIES = 2
 """A symmetric specimen ties with up to so many rivals. The next one shows what chance gives."""
 _NEIGHBOURHOOD = 2.5
 """A piece's rivals are looked for within so many of its widths."""
+_SURE = 1.25
+"""About one unrelated pair in a hundred reaches a lead of 1, and none that was measured this."""
+_NEAR = 0.03
+"""Of the tissue's width. A transform that lies further from its refined pose has stopped short."""
 _OFF = 0.1
 """A transform is not at the pose that was scored if it is this share of the tissue's width off."""
 
@@ -41,12 +45,21 @@ class Standing:
 
     @property
     def believed(self) -> bool:
-        return self.lead >= 1
+        """A narrow lead is chance unless the solvers, too, settled where it was found."""
+        return self.lead >= 1 and not (self.narrow and self.stopped_short)
+
+    @property
+    def narrow(self) -> bool:
+        return self.lead < _SURE
+
+    @property
+    def stopped_short(self) -> bool:
+        return self.off > _NEAR
 
     @property
     def tied(self) -> bool:
         """Whether the tissue matches, but as well in another pose."""
-        return -1 < self.lead < 1 and self.lead_past_ties >= CLEAR
+        return not (self.believed or self.beaten) and self.lead_past_ties >= CLEAR
 
     @property
     def beaten(self) -> bool:

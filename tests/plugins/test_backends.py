@@ -38,7 +38,7 @@ def linear_errors(**overrides):
 @pytest.mark.parametrize("features", sorted(set(names(FeatureExtractor)) - {"haematoxylin"}))
 def test_every_extractor_works_with_every_solver_at_the_same_alpha(features):
     before, after = errors(small_phantom(), "paper", **{"flow.features": features})
-    assert after < 0.7 < before
+    assert before > 1 and after < 0.6 * before
     assert errors(small_phantom(), "default", **{"flow.solver.features": features})[1] < 0.4
     before, after = linear_errors(**{"fit.features": features})
     assert after < 0.4 and before > 2

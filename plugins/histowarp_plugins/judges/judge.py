@@ -7,10 +7,6 @@ from histowarp.plugin import Depth, GuidedPose, Judge, Judgement, State, Verdict
 
 _MOST = 0.5
 """A piece with this share of the tissue must stand by itself, and not by the gap that it fills."""
-_SURE = 1.25
-"""About one unrelated pair in a hundred reaches a lead of 1, and none that was measured this."""
-_MOST_OFF = 0.03
-"""Of the tissue's width. A transform that lies further from its refined pose has stopped short."""
 _MATCHES = "the tissue matches where it was placed, better than in any other pose"
 _CHANCE = "it matches no better than it does in other poses"
 
@@ -69,9 +65,9 @@ class RivalJudge(Judge):
             )
 
         doubts = [support] if support else []
-        if found.believed and not guided and found.lead < _SURE:
+        if found.believed and not guided and found.narrow:
             doubts.append("it matches only a little better than it does in other poses")
-        if is_off := found.believed and found.off > _MOST_OFF:
+        if is_off := found.believed and found.stopped_short:
             doubts.append(f"the tissue matches better about {found.off:.0%} of its width away")
         if found.believed and not guided and rests_on_layout(state):
             doubts.append("only the layout of its round pieces matches, as any like it would")
