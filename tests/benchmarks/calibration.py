@@ -12,7 +12,6 @@ import numpy as np
 
 import histowarp
 from histowarp.cohorts.manifest import read_manifest
-from histowarp.inputs.pair import open_pair
 from histowarp.pairs.register import register_pair
 from histowarp_plugins._poses.search import CHANCE_MARGIN, CHANCE_SHARE
 from histowarp_plugins._precision import RADIUS_FACTOR
@@ -25,9 +24,10 @@ def misses_in_radii(manifest, pipeline):
     found = []
     for row in read_manifest(manifest):
         result = register_pair(row.pair, pipeline)
-        marks = open_pair(row.pair, pipeline.registry).landmarks
-        misses = np.hypot(*(result.to_fixed(marks.moving) - marks.fixed).T)
-        radii = result.uncertainty(marks.moving)
+        fixed = result.fixed.grid.to_pixels(result.landmarks.fixed)
+        moving = result.moving.grid.to_pixels(result.landmarks.moving)
+        misses = np.hypot(*(result.to_fixed(moving) - fixed).T)
+        radii = result.uncertainty(moving)
         found.append((misses / radii)[np.isfinite(radii)])
     return np.concatenate(found)
 
