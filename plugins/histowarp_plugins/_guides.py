@@ -13,6 +13,7 @@ _NODES = 192
 _MOST_MASKING = 3
 """Wrong guides hide each other, so up to this many are left out together."""
 _FLATTEST = 0.02
+"""Points lie on one line if they spread across it by less than this share of their length."""
 _FREE, _SHEAR, _CLICK = 1e6, 4.0, 0.3
 """The variances of a pose, its shear and a click's error, over that of a local bend."""
 

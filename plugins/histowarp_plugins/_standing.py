@@ -20,7 +20,7 @@ _PAST_TIES = 2
 _NEIGHBOURHOOD = 2.5
 """A piece's rivals are looked for within so many of its widths."""
 _SURE = 1.25
-"""About one unrelated pair in a hundred reaches a lead of 1, and none that was measured this."""
+"""A lead below this is narrow: unrelated pairs now and then get a little past 1."""
 _NEAR = 0.03
 """Of the tissue's width. A transform that lies further from its refined pose has stopped short."""
 _OFF = 0.1

@@ -12,8 +12,6 @@ from histowarp_plugins.segmenters.grounds._grounds import Ground, Overview, grou
 
 _TEXTURE_AS_TONE = 2.0
 """Texture makes up for a tone like the ground's, as in fat, at this rate."""
-_TONE_AS_TEXTURE = 0.05
-"""A tone unlike the ground's makes up for a lack of texture at this rate."""
 _FAINTEST = 0.03
 """Of the image's range of tones. Less than this never stands out."""
 _PALE = 0.4

@@ -125,11 +125,6 @@ class Canvas:
         rows, columns = self.grid.shape
         return np.where((x >= 0) & (x < columns) & (y >= 0) & (y < rows), y * columns + x, -1)
 
-    def share_on(self, inside: Array, points: Points) -> float:
-        """Return the share of some world points that lie on true pixels."""
-        places = self.places(points)
-        return float((inside.ravel()[places] & (places >= 0)).mean())
-
     def part(self, inside: Array, margin: int, window: Window | None = None) -> Side:
         """Return the side with all but a region and its margin hidden."""
         box = self.points(inside) if window is None else self.grid.crop(window).corners

@@ -30,6 +30,7 @@ _CRUMB = 7
 _CLOSE_MATCH = 0.5
 """From this typical score the images show the same structures, so what one lacks is truly lost."""
 _MATCHES = _CLOSE_MATCH / 2
+"""Tissue with this score has a partner, even where the other image's map shows none."""
 _SAME_CELLS = 0.75
 """Only images of the same cells score this much."""
 _FOLD = "a flap seems to be folded over the section, and a point there may be on either layer"
