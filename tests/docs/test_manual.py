@@ -69,7 +69,7 @@ def test_a_pages_commands_and_snippets_run(page, folder, cli):
             assert histowarp.compose(path).stages
         elif language == "python":
             exec(text, {"__name__": "snippet"})
-        else:
+        elif language != "dockerfile":
             for program, *words in commands(text):
                 if program == "histowarp":
                     assert cli(*words).out

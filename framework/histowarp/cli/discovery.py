@@ -1,4 +1,4 @@
-"""Commands that need no data: the demo, phantoms, and the list of what is installed."""
+"""Commands that need no data: the demo, phantoms, the list of plugins, and compiling."""
 
 from pathlib import Path
 
@@ -29,15 +29,12 @@ def demo(
     whole
         Leave the section in one piece.
     """
+    from histowarp.cli.precompiling import compiling_on_all_cores
     from histowarp.pairs.demo import PICTURE, demo
 
-    result = demo(
-        output,
-        histowarp.compose(pipeline, overrides_of(settings)),
-        seed,
-        torn=not whole,
-        overwrite=overwrite,
-    )
+    composed = histowarp.compose(pipeline, overrides_of(settings))
+    with compiling_on_all_cores():
+        result = demo(output, composed, seed, torn=not whole, overwrite=overwrite)
     status = announce(result)
     print(f"Picture: {output / PICTURE}\nOpen the report: {output / 'run' / 'report.html'}")
     return status
@@ -131,4 +128,18 @@ def plugins(name: str | None = None, /) -> None:
         print(f"Not loaded: {broken.distribution} {broken.version}: {broken.cause}")
 
 
-COMMANDS = demo, phantoms, plugins
+def compile(*, jobs: int | None = None) -> None:
+    """Compile the kernels now, so that no later command waits for them.
+
+    Parameters
+    ----------
+    jobs
+        How many processes. By default, one for each core.
+    """
+    from histowarp.cli.rehearsals import rehearse_everything
+
+    with progress_bars() as progress:
+        rehearse_everything(jobs, progress)
+
+
+COMMANDS = demo, phantoms, plugins, compile

@@ -45,12 +45,14 @@ def register(
     moving
         The section. Either image may be a table of cells or spots.
     """
+    from histowarp.cli.precompiling import compiling_on_all_cores
     from histowarp.inputs.pair import Pair
     from histowarp.pairs.register import register_into
 
     composed = histowarp.compose(pipeline, overrides_of(settings))
     pair = Pair.of(fixed, moving, vars(images or PairOptions()))
-    result = register_into(output, pair, composed, report=not no_report, overwrite=overwrite)
+    with compiling_on_all_cores():
+        result = register_into(output, pair, composed, report=not no_report, overwrite=overwrite)
     return conclude(result, output, no_report)
 
 

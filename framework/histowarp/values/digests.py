@@ -10,6 +10,10 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
+def file_digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
 def package_digest(module: str) -> str | None:
     """Hash every source file of a module's top package, or return None if it is in none."""
     folders = getattr(sys.modules.get(module.partition(".")[0]), "__path__", None)

@@ -8,8 +8,8 @@ import logging
 
 
 def claim_process() -> None:
-    # Importing numba makes many objects, and none is worth collecting.
-    gc.set_threshold(200_000)
+    # Imports make some 300,000 objects, and none is worth collecting.
+    gc.set_threshold(500_000)
     # tifffile logs what it dislikes in a file; what matters of that comes back as an error.
     logging.getLogger("tifffile").addHandler(logging.NullHandler())
     # glibc returns to the system only what exceeds twice the largest block, below 32 MB, that it
