@@ -87,6 +87,44 @@ def test_merscopes_stage_is_related_to_its_mosaic_by_its_own_matrix(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("folder", "size", "expected"),
+    [
+        ("images", None, "421,541"),
+        ("elsewhere", (500, 500), "421,541"),
+        ("elsewhere", (1000, 1000), "220.5,290.5"),  # At half the size, the pixel (99.75, 124.75).
+        ("images", (1000, 700), "620,440"),  # Another image counts µm from its corner.
+        ("elsewhere", None, "620,440"),
+    ],
+)
+def test_a_renamed_mosaic_keeps_its_origin(tmp_path, folder, size, expected):
+    result = with_moving_image(tmp_path / folder / "liver.tif")
+    (images := tmp_path / "images").mkdir(exist_ok=True)
+    (images / "micron_to_mosaic_pixel_transform.csv").write_text("0.5 0 -100\n0 0.5 50\n0 0 1\n")
+    if size:
+        manifest = {"mosaic_width_pixels": size[0], "mosaic_height_pixels": size[1]}
+        (images / "manifest.json").write_text(json.dumps(manifest))
+    assert last_row(carry(tmp_path, MERSCOPE, result=result)) == f"3,{expected},17.5,18.5,7"
+
+
+@pytest.mark.parametrize("block", [12, 10_000])
+@pytest.mark.parametrize(
+    "summary", ["Total,,4,6", "TOTAL:,,,6", "3,Mean,2,3\n4,SD,1.4,1.4\n5,Min,1,2\n6,Max,3,4"]
+)
+def test_a_spreadsheets_summary_is_no_point(tmp_path, monkeypatch, caplog, summary, block):
+    monkeypatch.setattr(delimited, "_BLOCK", block)
+    found = carry(tmp_path, f"n,Label,X,Y\n1,a,1,2\n2,b,3,4\n{summary}\n")
+    assert last_row(found) == "2,b,13,24" and "summary from line 4" in caplog.text
+    points = read_points(tmp_path / "in.csv", "fixed", Registry.installed()).points
+    assert points.tolist() == [[1, 2], [3, 4]]
+
+
+@pytest.mark.parametrize("names", [("ACTB", "MAX"), ("total", "total"), ("mean", "a", "mean")])
+def test_a_point_may_be_named_like_a_summary(tmp_path, names):
+    text = "name,X,Y\n" + "".join(f"{name},1,2\n" for name in names)
+    assert len(read_csv(carry(tmp_path, text))) == len(names)
+
+
+@pytest.mark.parametrize(
     ("header", "prefix", "size", "expected"),
     [(VISIUM, "", "hires", "220,410"), ("", "GSM1_", "lowres", "70,110")],
 )

@@ -6,19 +6,21 @@ from pathlib import Path
 
 import numpy as np
 
+import histowarp
 from histowarp.plugin import Affine, InputError
 from histowarp.plugin.formats import read_text
 
 _MAX_BYTES = 2**20
 _REDUCED = re.compile(r"(.*?)(?:tissue_)?(hires|lowres)_image\.", re.IGNORECASE)
 _MOSAIC = re.compile(r"(.*)mosaic_.+_z\d+\.", re.IGNORECASE)
+_STAGE_MATRIX = "micron_to_mosaic_pixel_transform.csv"
 
 
 def visium_to_pixels(table: Path, image: Path) -> Affine | None:
     """Spots count full-resolution pixels, and Space Ranger's two images are reduced."""
     if not (named := _REDUCED.match(image.name)):
         return None
-    file = _beside(image, [table.parent], named[1], "scalefactors_json.json")
+    file = _required(image, [table.parent], named[1], "scalefactors_json.json")
     key, text = f"tissue_{named[2].lower()}_scalef", read_text(file, _MAX_BYTES)
     try:
         scale = float(json.loads(text)[key])
@@ -29,10 +31,40 @@ def visium_to_pixels(table: Path, image: Path) -> Affine | None:
 
 def merscope_to_pixels(table: Path, image: Path) -> Affine | None:
     """Global coordinates are the stage's µm, whose origin is not the mosaic's corner."""
-    if not (named := _MOSAIC.match(image.name)):
-        return None
     folders = [table.parent / "images", table.parent]
-    file = _beside(image, folders, named[1], "micron_to_mosaic_pixel_transform.csv")
+    if named := _MOSAIC.match(image.name):
+        return _stage_matrix(_required(image, folders, named[1], _STAGE_MATRIX))
+    file = _find([image.parent, *folders], "", _STAGE_MATRIX)
+    if file is None or (scale := _scale_of_mosaic(image, file.parent)) is None:
+        return None
+    return _stage_matrix(file).then(Affine.about(scale * np.eye(2), (-0.5, -0.5), (-0.5, -0.5)))
+
+
+def _scale_of_mosaic(image: Path, folder: Path) -> float | None:
+    """Return a renamed mosaic's size over its first size, or None for any other image.
+
+    A mosaic is one fluorescence channel. It has the shape that the instrument's manifest states
+    or, if that is gone, lies in the `folder` of the stage's matrix.
+    """
+    by_folder = 1.0 if image.parent == folder.resolve() else None
+    try:
+        info = histowarp.open_image(image, scene=1, plane=1).info
+    except InputError:  # Points are carried even when the image is not at hand.
+        return by_folder
+    if info.rgb:
+        return None
+    if (manifest := _find([folder], "", "manifest.json")) is None:
+        return by_folder
+    text = read_text(manifest, _MAX_BYTES)
+    try:
+        shape = [float(json.loads(text)[f"mosaic_{side}_pixels"]) for side in ("height", "width")]
+        scale = max(info.shape) / max(shape)
+    except (ValueError, LookupError, TypeError, RecursionError, ZeroDivisionError) as error:
+        raise InputError(f"{manifest} does not give the size of MERSCOPE's mosaic") from error
+    return scale if np.allclose(np.multiply(shape, scale), info.shape, 0, 1.5) else None
+
+
+def _stage_matrix(file: Path) -> Affine:
     cells = read_text(file, _MAX_BYTES).replace(",", " ").split()
     try:
         matrix = np.array(cells, float).reshape(3, 3)
@@ -41,12 +73,15 @@ def merscope_to_pixels(table: Path, image: Path) -> Affine | None:
     return _checked(matrix, file)
 
 
-def _beside(image: Path, folders: list[Path], prefix: str, name: str) -> Path:
+def _find(folders: list[Path], prefix: str, name: str) -> Path | None:
     """Archives such as GEO put a sample's name before each of its files', and gzip them."""
     names = [start + name + packed for start in (prefix, "") for packed in ("", ".gz")]
-    for folder in (image.parent, *folders):
-        if found := [folder / own for own in names if (folder / own).is_file()]:
-            return found[0]
+    return next(filter(Path.is_file, (folder / own for folder in folders for own in names)), None)
+
+
+def _required(image: Path, folders: list[Path], prefix: str, name: str) -> Path:
+    if found := _find([image.parent, *folders], prefix, name):
+        return found
     raise InputError(
         f"{name} relates these points to {image.name}: put it beside that image, or give "
         "--point-units px if they count its pixels already"

@@ -62,7 +62,7 @@ class PointTable(PointFormat):
         name, part = _column(table, *_NAMES), _column(table, "label_id")
         group = table.index("group") if "group" in table.names else None
         flag = _column(table, "in_tissue") if table.header else [_programs.VISIUM_IN_TISSUE]
-        blocks = table.blocks([*name, *part] if outlines and name else ())
+        blocks = table.blocks([*name, *part] if outlines and name else (), summary=False)
         for rows in _of_one_image(table, blocks) if first.counting.bounds else blocks:
             groups = () if group is None else tuple(cell.casefold() for cell in rows.text(group))
             yield PointFile(

@@ -12,10 +12,15 @@ import numpy as np
 from histowarp.files.budget import MemoryBudget
 from histowarp.values.arrays import Array
 from histowarp.values.errors import InputError
+from histowarp.values.progress import log
 
 _DECIMALS = 6
 _BYTES_PER_ROW = 500
 """What a row takes beside its cells, once its labels and points are read."""
+_SUMMARY_START = re.compile(r"((grand )?totals?|sum|mean|average|summe|gesamt|somme|suma):?")
+_SUMMARY_REST = re.compile(r"(median|sd|sem|std|st\.? ?dev|min(imum)?|max(imum)?|count|n):?")
+"""These may also name a point, as the gene MAX does, so none of them starts a summary."""
+_LABEL_COLUMNS, _SUMMARY_ROWS = 3, 12
 
 
 def column_name(cell: str) -> str:
@@ -51,12 +56,16 @@ class Table:
             raise InputError(f"{self.path} has more than one column called {name!r}")
         return self.names.index(column_name(name))
 
-    def blocks(self, together: Sequence[int] = ()) -> Iterator["Rows"]:
+    def blocks(self, together: Sequence[int] = (), *, summary: bool = True) -> Iterator["Rows"]:
         """Read the rows, a few megabytes at a time. Empty rows and remarks are left out.
 
-        Successive rows that agree in the columns `together` stay in one block.
+        Successive rows that agree in the columns `together` stay in one block. Without `summary`,
+        a spreadsheet's closing rows, such as Total or Mean, are left out too.
         """
+        found: Iterator[Rows]
         found = (Rows(self, self.header, *block) for block in self._read() if len(block[1]))
+        if not summary and self.schema is None:
+            found = _without_summary(found)
         return _kept_together(found, together) if together else found
 
 
@@ -109,6 +118,40 @@ class Rows:
             else:
                 cells[place] = pa.array(new, pa.string() if new.dtype == object else pa.int64())
         return attrs.evolve(self, header=header, columns=cells, changed=tuple(changed))
+
+
+def _without_summary(blocks: Iterator[Rows]) -> Iterator[Rows]:
+    held: Rows | None = None
+    for block in blocks:
+        if held is None or len(block.lines) > _SUMMARY_ROWS:
+            yield from [held] if held else []
+            held = block
+        else:  # The summary may have begun in the block before.
+            yield from [_sliced(held, slice(-_SUMMARY_ROWS))] * (len(held.lines) > _SUMMARY_ROWS)
+            held = _joined(_sliced(held, slice(-_SUMMARY_ROWS, None)), block)
+    if held is None:
+        return
+    if count := _summary_rows(_sliced(held, slice(-_SUMMARY_ROWS - 1, None))):
+        log.warning(f"{held.table.path}: the summary from line {held.lines[-count]} is left out")
+        held = _sliced(held, slice(-count))
+    yield held
+
+
+def _summary_rows(last: Rows) -> int:
+    """Count the rows at the end whose labels say that they sum up the others."""
+    for column in range(min(len(last.columns), _LABEL_COLUMNS)):
+        labels = [cell.casefold() for cell in last.text(column)]
+        points = [
+            number
+            for number, label in enumerate(labels)
+            if not (_SUMMARY_START.fullmatch(label) or _SUMMARY_REST.fullmatch(label))
+        ]
+        closing = labels[points[-1] + 1 :] if points else []
+        starts = [number for number, label in enumerate(closing) if _SUMMARY_START.fullmatch(label)]
+        # A label that several rows share is their class.
+        if starts and all(labels.count(label) == 1 for label in closing[starts[0] :]):
+            return len(closing) - starts[0]
+    return 0
 
 
 def _kept_together(blocks: Iterator[Rows], key: Sequence[int]) -> Iterator[Rows]:
