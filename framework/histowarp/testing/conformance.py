@@ -192,10 +192,17 @@ def _check_features(extractor: FeatureExtractor, expect: Expect) -> None:
 
 @_check.register
 def _check_segmenter(segmenter: Segmenter, expect: Expect) -> None:
-    side = aligned()[0].moving
-    masks, true = segmenter.candidates(side.image(side.grid)), side.tissue_on(side.grid)
-    dice = max((2 * (mask & true).sum() / (mask.sum() + true.sum()) for mask in masks), default=0)
-    expect(dice > 0.8, f"finds the phantom's section with a Dice of {dice:.2f}, and needs 0.8")
+    dark = aligned()[0].moving
+    bright = attrs.evolve(dark, appearance=dark.appearance.inverted())
+    true = dark.tissue_on(dark.grid)
+    for ground, side in (("bright", bright), ("dark", dark)):
+        masks = segmenter.candidates(side.image(side.grid))
+        dice = max((2 * (m & true).sum() / (m.sum() + true.sum()) for m in masks), default=0)
+        expect(
+            dice > 0.8,
+            f"finds the phantom's section on a {ground} background with a Dice of {dice:.2f}, "
+            "and needs 0.8",
+        )
 
 
 @_check.register

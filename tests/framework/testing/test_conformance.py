@@ -81,6 +81,8 @@ BROKEN = [
         {"distance": 50, "reach": 1, "extract": lambda s, i: i.pixels[..., None]},
         "distance of 50",
     ),
+    (plugin.Segmenter, {"segment": lambda s, i: [i.pixels > i.background + 0.07]}, "on a bright"),
+    (plugin.Segmenter, {"segment": lambda s, i: [i.pixels < i.background - 0.07]}, "on a dark"),
     (plugin.DenseSolver, {"solve": swaps_the_axes}, "for a shift"),
     (plugin.Solver, {"apply": shifted}, "took an error"),
     (plugin.Solver, {"apply": lambda s, state: state}, "should lower it"),
