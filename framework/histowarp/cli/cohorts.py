@@ -106,7 +106,7 @@ def tune(
     pipeline: PipelineName = "default",
     objective: str | None = None,
     vary: list[str] | None = None,
-    optimizer: str = "nelder-mead",
+    optimizer: str | None = None,
     evaluations: int = 40,
     options: CohortOptions | None = None,
 ) -> int:
@@ -133,7 +133,7 @@ def tune(
             pipeline=pipeline,
             objective=objective and parse_value(objective),
             vary=parse_ranges(vary or ()),
-            optimizer=parse_value(optimizer),
+            optimizer=optimizer and parse_value(optimizer),
             evaluations=evaluations,
             progress=progress,
             **keywords_of(options),

@@ -12,7 +12,7 @@ from histowarp.cohorts.methods import STATISTICS, describe_pipelines, specs_of
 from histowarp.cohorts.statistics import estimate, specimens_needed
 from histowarp.composition.pipeline import Pipeline
 from histowarp.files.tables.writing import write_table
-from histowarp.reports.index_page import Section
+from histowarp.reports.index_page import PageSection
 from histowarp.runs.summaries import Outcome, describe, figure
 from histowarp.values.arrays import Array
 from histowarp.values.verdict import Verdict
@@ -204,7 +204,7 @@ class Comparison:
             for each in self._contrasts(group)
         ]
 
-    def write(self, folder: Path) -> list[Section]:
+    def write(self, folder: Path) -> list[PageSection]:
         """Write the tables, the plot and the methods, and return them as sections of a page."""
         from histowarp.reports.plots import plot_errors
 
@@ -212,7 +212,7 @@ class Comparison:
         write_table(folder / "pairs.csv", pairs)
         write_table(folder / "summary.csv", summary)
         if not self.groups:
-            return [Section("Summary", "No pair has landmarks to measure.", summary)]
+            return [PageSection("Summary", "No pair has landmarks to measure.", summary)]
         write_table(folder / "tests.csv", tests)
         (folder / "methods.txt").write_text(f"{self.methods}\n{specs_of(self.pipelines)}", "utf-8")
         measure = self.by or f"mean landmark error ({unit})"
@@ -245,10 +245,10 @@ class Comparison:
         }
         shown = [{key: value for key, value in row.items() if key != "unit"} for row in summary]
         return [
-            Section("Summary", meaning, shown, "errors.png", headings),
-            Section("Paired tests", reading, tests, headings=headings),
-            Section("Each pair", f"Its {measure}; {better}.", pairs),
-            Section("Methods", f"{self.methods} The specs are in methods.txt."),
+            PageSection("Summary", meaning, shown, "errors.png", headings),
+            PageSection("Paired tests", reading, tests, headings=headings),
+            PageSection("Each pair", f"Its {measure}; {better}.", pairs),
+            PageSection("Methods", f"{self.methods} The specs are in methods.txt."),
         ]
 
     @property

@@ -98,9 +98,12 @@ def _unknown_option(cls: type[Component], key: str, values: Mapping[str, Any], p
 def create(kind: type[C], use: Any, registry: Registry | None = None, **options: Any) -> C:
     """Return one component, such as `create(DenseSolver, "siftflow", alpha=2)`.
 
-    `use` is a name, a table as in a spec, or a component whose options are to be changed.
+    `use` is a name, a table as in a spec, or a component whose options are to be changed. None
+    is the built-in default, for the kinds that have one.
     """
     composer = Composer(registry or Registry.installed())
+    if use is None:
+        use = composer.registry.defaults("components").get(kind.kind)
     table = merged(use, options)
     built = composer.build(kind, table, str(getattr(table.get("use"), "name", table.get("use"))))
     composer.finish()

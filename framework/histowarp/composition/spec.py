@@ -41,7 +41,8 @@ def read_spec(
         return spec
     if not isinstance(base, str) or depth == _MAX_EXTENDS:
         raise SpecError("extends: must name one preset or file, and must not lead in a circle")
-    return _extend(read_spec(base, registry, folder, depth + 1), spec)
+    closing = registry.defaults("order")["closing"]
+    return _extend(read_spec(base, registry, folder, depth + 1), spec, closing)
 
 
 def stage_name(stage: Mapping[str, Any]) -> str:
@@ -84,7 +85,8 @@ def _as_table(stage: Any) -> Spec:
     return dict(stage) if isinstance(stage, Mapping) else {"use": stage}
 
 
-def _extend(base: Spec, changes: Spec) -> Spec:
+def _extend(base: Spec, changes: Spec, closing: list[str]) -> Spec:
+    """A new stage without a stated place goes last, but before the `closing` components."""
     stages, faults = list(base["stages"]), []
     for change in changes["stages"]:
         names = [stage_name(stage) for stage in stages]
@@ -94,7 +96,7 @@ def _extend(base: Spec, changes: Spec) -> Spec:
             if side or "use" not in change:
                 faults.append(f"stages: {unknown('stage', str(anchor), names)}")
             else:
-                stages.append(change)
+                stages.insert(_last_place(stages, change, closing), change)
         elif side:
             stages.insert(names.index(anchor) + (side == "after"), change)
         elif change.get("drop") is True:
@@ -105,6 +107,16 @@ def _extend(base: Spec, changes: Spec) -> Spec:
     if faults:
         raise SpecError(*faults)
     return {**base, **changes, "stages": stages}
+
+
+def _last_place(stages: list[Spec], new: Spec, closing: list[str]) -> int:
+    def closes(stage: Spec) -> bool:
+        return stage_name({"use": stage.get("use", "")}) in closing
+
+    place = len(stages)
+    while place > 0 and closes(stages[place - 1]) and not closes(new):
+        place -= 1
+    return place
 
 
 def merged(table: Any, changes: Mapping[str, Any]) -> Spec:

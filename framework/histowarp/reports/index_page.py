@@ -12,7 +12,7 @@ from histowarp.values.paths import FilePath
 
 
 @attrs.frozen
-class Section:
+class PageSection:
     """A heading over any of a note, a table and a picture's address.
 
     `headings` stand in place of some of the table's keys.
@@ -29,7 +29,7 @@ def write_index(
     folder: Path,
     manifest: FilePath,
     headline: str,
-    sections: Sequence[Section],
+    sections: Sequence[PageSection],
     runs: Sequence[tuple[str, Outcome]],
     *,
     linked: bool,

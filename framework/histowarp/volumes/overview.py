@@ -7,7 +7,7 @@ import attrs
 
 from histowarp.cohorts.batch import write_summary
 from histowarp.files.tables.writing import write_table
-from histowarp.reports.index_page import Section, write_index
+from histowarp.reports.index_page import PageSection, write_index
 from histowarp.runs.summaries import Outcome, tally
 from histowarp.values.length import format_pixel_size
 from histowarp.values.paths import FilePath
@@ -65,7 +65,7 @@ def _sections(
     plan: Plan,
     volumes: Sequence[Mapping[str, object]],
     report: bool,
-) -> list[Section]:
+) -> list[PageSection]:
     names = [row.name for row in volume.planes.rows]
     used = {(link.first, link.second) for own in plan.poses.trusted.values() for link in own}
     links = [
@@ -79,7 +79,7 @@ def _sections(
         for link in plan.links
     ]
     write_table(folder / "links.csv", links)
-    sections = [Section("Annotated volumes", table=volumes, headings=HEADINGS)] * bool(volumes)
+    sections = [PageSection("Annotated volumes", table=volumes, headings=HEADINGS)] * bool(volumes)
     if report:
         from histowarp.reports.plots import plot_cuts
 
@@ -89,11 +89,11 @@ def _sections(
             dict(zip(volume.planes.indices, names, strict=True)),
         )
         note = "Through the volume's middle, with the first section at the top. z is scaled to fit."
-        sections.append(Section("Cuts across the sections", note, picture="cuts.png"))
+        sections.append(PageSection("Cuts across the sections", note, picture="cuts.png"))
     unused = [link for link in links if link["used"] == "no"]
     return [
         *sections,
-        Section(
+        PageSection(
             "Links that were not used",
             f"{len(unused)} of {len(links)}; links.csv has them all.",
             unused,

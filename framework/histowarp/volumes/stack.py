@@ -68,7 +68,7 @@ def stack(
     zarr: bool = False,
     nifti: bool = False,
     even_staining: bool = False,
-    aligner: Any = "pose-graph",
+    aligner: Any = None,
     writer: Any = None,
     pipeline: PipelineSource = "default",
     overrides: Mapping[str, Any] | None = None,

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support import small_phantom
 
 import histowarp
-from histowarp import Registry, SpecError, compose, create
+from histowarp import Registry, SpecError, compose, create, plugin
 from histowarp.composition.spec import parse_overrides
 from histowarp.plugin import DenseSolver, Flow, Stage, component, option
 
@@ -58,6 +58,17 @@ def test_all_faults_are_reported_together_with_paths_and_choices():
         "unknown key 'metric'",
     ):
         assert part in str(raised.value)
+
+
+def test_the_plugins_name_the_default_of_each_kind_that_has_one():
+    kinds = plugin.Optimizer, plugin.PlaneFinder, plugin.StackAligner
+    assert [create(kind, None).name for kind in kinds] == ["nelder-mead", "sweep", "pose-graph"]
+
+
+def test_an_added_solver_cannot_overrule_the_guides_unless_it_is_placed_so():
+    added = [{"use": "tv-l1"}, {"use": "refine"}, {"use": "feature-fit", "after": "hold-guides"}]
+    names = list(compose({"extends": "default", "stages": added}).stages)
+    assert names[-5:] == ["tv-l1", "refine", "hold-guides", "feature-fit", "piece-borders"]
 
 
 def test_a_spec_can_replace_insert_and_drop_stages():

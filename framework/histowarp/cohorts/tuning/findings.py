@@ -12,7 +12,7 @@ from histowarp.cohorts.tuning.search import Found
 from histowarp.cohorts.tuning.space import Candidate, Space
 from histowarp.files.tables.writing import write_table
 from histowarp.interfaces.assessment import Objective
-from histowarp.reports.index_page import Section
+from histowarp.reports.index_page import PageSection
 from histowarp.values.arrays import Array
 
 _CURVE_POINTS = 7
@@ -38,7 +38,7 @@ def conclusion(found: Found, goal: Objective, specimens: Sequence[str]) -> str:
     return f"Tuning {change}.{gaps} {contrasts(scores, specimens)[0].belief}"
 
 
-def values_section(space: Space, values: Candidate) -> Section:
+def values_section(space: Space, values: Candidate) -> PageSection:
     table = [
         {
             "option": a.path,
@@ -49,7 +49,7 @@ def values_section(space: Space, values: Candidate) -> Section:
         }
         for a in space.axes
     ]
-    return Section("Values", "In each option's own unit: see `histowarp plugins NAME`.", table)
+    return PageSection("Values", "In each option's own unit: see `histowarp plugins NAME`.", table)
 
 
 def fold_table(rows: Sequence[Row], space: Space, found: Found) -> list[dict[str, object]]:
@@ -65,7 +65,7 @@ def fold_table(rows: Sequence[Row], space: Space, found: Found) -> list[dict[str
 
 def write_validation(
     folder: Path, table: Sequence[Mapping[str, object]], goal: Objective
-) -> Section:
+) -> PageSection:
     write_table(folder / "validation.csv", table)
     note = (
         f"Each pair's {goal.name} at the start, and under the values that the other specimens or "
@@ -73,7 +73,7 @@ def write_validation(
     )
     unit = f"({goal.unit}; lower is better)"
     headings = {"start": f"start {unit}", "held_out": f"held out {unit}"}
-    return Section("Cross-validation", note, table, headings=headings)
+    return PageSection("Cross-validation", note, table, headings=headings)
 
 
 def _means(table: Array) -> Array:
@@ -82,7 +82,7 @@ def _means(table: Array) -> Array:
     return np.asarray(ran.mean(axis=0) if len(ran) else table[0])
 
 
-def write_figures(folder: Path, space: Space, scorer: Scorer, best: Candidate) -> list[Section]:
+def write_figures(folder: Path, space: Space, scorer: Scorer, best: Candidate) -> list[PageSection]:
     from histowarp.reports.plots import plot_grids, plot_sensitivity
 
     curves, shown, goal = {}, {}, scorer.objective
@@ -98,10 +98,10 @@ def write_figures(folder: Path, space: Space, scorer: Scorer, best: Candidate) -
     )
     plot_grids(folder / "grids", dict(zip(shown, scorer.grids([*shown.values()]), strict=True)), 3)
     return [
-        Section(
+        PageSection(
             "Sensitivity",
             "One option at a time; the line is the choice.",
             picture="sensitivity.png",
         ),
-        Section("Deformed grids", "For the first pair.", picture="grids.png"),
+        PageSection("Deformed grids", "For the first pair.", picture="grids.png"),
     ]

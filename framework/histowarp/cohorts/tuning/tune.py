@@ -64,7 +64,7 @@ def tune(
     registry: Registry | None = None,
     objective: Any = None,
     vary: Mapping[str, tuple[float, float]] | None = None,
-    optimizer: Any = "nelder-mead",
+    optimizer: Any = None,
     evaluations: int = 40,
     jobs: int | None = None,
     scheduler: str | None = None,

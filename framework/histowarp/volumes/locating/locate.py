@@ -52,7 +52,7 @@ def locate(
     moving_channel: str | int | None = None,
     moving_scene: int | None = None,
     moving_plane: int | None = None,
-    finder: Any = "sweep",
+    finder: Any = None,
     pipeline: PipelineSource = "default",
     overrides: Mapping[str, Any] | None = None,
     registry: Registry | None = None,

@@ -9,7 +9,7 @@ from PIL import Image
 from histowarp.files.tables.writing import write_table
 from histowarp.inputs.scans import OpenScan
 from histowarp.pairs.result import Result
-from histowarp.reports.index_page import Section, write_index
+from histowarp.reports.index_page import PageSection, write_index
 from histowarp.reports.scan_cuts import draw_cuts
 from histowarp.runs.places import PLACE_HEADINGS, place_of, tissue_in_scan
 from histowarp.runs.summaries import Outcome, tally
@@ -40,16 +40,16 @@ def write_overview(
         )
     write_table(folder / "summary.csv", records)
     table = [{"name": e.name, "verdict": runs[e].verdict.value, **at} for e, at in places.items()]
-    sections = [Section("Annotated volumes", table=volumes, headings=HEADINGS)] * bool(volumes)
+    sections = [PageSection("Annotated volumes", table=volumes, headings=HEADINGS)] * bool(volumes)
     if report and placed:
         _draw(folder / "cuts.png", scan, placed, labels)
         note = (
             "Yellow lines are the sections."
             + " Coloured areas are the annotated classes." * bool(volumes)
         )
-        sections.append(Section("The sections in the scan", note, picture="cuts.png"))
+        sections.append(PageSection("The sections in the scan", note, picture="cuts.png"))
     note = "Centres are in the scan's world: x to the right, y to the front and z up."
-    sections.append(Section("Planes", note, table, headings=PLACE_HEADINGS))
+    sections.append(PageSection("Planes", note, table, headings=PLACE_HEADINGS))
     cards = [(outcome.name, outcome) for outcome in outcomes]
     title = f"Sections in {scan.name}"
     write_index(folder, title, f"Sections: {tally(outcomes)}.", sections, cards, linked=report)
