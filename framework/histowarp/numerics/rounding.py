@@ -55,7 +55,24 @@ def shrunk(
     """
     if not may_be_counts(pixels.dtype, rgb=rgb):
         return block_mean(pixels, factor)
+    even = pixels.shape[0] % 2 == pixels.shape[1] % 2 == 0
+    if factor in (2, (2, 2)) and even and pixels.ndim == 3 and pixels.dtype.itemsize <= 2:
+        return _halved(pixels, corner)
     return rounded(block_mean(as_fractions(pixels), factor), pixels.dtype, corner, seed=0)
+
+
+def _halved(pixels: Array, corner: tuple[int, int]) -> Array:
+    """The step of a pyramid, in whole numbers. It gives what `rounded` makes of the means."""
+    rows, columns, channels = pixels.shape
+    result = np.empty((rows // 2, columns // 2, channels), pixels.dtype)
+    flat = np.require(pixels, requirements=["C", "W"]).reshape(rows, -1)
+    _halve(flat, channels, (corner[0] * channels, corner[1]), result.reshape(rows // 2, -1))
+    return result
+
+
+@subkernel
+def _row_key(seed: int | np.int64, row: int) -> np.int64:
+    return np.int64(_scrambled(np.uint32(_scrambled(np.uint32(seed)) + row)))
 
 
 @subkernel
@@ -77,7 +94,7 @@ def _round(
     result: Array,
 ) -> None:
     for y in range(len(flat)):
-        row = np.int64(_scrambled(np.uint32(_scrambled(np.uint32(seed)) + start[1] + y)))
+        row = _row_key(seed, start[1] + y)
         values, line = flat[y], result[y]
         for i in range(len(values)):
             value = np.float64(values[i])
@@ -85,3 +102,21 @@ def _round(
             chance = _scrambled(np.uint32(row + start[0] + i)) * 2.0**-32
             exact = abs(value - nearest) <= tolerance * abs(nearest)
             line[i] = min(max(nearest if exact else np.floor(value + chance), bounds[0]), bounds[1])
+
+
+@kernel
+def _halve(flat: Array, channels: int, start: tuple[int, int], result: Array) -> None:
+    """Sums are made at every value, since that vectorises, and those of odd columns are dropped."""
+    sums, index = np.empty(flat.shape[1] - channels, np.int32), np.uint64
+    kept = np.empty(result.shape[1], np.int32)
+    for y in range(len(result)):
+        upper, lower, line = flat[2 * y], flat[2 * y + 1], result[y]
+        upper_right, lower_right = upper[channels:], lower[channels:]
+        for i in range(len(sums)):
+            sums[i] = np.int32(upper[i]) + lower[i] + upper_right[i] + lower_right[i]
+        for channel in range(channels):
+            for at in range(channel, len(line), channels):
+                kept[index(at)] = sums[index(2 * at - channel)]
+        row = _row_key(np.int64(0), start[1] + y)
+        for i in range(len(line)):
+            line[i] = (kept[i] + np.int32(_scrambled(np.uint32(row + start[0] + i)) >> 30)) >> 2

@@ -155,11 +155,11 @@ class Merged(ImageSource):
         )
 
     def read(self, level: int, window: Window) -> Array:
-        shape = [side.stop - side.start for side in window]
-        pixels, first = np.empty((*shape, len(self.info.channels)), self.info.dtype), 0
-        for source, chosen in self._parts:
+        def read(source: ImageSource, chosen: list[int]) -> Array:
             own = source.read(level, window)
-            every = chosen == list(range(own.shape[2]))
-            pixels[..., first : first + len(chosen)] = own if every else own[..., chosen]
-            first += len(chosen)
-        return pixels
+            return own if chosen == list(range(own.shape[2])) else own.take(chosen, axis=2)
+
+        parts = [read(*part) for part in self._parts]
+        if len(parts) == 1:
+            return parts[0]
+        return np.concatenate(parts, axis=2, dtype=self.info.dtype)

@@ -1,6 +1,7 @@
 """Pyramidal OME-TIFF, as QuPath and Bio-Formats open it."""
 
-import tempfile
+import itertools
+import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from typing import IO, Any
 import attrs
 import numpy as np
 
-from histowarp.plugin import Array, component, option
+from histowarp.plugin import Array, Grid, component, option
 from histowarp.plugin.formats import Layout, Tile, TileSink, Writer
 from histowarp_plugins.writers._ome import (
     MAX_TAG_BYTES,
@@ -37,39 +38,39 @@ class OmeTiffWriter(Writer):
     def create(self, path: Path, layout: Layout) -> Iterator[TileSink]:
         if not fits_ome(layout):
             layout = attrs.evolve(layout, dtype=np.dtype(f"{layout.dtype.kind}4"))
-        # A TIFF takes its levels one after another, so encoded tiles wait in a spool beside it.
-        with tempfile.TemporaryFile(dir=path.parent) as file:
-            spool = _Spool(file, layout, self)
-            yield spool.add
-            _assemble(path, layout, spool)
+        # tifffile takes tiles only in order, and ours come in any. So it writes pages without
+        # pixels, the tiles are appended as they come, and the pages are then told where they lie.
+        _write_empty_pages(path, layout)
+        with path.open("ab") as file:
+            tiles = _Tiles(file, layout, self)
+            yield tiles.add
+        _write_places(path, tiles.places)
 
 
-class _Spool:
+class _Tiles:
+    """Encodes tiles and appends them to a file.
+
+    `places[level]` holds the offset and length of each, as (planes, pages, down, across, 2).
+    """
+
     def __init__(self, file: IO[bytes], layout: Layout, options: OmeTiffWriter) -> None:
         self._options = options
         self._file = file
         self._layout = layout
         self._lock = threading.Lock()
-        self._places: dict[tuple[int, ...], tuple[int, int]] = {}
-        self.predicted = not layout.lossy and layout.dtype in (np.uint8, np.uint16)
+        self.places = [np.zeros((*_tile_counts(layout, g), 2), np.int64) for g in layout.levels]
 
     def add(self, tile: Tile) -> None:
-        rows, columns, _ = tile.pixels.shape
-        spare = (0, self._layout.tile - rows), (0, self._layout.tile - columns), (0, 0)
+        side, (rows, columns, _) = self._layout.tile, tile.pixels.shape
+        spare = (0, side - rows), (0, side - columns), (0, 0)
         pixels = narrowed(tile.pixels, self._layout.dtype, "OME-TIFF")
         # Repeating the edge keeps JPEG from ringing against black.
         pixels = np.pad(pixels, spare, "edge") if np.any(spare) else pixels
         pages = [pixels] if self._layout.rgb else channels_first(pixels)
+        places = self.places[tile.level][tile.plane, :, tile.top // side, tile.left // side]
         for page, data in enumerate(map(self._encoded, pages)):
             with self._lock:
-                key = tile.level, tile.plane, page, tile.top, tile.left
-                self._places[key] = self._file.tell(), self._file.write(data)
-
-    def level(self, level: int) -> Iterator[bytes]:
-        for key in sorted(key for key in self._places if key[0] == level):
-            offset, length = self._places[key]
-            self._file.seek(offset)
-            yield self._file.read(length)
+                places[page] = self._file.tell(), self._file.write(data)
 
     def _encoded(self, pixels: Array) -> bytes:
         import imagecodecs
@@ -80,13 +81,40 @@ class _Spool:
             return bytes(
                 imagecodecs.jpeg8_encode(pixels, level=self._options.quality, subsampling=(2, 2))
             )
-        steps = imagecodecs.delta_encode(pixels, axis=1) if self.predicted else pixels
-        if self._options.effort == 1:  # ISA-L is twice as fast as libdeflate, and 3% larger.
-            return isal_zlib.compress(steps.tobytes(), 2)
-        return bytes(imagecodecs.deflate_encode(steps.tobytes(), level=self._options.effort))
+        if _has_predictor(self._layout):
+            pixels = imagecodecs.delta_encode(pixels, axis=1)
+        if self._options.effort == 1:  # ISA-L is three times as fast as libdeflate, and 5% larger.
+            # Repeats from further back than the row above are rare in images, and slow to look for.
+            window_bits = min(max(pixels[0].nbytes.bit_length(), 9), 15)
+            return isal_zlib.compress(pixels.data, 2, window_bits)
+        return bytes(imagecodecs.deflate_encode(pixels.tobytes(), level=self._options.effort))
 
 
-def _assemble(path: Path, layout: Layout, spool: _Spool) -> None:
+def _has_predictor(layout: Layout) -> bool:
+    """Say whether each value is stored as its difference from the one to its left."""
+    return not layout.lossy and layout.dtype in (np.uint8, np.uint16)
+
+
+def _tile_counts(layout: Layout, grid: Grid) -> tuple[int, int, int, int]:
+    """Return a level's numbers of planes, of pages in a plane, and of tiles down and across."""
+    down, across = (-(-side // layout.tile) for side in grid.shape)
+    return layout.planes, 1 if layout.rgb else len(layout.channels), down, across
+
+
+def _write_places(path: Path, places: list[Array]) -> None:
+    import tifffile
+
+    with tifffile.TiffFile(path, mode="r+", is_ome=False) as file:
+        pages: Any = file.pages
+        for number, first in enumerate(pages):
+            for page, level in zip([first, *(first.pages or ())], places, strict=True):
+                plane, channel = divmod(number, level.shape[1])
+                offsets, lengths = level[plane, channel].reshape(-1, 2).T.tolist()
+                page.tags["TileOffsets"].overwrite(offsets, dtype="Q")
+                page.tags["TileByteCounts"].overwrite(lengths, dtype="I")
+
+
+def _write_empty_pages(path: Path, layout: Layout) -> None:
     import tifffile
 
     with tifffile.TiffWriter(path, bigtiff=True, ome=True) as file:
@@ -100,12 +128,12 @@ def _assemble(path: Path, layout: Layout, spool: _Spool) -> None:
                 per_centimetre = 1e4 / grid.spacing[0], 1e4 / grid.spacing[1]
                 options |= {"resolution": per_centimetre, "resolutionunit": "CENTIMETER"}
             file.write(
-                spool.level(level),
+                itertools.repeat(b"", math.prod(_tile_counts(layout, grid))),
                 shape=(layout.planes, *shape),
                 dtype=layout.dtype,
                 tile=(layout.tile, layout.tile),
                 photometric="rgb" if layout.rgb else "minisblack",
                 compression="jpeg" if layout.lossy else "zlib",
-                predictor=spool.predicted,
+                predictor=_has_predictor(layout),
                 **options,
             )

@@ -29,26 +29,21 @@ class ZarrWriter(Writer):
         volume = _is_volume(layout)
         leading = (len(layout.channels), layout.planes)[: 1 + volume]
         group: Any = zarr.open_group(path, mode="w", zarr_format=2)
-        arrays = [
+        for level, grid in enumerate(layout.levels):
             group.create_array(
                 str(level),
                 shape=(*leading, *grid.shape),
                 chunks=(*(1 for _ in leading), layout.tile, layout.tile),
                 dtype=layout.dtype,
+                fill_value=0,
                 compressors={"id": "blosc", "cname": "zstd", "clevel": self.effort, "shuffle": 1},
                 chunk_key_encoding={"name": "v2", "separator": "/"},
             )
-            for level, grid in enumerate(layout.levels)
-        ]
         extremes = []
 
         def add(tile: Tile) -> None:
-            rows, columns, _ = tile.pixels.shape
-            window = slice(tile.top, tile.top + rows), slice(tile.left, tile.left + columns)
-            # A chunk at a time: after an error, zarr would go on writing the others unseen.
-            for channel, pixels in enumerate(channels_first(tile.pixels)):
-                arrays[tile.level][(channel, *(tile.plane,) * volume, *window)] = pixels
-            if tile.level == len(arrays) - 1:
+            _write_chunks(path, layout, tile, self.effort)
+            if tile.level == len(layout.levels) - 1:
                 finite = np.nan_to_num(tile.pixels, posinf=0, neginf=0)
                 extremes.extend([finite.min(axis=(0, 1)), finite.max(axis=(0, 1))])
 
@@ -62,6 +57,24 @@ class ZarrWriter(Writer):
         if fits_ome(layout):  # QuPath takes the pixel size and the channels from here alone.
             group.create_group("OME")
             (path / "OME" / "METADATA.ome.xml").write_text(_ome_xml(layout), "utf-8")
+
+
+def _write_chunks(path: Path, layout: Layout, tile: Tile, effort: int) -> None:
+    """Write a tile as one chunk for each channel. A chunk of zeros needs no file.
+
+    zarr would pass each chunk through its one event loop, which takes longer than compressing it.
+    """
+    from imagecodecs import blosc_encode
+
+    side, (rows, columns, _) = layout.tile, tile.pixels.shape
+    spare = (0, side - rows), (0, side - columns), (0, 0)
+    pixels = np.pad(tile.pixels, spare) if np.any(spare) else tile.pixels
+    place = *(tile.plane,) * _is_volume(layout), tile.top // side, tile.left // side
+    for channel, chunk in enumerate(channels_first(pixels.astype(layout.dtype, copy=False))):
+        if chunk.view(np.uint8).max():
+            file = path.joinpath(*map(str, (tile.level, channel, *place)))
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(blosc_encode(chunk, effort, compressor="zstd", shuffle=1))
 
 
 def _is_volume(layout: Layout) -> bool:

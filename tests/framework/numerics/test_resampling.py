@@ -5,6 +5,7 @@ from support import texture, wavy
 
 from histowarp import numerics
 from histowarp.numerics.interpolation import interpolate
+from histowarp.numerics.rounding import rounded
 from histowarp.plugin import Affine, Grid, rotation
 
 
@@ -86,3 +87,14 @@ def test_a_robust_fit_ignores_outliers():
     target[:25] += random.normal(0, 30, (25, 2))
     fit = numerics.fit_robustly(numerics.fit_affine, source, target, np.ones(100), 1.0)
     assert np.abs(fit(source) - true(source)).max() < 0.2
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "uint16"])
+@pytest.mark.parametrize("channels", [1, 4, 7])
+def test_halving_counts_in_whole_numbers_equals_rounding_their_means(dtype, channels):
+    limits = np.iinfo(dtype)
+    pixels = np.random.default_rng(0).integers(limits.min, limits.max + 1, (38, 50, channels))
+    pixels[:2], pixels[2:4] = limits.min, limits.max
+    means = pixels.reshape(19, 2, 25, 2, channels).mean(axis=(1, 3))
+    expected = rounded(means, np.dtype(dtype), (5, 9), seed=0)
+    assert np.array_equal(numerics.shrunk(pixels.astype(dtype), 2, (5, 9)), expected)

@@ -16,7 +16,9 @@ from tifffile import COMPRESSION
 from histowarp.plugin import Array, InputError, Window
 from histowarp_plugins.readers._common import decoding_guard
 
-_CACHE = 64 * 2**20
+_CACHE, _LARGEST_CACHE = 64 * 2**20, 384 * 2**20
+_KEPT_TILES = 12
+"""The cache grows to hold so many tiles of each channel, since neighbouring windows share them."""
 
 
 class PageReader:
@@ -28,7 +30,9 @@ class PageReader:
             _check(page)
         self._guard = decoding_guard(max(map(_held_bytes, pages)), "one strip or tile")
         first = pages[0][0].keyframe
-        kept = max(_CACHE // _segment_bytes(first), len(pages[0]) * first.shaped[0])
+        count, size = len(pages[0]) * first.shaped[0], _segment_bytes(first)
+        wanted = _KEPT_TILES * count * size if first.is_tiled else 0
+        kept = max(min(max(wanted, _CACHE), _LARGEST_CACHE) // size, count)
         self._decode = partial(_decode, pages, threading.Lock())
         self._segment = lru_cache(kept)(self._decode)
         self._spools: dict[tuple[int, int], _Spool] = {}
