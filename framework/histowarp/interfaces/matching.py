@@ -39,7 +39,7 @@ class Segmenter(Component, ABC):
 class Matcher(Component, ABC):
     """Describes each pixel by a vector, so that two places match as far as their vectors correlate.
 
-    A pipeline has one. The pose, the pieces, the linear fit, the bends and the judge all use it.
+    A pipeline has one. The pose, the pieces, the fits, the judge and `locate` all use it.
     """
 
     kind: ClassVar[str] = "matcher"

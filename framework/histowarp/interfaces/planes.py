@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 
 from histowarp.interfaces.component import Component
+from histowarp.interfaces.matching import Matcher
 from histowarp.values.arrays import Array
 from histowarp.values.image import Image
 from histowarp.values.volume import Plane, Volume
@@ -44,7 +45,7 @@ class Section:
 
     Where several have one depth, each `is_part` of one section, and they do not overlap. Those
     that are `aligned` share a world, in which they lie over each other. The others may be turned
-    in any way.
+    in any way. `matcher` is the pipeline's, by which to compare it with cuts of the volume.
     """
 
     image: Image
@@ -53,6 +54,7 @@ class Section:
     aligned: bool = True
     is_part: bool = False
     limits: PlaneLimits = attrs.Factory(PlaneLimits)
+    matcher: Matcher | None = None
 
 
 @attrs.frozen(kw_only=True)

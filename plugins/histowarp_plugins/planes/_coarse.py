@@ -1,4 +1,8 @@
-"""Correlates a tiny section, at every turn and mirroring, with planes of every tilt and depth."""
+"""The exhaustive first pass: template matching of a tiny section against cuts of the whole scan.
+
+Cuts are made at every tilt and depth, and the section is tried at every turn, mirroring and a few
+sizes. At 9 pixels a radius, all of those correlations are one matrix product.
+"""
 
 from collections.abc import Iterator
 from typing import TypeAlias
@@ -10,28 +14,35 @@ from histowarp import numerics
 from histowarp.plugin import Affine, Array, rotation
 from histowarp.plugin.volumes import Plane, PlaneLimits
 from histowarp_plugins.planes import _kernels
-from histowarp_plugins.planes._levels import Levels
-from histowarp_plugins.planes._templates import Sheet
+from histowarp_plugins.planes._criterion import EMPTY_ENERGY, MARGIN, batches
+from histowarp_plugins.planes._pyramid import ScanPyramid, cut
+from histowarp_plugins.planes._templates import ScaledSection
 
 Region: TypeAlias = tuple[Array, float]
 """Places (n, 3) in the world, and the mm³ that each stands for."""
 
-PIXELS = 9
-"""To a radius."""
-_REACH = PIXELS + 2
+PIXELS_PER_RADIUS = 9
+_REACH = PIXELS_PER_RADIUS + 2
+"""The radius of the disc that is compared, in pixels."""
 _TURNS = 36
 _DEPTH_STEP = 1.3
+"""In pixels."""
 _MOST_TILT = np.radians(35)
+"""From the axis that the user gave."""
 _MOST_TILT_FROM_VIEWER = np.radians(45)
 """Past this, the viewer would stand on another side."""
-GROWTHS = 1.0, 1.14
+SHRINKAGES = 1.0, 1.14
 """Tissue is as large in a scan of the block as on its slide, and larger before it was fixed."""
-_SHIFTS, _SIZES = 2, (0.87, 1.0, 1.13)
-"""A whole cross-section is tried so many pixels off the middle, and at these sizes."""
-_SMALLEST, _SHRUNK = 0.25, 1.4
-"""A cross-section is this share of the largest at least, and within this factor of a known size."""
+_SHIFTS = 2
+"""A whole cross-section is tried up to so many pixels off the middle of the specimen's."""
+_SIZES = 0.87, 1.0, 1.13
+"""And at these sizes, relative to that one."""
+_SMALLEST = 0.25
+"""Cross-sections below this share of the largest one's radius are not tried."""
+_SIZE_TOLERANCE = 1.4
+"""Nor are those that differ by more than this factor from a section's stated size."""
 _MOST_PLACES = 1_500_000
-_BATCH = 2048
+_PLACES_IN_A_BATCH = 2048
 
 
 @attrs.frozen(eq=False)
@@ -46,8 +57,11 @@ class Views:
     places: Array
 
 
-def frames_across(axis: Array | None, facing: Array | None, step: float) -> Array:
-    """Return (n, 3, 3) unit vectors u, v and a normal, evenly over half of all directions."""
+def tilts_across(axis: Array | None, facing: Array | None, step: float) -> Array:
+    """Return (n, 3, 3) unit vectors u, v and a normal, evenly over half of all directions.
+
+    The normals are a Fibonacci lattice, `step` degrees apart, less those that the user rules out.
+    """
     count = round(2 * np.pi / np.radians(step) ** 2)
     height = 1 - (np.arange(count) + 0.5) / count
     angle, ring = np.arange(count) * np.pi * (3 - 5**0.5), np.sqrt(1 - height**2)
@@ -66,22 +80,24 @@ def frame_of(normal: Array) -> Array:
     return np.array([u, np.cross(normal, u), normal])
 
 
-def region_of(levels: Levels, limits: PlaneLimits) -> Region:
+def region_of(pyramid: ScanPyramid, limits: PlaneLimits) -> Region:
     """Return where a section's middle may lie: near the given place, or in the specimen."""
     if limits.near is None:
-        return levels.specimen
+        return pyramid.specimen
     steps = np.mgrid[-1:1:31j, -1:1:31j, -1:1:31j].reshape(3, -1).T
     ball = steps[np.linalg.norm(steps, axis=1) <= 1]
     return limits.near + limits.reach * ball, (limits.reach / 15) ** 3
 
 
-def cross_sections(levels: Levels, sheet: Sheet, tilts: Array, radius: float | None) -> Views:
+def cross_sections(
+    pyramid: ScanPyramid, scaled: ScaledSection, tilts: Array, radius: float | None
+) -> Views:
     """Centre and scale each view so that the specimen's cross-section would be the section."""
-    places, voxel = levels.specimen
+    places, voxel = pyramid.specimen
     step = len(places) // 30_000 + 1
     places, voxel = places[np.random.default_rng(0).permutation(len(places))[::step]], voxel * step
-    area = sheet.area / sheet.radius**2
-    thickness = _DEPTH_STEP * (radius or 0.8 * levels.radius) / PIXELS
+    area = scaled.area / scaled.radius**2
+    thickness = _DEPTH_STEP * (radius or 0.8 * pyramid.radius) / PIXELS_PER_RADIUS
     frames = []
     for tilt in tilts:
         local = places @ tilt.T
@@ -94,14 +110,14 @@ def cross_sections(levels: Levels, sheet: Sheet, tilts: Array, radius: float | N
                 first + (np.arange(len(counts)) + 0.5) * thickness,
             ]
         )
-        pixels = np.sqrt(counts * voxel / thickness / area) / PIXELS
+        pixels = np.sqrt(counts * voxel / thickness / area) / PIXELS_PER_RADIUS
         frames.append(
             np.stack([middles @ tilt, pixels[:, None] * tilt[0], pixels[:, None] * tilt[1]], 1)
         )
     every = np.concatenate(frames)
-    radii = np.linalg.norm(every[:, 1], axis=1) * PIXELS
+    radii = np.linalg.norm(every[:, 1], axis=1) * PIXELS_PER_RADIUS
     kept = (
-        np.abs(np.log(radii / radius)) < np.log(_SHRUNK)
+        np.abs(np.log(radii / radius)) < np.log(_SIZE_TOLERANCE)
         if radius
         else radii > _SMALLEST * radii.max()
     )
@@ -119,7 +135,7 @@ def cross_sections(levels: Levels, sheet: Sheet, tilts: Array, radius: float | N
 def anywhere(region: Region, tilts: Array, radius: float) -> Iterator[Views]:
     """Yield views at the section's true size, with its middle anywhere in a region."""
     places, voxel = region
-    pixel = radius / PIXELS
+    pixel = radius / PIXELS_PER_RADIUS
     count = len(places) * voxel / (_DEPTH_STEP * pixel**3) * len(tilts)
     stride = max(round((count / _MOST_PLACES) ** (1 / 3)), 1)
     steps = pixel * stride * np.array([1, 1, _DEPTH_STEP])
@@ -151,36 +167,37 @@ def on_plane(region: Region, plane: Plane, radius: float) -> Views:
     return views
 
 
-class Turned:
-    """A section's directions on a disc, at every turn, mirroring and size."""
+class RotatedTemplates:
+    """A section's descriptors on a disc, at every turn, mirroring and size."""
 
-    def __init__(self, sheet: Sheet, sizes: tuple[float, ...] = _SIZES) -> None:
+    def __init__(self, scaled: ScaledSection, sizes: tuple[float, ...] = _SIZES) -> None:
         turns = [rotation(angle) for angle in np.linspace(0, 2 * np.pi, _TURNS, endpoint=False)]
-        self._floor = sheet.look.floor
-        ways = (1, -1) if sheet.section.limits.facing is None else (1,)
+        self._criterion = scaled.criterion
+        mirrorings = (1, -1) if scaled.section.limits.facing is None else (1,)
         self._linears = np.array(
-            [turn * (way, 1) / size for size in sizes for way in ways for turn in turns]
+            [turn * (sign, 1) / size for size in sizes for sign in mirrorings for turn in turns]
         )
         self._disc = np.hypot(*np.mgrid[-_REACH : _REACH + 1, -_REACH : _REACH + 1]) < _REACH + 0.5
-        fields = [
-            sheet.directions(PIXELS, len(self._disc), Affine.about(linear, (0, 0), (0, 0)))[0][
-                self._disc
-            ].ravel()
+        side, inner = len(self._disc) + 2 * MARGIN, np.pad(self._disc, MARGIN)
+        described = (
+            scaled.describe(PIXELS_PER_RADIUS, side, Affine.about(linear, (0, 0), (0, 0)))[0]
             for linear in self._linears
-        ]
+        )
+        fields = np.array([vectors[:, inner].T.ravel() for vectors in described])
         norms = np.linalg.norm(fields, axis=1, keepdims=True) + 1e-9
         self._fields, self._energy = (fields / norms).T.astype(np.float32), float(np.mean(norms**2))
+        self._length = fields.shape[1] // int(self._disc.sum())
 
-    def poses(self, levels: Levels, views: Views) -> tuple[Array, Array]:
+    def poses(self, pyramid: ScanPyramid, views: Views) -> tuple[Array, Array]:
         """Return each view's best correlation, and that pose as (views, 3, 3)."""
-        scores, turns = self._scored(levels, views)
+        scores, turns = self._scored(pyramid, views)
         order = np.lexsort((-scores, views.places[:, 0]))
         best = order[np.unique(views.places[order, 0], return_index=True)[1]]
         return scores[best], self._poses(views, best, turns[best])
 
-    def several(self, levels: Levels, views: Views, count: int) -> Array:
+    def several(self, pyramid: ScanPyramid, views: Views, count: int) -> Array:
         """Return the `count` best poses (count, 3, 3), of which no two are next to each other."""
-        scores, turns = self._scored(levels, views)
+        scores, turns = self._scored(pyramid, views)
         waiting, kept = np.argsort(-scores), list[int]()
         while len(waiting) and len(kept) < count:
             kept.append(best := waiting[0])
@@ -189,22 +206,30 @@ class Turned:
         chosen = np.resize(kept, count)
         return self._poses(views, chosen, turns[chosen])
 
-    def _scored(self, levels: Levels, views: Views) -> Array:
+    def _scored(self, pyramid: ScanPyramid, views: Views) -> Array:
         """Return each place's best correlation, and the number of its turn."""
-        fields = np.empty((len(views.frames), views.side, views.side, 2), np.float32)
-        numbers = levels.numbers(np.linalg.norm(views.frames[:, 1], axis=1))
-        for number in np.unique(numbers).tolist():
-            level, own = levels[number], numbers == number
-            part = np.empty_like(fields[own])
-            _kernels.cut_directions(
-                level.volume.voxels,
-                in_voxels(views.frames[own], level.volume.inverse),
-                level.noise * self._floor,
-                part,
-            )
-            fields[own] = part
-        batches = np.array_split(views.places, len(views.places) // _BATCH + 1)
-        return np.hstack(numerics.parallel_map(lambda at: self._best(fields, at), batches))
+        fields = self._described(pyramid, views)
+        places = np.array_split(views.places, len(views.places) // _PLACES_IN_A_BATCH + 1)
+        return np.hstack(numerics.parallel_map(lambda at: self._best(fields, at), places))
+
+    def _described(self, pyramid: ScanPyramid, views: Views) -> Array:
+        """Return the views' descriptors as [view, row, column, length]."""
+        side, inner = views.side + 2 * MARGIN, slice(MARGIN, -MARGIN)
+        y, x = np.indices((side, side)).reshape(2, -1) - (side - 1) / 2
+        basis = np.array([np.ones_like(x), x, y], np.float32)
+        pixels = np.linalg.norm(views.frames[:, 1], axis=1)
+        numbers = pyramid.numbers(pixels)
+        fields = np.empty((len(views.frames), views.side, views.side, self._length), np.float32)
+
+        def describe(rows: Array) -> None:
+            cuts = cut(pyramid[int(numbers[rows[0]])], views.frames[rows], basis)[0]
+            cuts = cuts.reshape(-1, side, side)
+            vectors = self._criterion.describe_cuts(cuts, pixels[rows[0]], self._length)
+            fields[rows] = np.moveaxis(vectors[:, :, inner, inner], 0, -1)
+
+        by_level = (np.flatnonzero(numbers == number) for number in np.unique(numbers))
+        numerics.parallel_map(describe, [r for rows in by_level for r in batches(rows, side**2)])
+        return fields
 
     def _poses(self, views: Views, best: Array, turns: Array) -> Array:
         frames, offsets = (
@@ -213,29 +238,24 @@ class Turned:
         )
         middles = frames[:, 0] + np.einsum("ni,nij->nj", offsets, frames[:, 1:])
         steps = (
-            PIXELS * np.linalg.inv(self._linears[turns.astype(int)]).swapaxes(1, 2) @ frames[:, 1:]
+            PIXELS_PER_RADIUS
+            * np.linalg.inv(self._linears[turns.astype(int)]).swapaxes(1, 2)
+            @ frames[:, 1:]
         )
         return np.concatenate([middles[:, None], steps], axis=1)
 
     def _best(self, fields: Array, places: Array) -> Array:
         side, patches = fields.shape[1], np.empty((len(places), len(self._fields)), np.float32)
-        runs = 2 * np.column_stack(
+        runs = self._length * np.column_stack(
             [side * np.arange(len(self._disc)) + self._disc.argmax(axis=1), self._disc.sum(axis=1)]
         )
         _kernels.gather(
             fields.ravel(),
-            2 * (places - (0, _REACH, _REACH)) @ (side * side, side, 1),
+            self._length * (places - (0, _REACH, _REACH)) @ (side * side, side, 1),
             runs,
             patches,
         )
         products = patches @ self._fields
         turns = products.argmax(axis=1)
-        energies = np.einsum("ij,ij->i", patches, patches) + _kernels.EMPTY * self._energy
+        energies = np.einsum("ij,ij->i", patches, patches) + EMPTY_ENERGY * self._energy
         return np.array([products[np.arange(len(turns)), turns] / np.sqrt(energies), turns])
-
-
-def in_voxels(poses: Array, inverse: Array) -> Array:
-    """Convert (n, terms, 3) poses from mm. Only the first term is a place; the others are steps."""
-    converted = np.ascontiguousarray(poses @ inverse[:3, :3].T)
-    converted[:, 0] += inverse[:3, 3]
-    return converted

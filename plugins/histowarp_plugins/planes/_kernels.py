@@ -1,7 +1,6 @@
-"""Cuts a volume, and compares the directions of edges with a section's.
+"""The inner loops of the plane search: cutting a volume, and correlating descriptors.
 
-A direction is (gx + i·gy)² / (|g|² + noise²): squaring ignores polarity, and dividing makes faint
-and strong edges count alike.
+Images are flat, with the pixel as the last axis, so that the loops over pixels are vectorised.
 """
 
 import numpy as np
@@ -9,13 +8,10 @@ import numpy as np
 from histowarp import numerics
 from histowarp.plugin import Array
 
-EMPTY = 0.2
-"""This share of the section's energy is added to the plane's, so that air matches nothing."""
-
 
 @numerics.subkernel
 def _sample(voxels: Array, i: float, j: float, k: float) -> tuple[float, float, float, float]:
-    """Return the trilinear value and its three slopes. Outside, the edge's value holds."""
+    """Return the trilinear value and its three slopes. Outside, the edge's value contains."""
     last_i, last_j, last_k = (
         voxels.shape[0] - 1.001,
         voxels.shape[1] - 1.001,
@@ -47,28 +43,25 @@ def _sample(voxels: Array, i: float, j: float, k: float) -> tuple[float, float, 
 
 
 @numerics.kernel
-def cut_directions(voxels: Array, frames: Array, noise: float, fields: Array) -> None:
-    """Fill [plane, row, column, 2]. A frame's rows are the middle and the two steps, in voxels."""
-    side = fields.shape[1]
-    values = np.empty((side + 2, side + 2))
-    for n in range(len(frames)):
-        f = frames[n]
-        for row in range(side + 2):
-            for column in range(side + 2):
-                x, y = column - (side + 1) / 2, row - (side + 1) / 2
-                values[row, column] = _sample(
-                    voxels,
-                    f[0, 0] + x * f[1, 0] + y * f[2, 0],
-                    f[0, 1] + x * f[1, 1] + y * f[2, 1],
-                    f[0, 2] + x * f[1, 2] + y * f[2, 2],
-                )[0]
-        for row in range(side):
-            for column in range(side):
-                x = values[row + 1, column + 2] - values[row + 1, column]
-                y = values[row + 2, column + 1] - values[row, column + 1]
-                share = 1 / (x * x + y * y + noise * noise)
-                fields[n, row, column, 0] = (x * x - y * y) * share
-                fields[n, row, column, 1] = 2 * x * y * share
+def cut(voxels: Array, poses: Array, basis: Array, steps: Array, cuts: Array) -> None:
+    """Fill `cuts` [0, pose, pixel], and [1, pose, pixel] for each pose moved by its small step.
+
+    Pixel p lies at `basis[:, p] @ pose`. Poses and steps are in voxels.
+    """
+    terms, count = basis.shape
+    places = np.empty((3, count), np.float32)
+    for n in range(len(poses)):
+        places[:] = 0
+        for axis in range(3):
+            for t in range(terms):
+                weight = np.float32(poses[n, t, axis])
+                for p in range(count):
+                    places[axis, p] += weight * basis[t, p]
+        step_i, step_j, step_k = steps[n, 0], steps[n, 1], steps[n, 2]
+        for p in range(count):
+            value, i, j, k = _sample(voxels, places[0, p], places[1, p], places[2, p])
+            cuts[0, n, p] = value
+            cuts[1, n, p] = value + i * step_i + j * step_j + k * step_k
 
 
 @numerics.kernel
@@ -84,74 +77,46 @@ def gather(fields: Array, starts: Array, runs: Array, patches: Array) -> None:
 
 
 @numerics.kernel
-def match(
-    voxels: Array,
-    noise: float,
-    poses: Array,
-    basis: Array,
-    neighbours: Array,
-    directions: Array,
+def correlate(
+    section: Array,
+    weights: Array,
+    empty: float,
+    cuts: Array,
+    moved: Array,
+    columns: int,
     scores: Array,
     slopes: Array,
 ) -> None:
-    """Give each pose its correlation with a section's `directions`, and that one's gradient.
+    """Correlate a `section` [length, pixel] with `cuts` [length, cut, pixel], under some `weights`.
 
-    Sample p lies at `basis[p] @ pose`, in voxels. Direction d is at the pixel whose left, right,
-    upper and lower `neighbours[d]` are samples.
+    `empty` times the section's energy is added to each cut's. `slopes` [cut, 3, pixel] get the
+    score's change if one pixel is taken from the next column, the next row, or the `moved` cut.
     """
-    count, terms = basis.shape
-    samples, pulls = np.empty((count, 4)), np.empty((count, 2))
+    length, count = section.shape
     own = 1e-9
-    for d in range(len(directions)):
-        own += directions[d, 0] ** 2 + directions[d, 1] ** 2
-    for n in range(len(poses)):
-        pose, slope = poses[n], slopes[n]
+    for c in range(length):
         for p in range(count):
-            i = j = k = 0.0
-            for t in range(terms):
-                i, j, k = (
-                    i + basis[p, t] * pose[t, 0],
-                    j + basis[p, t] * pose[t, 1],
-                    k + basis[p, t] * pose[t, 2],
-                )
-            samples[p, 0], samples[p, 1], samples[p, 2], samples[p, 3] = _sample(voxels, i, j, k)
-            pulls[p, 0] = pulls[p, 1] = 0.0
-        product, energy = _compare(samples, neighbours, directions, noise, pulls)
-        energy += EMPTY * own
-        factor = 1 / np.sqrt(own * energy)
-        scores[n] = product * factor
-        for p in range(count):
-            pull = factor * (pulls[p, 0] - 0.5 * product / energy * pulls[p, 1])
-            for t in range(terms):
-                for axis in range(3):
-                    slope[t, axis] += pull * basis[p, t] * samples[p, axis + 1]
+            own += section[c, p] * section[c, p]
+    for n in range(len(scores)):
+        product, energy = np.float32(0), np.float32(empty * own)
+        for c in range(length):
+            for p in range(count):
+                product += section[c, p] * cuts[c, n, p]
+                energy += weights[p] * cuts[c, n, p] * cuts[c, n, p]
+        factor = np.float32(1 / np.sqrt(own * energy))
+        scores[n], ratio = product * factor, product / energy
+        for c in range(length):
+            here, ahead = cuts[c, n], moved[c, n]
+            residuals = np.empty(count, np.float32)
+            for p in range(count):
+                residuals[p] = factor * (section[c, p] - ratio * weights[p] * here[p])
+                slopes[n, 2, p] += residuals[p] * (ahead[p] - here[p])
+            _add_central_differences(here, 1, residuals, slopes[n, 0])
+            _add_central_differences(here, columns, residuals, slopes[n, 1])
 
 
 @numerics.subkernel
-def _compare(
-    samples: Array, neighbours: Array, directions: Array, noise: float, pulls: Array
-) -> tuple[float, float]:
-    """Return the product with the directions and the plane's energy, and add their derivatives."""
-    product = energy = 0.0
-    for d in range(len(directions)):
-        left, right, above, below = (
-            neighbours[d, 0],
-            neighbours[d, 1],
-            neighbours[d, 2],
-            neighbours[d, 3],
-        )
-        x, y = samples[right, 0] - samples[left, 0], samples[below, 0] - samples[above, 0]
-        a, b, square = directions[d, 0], directions[d, 1], x * x + y * y
-        share = 1 / (square + noise * noise)
-        agreement, length = (a * (x * x - y * y) + 2 * b * x * y) * share, square * share
-        product, energy = product + agreement, energy + length * length
-        along_x, along_y = (
-            2 * share * (a * x + b * y - agreement * x),
-            2 * share * (b * x - a * y - agreement * y),
-        )
-        growth = 4 * length * share * (1 - length)
-        for side, (low, high) in enumerate(((left, right), (above, below))):
-            first, second = (along_y, growth * y) if side else (along_x, growth * x)
-            pulls[high, 0], pulls[high, 1] = pulls[high, 0] + first, pulls[high, 1] + second
-            pulls[low, 0], pulls[low, 1] = pulls[low, 0] - first, pulls[low, 1] - second
-    return product, energy
+def _add_central_differences(values: Array, step: int, weights: Array, sums: Array) -> None:
+    after, inner_weights, inner_sums = values[2 * step :], weights[step:], sums[step:]
+    for p in range(len(after)):
+        inner_sums[p] += np.float32(0.5) * inner_weights[p] * (after[p] - values[p])

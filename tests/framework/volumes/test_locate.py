@@ -7,7 +7,7 @@ import SimpleITK
 from support import read_csv, small_phantom, texture, torn_phantom, whole, write_csv
 
 import histowarp
-from histowarp import InputError, PluginError, locate, plugin
+from histowarp import InputError, PluginError, locate, numerics, plugin
 from histowarp.inputs.volumes import open_volume
 from histowarp.plugin.volumes import Volume
 from histowarp.testing import Block, block_to_scan, phantom_scan
@@ -83,6 +83,35 @@ def test_part_of_a_cross_section_is_found_by_its_pixel_size(scan):
     part = pair.section[:, :215]
     result = locate(scan, part, axis="z", moving_pixel_size="200um", finder=QUICK)
     assert np.median(misses(result, pair)[pair.moving_landmarks[:, 0] < 205]) < 0.8
+
+
+def test_the_pipelines_matcher_decides_the_plane():
+    """Two planes have the same edges, and only a matcher that heeds polarity tells them apart."""
+
+    @plugin.component("signed-gradients")
+    class SignedGradients(plugin.Matcher):
+        """Expects the section to have the scan's tones, or with a `sign` of -1 their negative."""
+
+        sign: int = 1
+
+        def extract(self, image):
+            slopes = np.array(np.gradient(image.pixels)) * numerics.erode(image.valid, 1)
+            slopes /= np.hypot(*slopes) + 0.01
+            return np.array([*slopes, 0 * slopes[0]]) * (
+                self.sign if image.frame == "moving" else 1
+            )
+
+    disc = np.hypot(*(np.indices((48, 48)) - 24)) < 18
+    pattern = 2 * (texture((48, 48)) > 0.5) - 1
+    voxels = disc[..., None] * (0.6 + 0.3 * pattern[..., None] * np.repeat([1, -1], 6))
+    volume, section = Volume(voxels, np.eye(4)), np.kron(voxels[:, :, 0].T, np.ones((3, 3)))
+    options = {"axis": "z", "finder": {"use": "sweep", "candidates": 40}}
+    depths = []
+    for sign in (1, -1):
+        pipeline = {"stages": ["contrast", "tissue-mask"], "matcher": SignedGradients(sign=sign)}
+        result = locate(volume, section, pipeline=pipeline | {"judge": False}, **options)
+        depths.append(result.to_scan([[72, 72]])[0, 2])
+    assert depths[0] < 5.5 < depths[1]
 
 
 def test_another_specimen_is_not_good(scan):

@@ -1,6 +1,7 @@
-"""What the search for a plane says of each section's place.
+"""Turns the search for a plane into each section's doubts, notes and figures.
 
-A plane is believed only if it beats the rivals that the same search found.
+A plane is believed only if it beats the rivals that the same search found. A rival that is the
+plane's mirror image in a symmetric specimen is named as such, since `--seen-from` settles it.
 """
 
 from collections.abc import Sequence
@@ -18,13 +19,20 @@ from histowarp.values.volume import Volume
 from histowarp.volumes.locating.search import Search, tissue_of
 
 # These were chosen on the data of docs/performance.md.
-_ABSENT, _WEAK = 0.2, 0.25
-"""Foreign tissue seldom reaches the first match, and below the second it leads as often as not."""
-_MIRROR_AS_WELL = 0.8
-_MIRROR_MISS, _SYMMETRIC = 0.12, 0.9
+_ABSENT = 0.2
+"""A section whose best match is lower is not in the scan."""
+_WEAK = 0.33
+"""Foreign tissue reaches nearly this match, so below it a plane without a lead has failed."""
+_MIRROR_MATCH = 0.8
+"""A mirror image is a doubt if it has this share of the best match."""
+_MIRROR_MISS = 0.12
+"""Two fits are mirror images to within this share of the tissue's radius."""
+_SYMMETRIC = 0.9
+"""A scan is symmetric if it correlates so well with its own mirror image."""
 _SAMPLES = 20_000
 _SAME_TILT = np.cos(np.radians(8))
 _MOST_LEAD = 10.0
+"""The lead that is reported where there is no rival."""
 
 
 @attrs.frozen(kw_only=True)
@@ -63,7 +71,7 @@ def plane_evidence(
     mirrors = [
         other
         for other in others
-        if other.match > _MIRROR_AS_WELL * best.match
+        if other.match > _MIRROR_MATCH * best.match
         and _is_mirror_image(search.volume, own, _places(other, sections))
     ]
     rivals = [other for other in others if other not in mirrors]
@@ -82,30 +90,33 @@ def plane_evidence(
         )
 
     def evidence(support: Support | None) -> PlaneEvidence:
-        match, beside = best.match, rival.match if rival else 0.0
+        match, rival_match = best.match, rival.match if rival else 0.0
         doubts, notes = list(shared), []
         if support and each_checked:
-            match, beside = support.match, support.rival
-            doubts += _alone(support, lead)
-            notes += _moved(support)
-        is_absent = match < _ABSENT or (match < _WEAK and beside * lead > match)
+            match, rival_match = support.match, support.rival
+            doubts += _own_doubts(support, lead)
+            notes += _notes(support)
+        is_absent = match < _ABSENT or (match < _WEAK and rival_match * lead > match)
         if match < _WEAK:
             doubts.insert(0, "even the best plane is little like the section")
         if best.by_outlines:
             doubts.insert(0, "it follows the mask's outline, and shares little else with the scan")
         return PlaneEvidence(
-            absent=_absent(sections[0]) if is_absent else "",
+            absent=_why_absent(sections[0]) if is_absent else "",
             by_outlines=best.by_outlines,
             doubts=tuple(doubts),
             notes=tuple(notes),
             depth_error=support.depth_error if support else None,
-            figures={"plane_match": match, "plane_lead": min(match / (beside + 1e-9), _MOST_LEAD)},
+            figures={
+                "plane_match": match,
+                "plane_lead": min(match / (rival_match + 1e-9), _MOST_LEAD),
+            },
         )
 
     return [evidence(support) for support in best.supports or [None] * len(sections)]
 
 
-def _alone(support: Support, lead: float) -> list[str]:
+def _own_doubts(support: Support, lead: float) -> list[str]:
     if support.rival > lead * support.match:
         return ["it fits another place better than the one that its z gives: check its z"]
     if support.rival * lead > support.match:
@@ -115,14 +126,14 @@ def _alone(support: Support, lead: float) -> list[str]:
     return []
 
 
-def _moved(support: Support) -> list[str]:
+def _notes(support: Support) -> list[str]:
     if abs(support.moved) <= support.depth_error:
         return []
     way = "later" if support.moved > 0 else "earlier"
     return [f"it was moved to where it fits, {abs(support.moved):.2g} mm {way} than its z says"]
 
 
-def _absent(section: Section) -> str:
+def _why_absent(section: Section) -> str:
     advice = "; if it shows only part of a cross-section, give its pixel size"
     return "no plane matches the section, so it is probably not in the scan" + advice * (
         not section.image.grid.calibrated

@@ -84,7 +84,7 @@ class Subject:
         length = float(np.ptp(points, axis=0).max()) + world.pixel
         grid = world.around(points, length / WORKING_SIDE, 0.1 * length)
         image, tissue = side.image(grid, transform), side.tissue_on(grid, transform)
-        return Section(image, tissue, is_part=self.is_part)
+        return Section(image, tissue, is_part=self.is_part, matcher=self.pipeline.matcher)
 
     def registered(self, search: Search, onto: Cut, plane: Plane, *, by_outlines: bool) -> Result:
         """Register it to a cut, from where the `plane` of the search's world puts it.

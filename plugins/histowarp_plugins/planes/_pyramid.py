@@ -1,40 +1,40 @@
-"""A volume smoothed for pixels of any size, and where its specimen lies."""
+"""A Gaussian pyramid of a scan, and where the specimen lies in it.
+
+A cut with coarse pixels is taken from a level that is smoothed for them, so that it does not alias.
+Levels are made when first needed, and kept as long as their scan is.
+"""
 
 import threading
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
-import attrs
 import numpy as np
 from scipy import ndimage
 
 from histowarp.plugin import Array
 from histowarp.plugin.volumes import Volume
+from histowarp_plugins.planes import _kernels
 
 _MOST_VOXELS = 40_000_000
 _STEP = 2**0.5
 _BLUR = 0.45
 """A level is smoothed by this share of its pixel."""
 _SPECIMEN_SIDE = 64
+"""The specimen is found on a level with about so many voxels along the scan."""
 
 
-@attrs.frozen(eq=False)
-class Level:
-    """Float32 voxels. Steps of `noise` or less from one pixel to the next count for little."""
-
-    volume: Volume
-    noise: float
-
-
-class Levels:
-    """Level n suits pixels of √2ⁿ mm."""
+class ScanPyramid:
+    """Level n suits pixels of √2ⁿ mm. Its voxels are float32 from 0 to 1, as matchers expect."""
 
     def __init__(self, volume: Volume) -> None:
         pixel = volume.spacing.min()
         while np.prod(np.divide(volume.voxels.shape, _factors(volume, pixel))) > _MOST_VOXELS:
             pixel *= 1.2
         self._reduced = [_block_means(volume, _factors(volume, pixel))]
-        self._known: dict[int, Level] = {}
+        voxels = self._reduced[0].voxels
+        voxels -= voxels.min()
+        voxels /= voxels.max() or 1
+        self._known: dict[int, Volume] = {}
         self._lock = threading.RLock()
         self.finest = float(self._reduced[0].spacing.min())
         # Thick slices blur whatever crosses them at a slant, and a section is made as blurred.
@@ -42,13 +42,13 @@ class Levels:
         self.blur = float(np.sqrt(max(mean_side**2 - self.finest**2, 0)))
 
     def numbers(self, pixels: Array) -> Array:
+        """Return the level for each of some pixel sizes in mm."""
         return np.asarray(np.rint(np.log(np.maximum(pixels, self.finest)) / np.log(_STEP)), int)
 
-    def __getitem__(self, number: int) -> Level:
+    def __getitem__(self, number: int) -> Volume:
         with self._lock:
             if number not in self._known:
-                volume = self._smoothed(_STEP**number)
-                self._known[number] = Level(volume, self._typical_step(volume, _STEP**number))
+                self._known[number] = self._smoothed(_STEP**number)
             return self._known[number]
 
     @cached_property
@@ -63,7 +63,8 @@ class Levels:
         counts, edges = np.histogram(volume.voxels[rim], 32)
         signal = np.abs(volume.voxels - edges[counts.argmax() :][:2].mean())
         level = float(signal.mean())
-        for _ in range(8):  # Halfway between the two classes' medians, with little regard to bone.
+        # An isodata threshold, a little below halfway. Medians keep bright bone from raising it.
+        for _ in range(8):
             level = (np.median(signal[signal >= level]) + np.median(signal[signal <= level])) / 2.4
         solid = ndimage.binary_fill_holes(signal >= level)
         return volume.to_world(np.argwhere(solid)), float(abs(np.linalg.det(volume.affine)))
@@ -89,29 +90,28 @@ class Levels:
             volume.affine,
         )
 
-    def _typical_step(self, volume: Volume, pixel: float) -> float:
-        places = self.specimen[0]
-        places = places[:: len(places) // 3000 + 1]
-        ahead, behind = (
-            [
-                ndimage.map_coordinates(
-                    volume.voxels, volume.to_voxels(places + step).T, order=1, mode="nearest"
-                )
-                for step in way * pixel * np.eye(3)
-            ]
-            for way in (1, -1)
-        )
-        steps = np.linalg.norm(np.subtract(ahead, behind), axis=0) * (2 / 3) ** 0.5
-        return float(max(np.median(steps), 0.1 * steps.mean(), 1e-12))
+
+_KNOWN: "WeakKeyDictionary[Volume, ScanPyramid]" = WeakKeyDictionary()
 
 
-_KNOWN: "WeakKeyDictionary[Volume, Levels]" = WeakKeyDictionary()
-
-
-def levels_of(volume: Volume) -> Levels:
+def pyramid_of(volume: Volume) -> ScanPyramid:
     if volume not in _KNOWN:
-        _KNOWN[volume] = Levels(volume)
+        _KNOWN[volume] = ScanPyramid(volume)
     return _KNOWN[volume]
+
+
+def cut(level: Volume, poses: Array, basis: Array, steps: Array | None = None) -> Array:
+    """Return [2, pose, pixel]: each pose's cut, and that cut after a small step (3,) in mm.
+
+    `poses` are (n, terms, 3) in mm, and `basis` [term, pixel] is float32.
+    """
+    to_voxels = level.inverse[:3, :3].T
+    in_voxels = np.ascontiguousarray(poses @ to_voxels)
+    in_voxels[:, 0] += level.inverse[:3, 3]  # Only the first term is a place; the others are steps.
+    steps = np.zeros((len(poses), 3)) if steps is None else steps @ to_voxels
+    cuts = np.empty((2, len(poses), basis.shape[1]), np.float32)
+    _kernels.cut(level.voxels, in_voxels, basis, steps, cuts)
+    return cuts
 
 
 def _factors(volume: Volume, pixel: float) -> Array:
