@@ -71,6 +71,7 @@ def redo(
     drop: list[str] | None = None,
     depth: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     scan: Path | None = None,
+    scan_mask: Path | None = None,
     pipeline: str | None = None,
     settings: Settings = None,
     no_report: NoReport = False,
@@ -103,6 +104,8 @@ def redo(
         Move a located section's plane away from its viewer, as in 1.5mm or -200um.
     scan
         The scan that it lies in, if that is DICOM or has moved.
+    scan_mask
+        The organ's mask that `locate` was given, likewise.
     pipeline
         A preset's name or a TOML file. By default, the run's own.
     """
@@ -127,6 +130,7 @@ def redo(
         drop=drop or (),
         depth=depth,
         scan=scan,
+        scan_mask=scan_mask,
         pipeline=pipeline,
         overrides=overrides_of(settings),
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import takewhile
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -46,6 +47,7 @@ def cut(scan: OpenScan, plane: Plane, shape: tuple[int, int]) -> tuple[Location,
         pixels=np.where(known, pixels, background),
         scan=scan.path,
         mask=scan.mask_path,
+        masked=scan.mask is not None,
         correction=scan.correction,
     )
     return location, inside
@@ -120,14 +122,16 @@ class Replane:
     scan: OpenScan | None = None
 
     @classmethod
-    def of(cls, run: OpenRun, depth: str | None, scan: VolumeLike | None) -> "Replane | None":
+    def of(
+        cls, run: OpenRun, depth: str | None, scan: VolumeLike | None, mask: VolumeLike | None
+    ) -> "Replane | None":
         if run.location is None:
-            if depth is not None or scan is not None:
-                raise InputError("--depth and --scan are for a run that `locate` wrote")
+            if any(option is not None for option in (depth, scan, mask)):
+                raise InputError("--depth, --scan and --scan-mask are for a run of `locate`")
             return None
         if depth is None:
             return cls(run, run.location, run.hints.get("fixed_mask"))
-        distance, opened = parse_length(depth) / 1000, _scan_of(run.location, scan)
+        distance, opened = parse_length(depth) / 1000, _scan_of(run.location, scan, mask)
         mirrored = numerics.nearest_affine(run.transform, run.grid).mirrored
         plane = run.location.plane.shifted(-distance if mirrored else distance)
         location, inside = cut(opened, plane, run.fixed.grid.shape)
@@ -162,11 +166,17 @@ class Replane:
         return on_plane(result, self.location, self.scan)
 
 
-def _scan_of(location: Location, given: VolumeLike | None) -> OpenScan:
-    source = location.scan if given is None else given
-    if source is None:
-        raise InputError("the run does not say where its scan is: give it with --scan")
-    scan = OpenScan.of(source, mask=location.mask, correction=location.correction)
+def _scan_of(location: Location, given: VolumeLike | None, mask: VolumeLike | None) -> OpenScan:
+    def recorded(path: Path | None, what: str, option: str) -> Path:
+        if path is None or not path.exists():
+            raise InputError(f"the run does not lead to {what}: give it with {option}")
+        return path
+
+    if given is None:
+        given = recorded(location.scan, "its scan", "--scan")
+    if mask is None and location.masked:
+        mask = recorded(location.mask, "the mask that its scan had", "--scan-mask")
+    scan = OpenScan.of(given, mask=mask, correction=location.correction)
     if not is_cut_from(location, scan):
         raise InputError(f"{scan.name} is not the scan that the section was located in")
     return scan

@@ -48,6 +48,7 @@ def redo(
     drop: Collection[str] = (),
     depth: str | None = None,
     scan: VolumeLike | None = None,
+    scan_mask: VolumeLike | None = None,
     pipeline: PipelineSource | None = None,
     overrides: Mapping[str, Any] | None = None,
 ) -> Result:
@@ -58,21 +59,21 @@ def redo(
     "start", "fixed-exclude", "moving-exclude", "fixed-mask" or "moving-mask". The run stays as
     it is.
 
-    `depth`, as in "-0.5mm", moves a located section's plane away from its viewer. `scan` is the
-    scan that it lies in, for a run that does not say where that is.
+    `depth`, as in "-0.5mm", moves a located section's plane away from its viewer. `scan` and
+    `scan_mask` are as for `locate`, and are needed with it only if they are DICOM or have moved.
     """
     given = list(filter(None, [file_of(correction)]))
     if not (correction is None or isinstance(correction, Correction)):
         correction = read_correction(correction)
     run = run_for(run, correction)
-    composed = compose(
-        _own_pipeline(run) if pipeline is None else pipeline, overrides, run.registry
+    composed = (
+        _own_pipeline(run, overrides)
+        if pipeline is None
+        else compose(pipeline, overrides, run.registry)
     )
-    if pipeline is None and run.context.pipeline and not overrides:
-        composed = attrs.evolve(composed, name=run.context.pipeline)
     options: dict[str, Any] = correction.applied_to(run) if correction else dict(run.hints)
     options = _without(options, [drop] if isinstance(drop, str) else drop)
-    replane = Replane.of(run, depth, scan)
+    replane = Replane.of(run, depth, scan, scan_mask)
     options = replane.hints(options) if replane else options
     masks = {"fixed_mask": fixed_mask, "moving_mask": moving_mask}
     options |= {name: mask for name, mask in masks.items() if mask is not None}
@@ -132,17 +133,19 @@ def folder_beside(run: Path) -> Path:
     return next(folder for folder in folders if not folder.exists())
 
 
-def _own_pipeline(run: OpenRun) -> Pipeline:
+def _own_pipeline(run: OpenRun, overrides: Mapping[str, Any] | None) -> Pipeline:
     """An earlier release's preset may hold options that are gone, so today's stands in for it."""
+    name = run.context.pipeline
     try:
-        return compose(run.spec, registry=run.registry)
+        own = attrs.evolve(compose(run.spec, registry=run.registry), name=name)
     except SpecError as error:
-        presets = (entry.name for entry in run.registry.entries if entry.kind == "preset")
-        if run.context.pipeline in presets:
-            return compose(run.context.pipeline, registry=run.registry)
+        if name in (entry.name for entry in run.registry.entries if entry.kind == "preset"):
+            return compose(name, overrides, run.registry)
         raise InputError(
             f"this run's pipeline can no longer be built, so choose one with --pipeline: {error}"
         ) from None
+    # Applied apart, so that a wrong override is not blamed on the stored pipeline.
+    return compose(own, overrides) if overrides else own
 
 
 def _without(hints: dict[str, Any], drop: Collection[str]) -> dict[str, Any]:

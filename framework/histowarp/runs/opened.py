@@ -221,6 +221,11 @@ class OpenRun(Run):
             return ArraySource(self.location.pixels, pixel_size=record.grid.spacing)
         if record.path is None:
             raise InputError(f"the run names no file for its {frame} image: give the image itself")
+        if self.location and not record.path.exists():
+            raise InputError(
+                f"cannot find {record.path.name}: put it back where it was when it was located, "
+                "in folders of the same names"
+            )
         source = self.open_other(
             frame, record.path, scene=record.scene, plane=plane or record.plane
         )

@@ -40,8 +40,9 @@ class Location:
     The 4 x 4 `correction` maps the world that ITK gives the scan's file to the plane's, which is
     in true millimetres. A run of release 0.2.0 has none.
 
-    `mask` is the organ's file. The search left some `doubts` about the plane, and puts it within
-    `depth_error` mm of the true one. `cuts` is an RGB picture of where it lies in the scan.
+    If the scan was `masked`, `mask` is the organ's file, unless that was DICOM or an array. The
+    search left some `doubts` about the plane, and puts it within `depth_error` mm of the true one.
+    `cuts` is an RGB picture of where it lies in the scan.
     """
 
     plane: Plane
@@ -49,6 +50,7 @@ class Location:
     scan: Path | None = None
     correction: Array | None = attrs.Factory(lambda: np.eye(4))
     mask: Path | None = None
+    masked: bool = False
     doubts: tuple[str, ...] = ()
     depth_error: float | None = None
     nearest_slice: int | None = None

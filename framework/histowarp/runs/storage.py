@@ -2,7 +2,6 @@
 
 import json
 import zlib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -23,14 +22,14 @@ from histowarp.runs.arrays import (
     read_parts,
     write_map,
 )
+from histowarp.runs.input_paths import PathFinder, PathRecorder
 from histowarp.runs.pieces import Piece
 from histowarp.runs.record import Context, Location, Run
-from histowarp.runs.whereabouts import Whereabouts, relative_paths
 from histowarp.values.arrays import Array, as_points
 from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid
 from histowarp.values.landmarks import Landmarks
-from histowarp.values.paths import refuse_address, relative_to
+from histowarp.values.paths import refuse_address
 from histowarp.values.verdict import Verdict
 from histowarp.values.volume import Plane
 
@@ -55,15 +54,15 @@ _DAMAGE = (
 
 def write_run(run: Run, folder: Path, home: Path) -> None:
     """Write into `folder`, which will become `home`."""
-    parts = PartWriter(folder)
+    parts, paths = PartWriter(folder), PathRecorder(home, hides_folders=run.location is not None)
     record = {
         "format_version": FORMAT_VERSION,
         "verdict": run.verdict,
         "reasons": run.reasons,
         "metrics": run.metrics,
         "evidence": {name: float(value) for name, value in run.evidence.items()},
-        "fixed": _input_record(run.fixed, home),
-        "moving": _input_record(run.moving, home),
+        "fixed": _input_record(run.fixed, paths),
+        "moving": _input_record(run.moving, paths),
         "grid": attrs.asdict(run.grid),
         "steps": [
             {
@@ -85,8 +84,9 @@ def write_run(run: Run, folder: Path, home: Path) -> None:
         "hints": _HINTS if run.hints else None,
         "finest_pixel": run.finest_pixel,
         "unmatched": run.unmatched,
-        "location": run.location and _location_record(run.location, folder),
-        "relative_paths": relative_paths(_other_inputs(run), home),
+        "location": run.location and _location_record(run.location, folder, paths),
+        "relative_paths": paths.relative,
+        "hidden_folders": paths.hides_folders,
     }
     if run.hints:
         np.savez_compressed(folder / _HINTS, **run.hints)  # type: ignore[arg-type]
@@ -119,22 +119,19 @@ def _plain(value: Array | Path) -> Any:
     return str(value) if isinstance(value, Path) else value.tolist()
 
 
-def _other_inputs(run: Run) -> Iterator[Path | str | None]:
-    yield from (run.location.scan, run.location.mask) if run.location else ()
-    for side in (run.fixed, run.moving):
-        yield from (*side.marks, *(side.parts or ()), side.annotations)
-
-
-def _input_record(given: ImageRecord, home: Path) -> dict[str, Any]:
-    record = attrs.asdict(given)
-    if given.path is not None:
-        record["relative_path"] = relative_to(given.path, home)
-    return record
+def _input_record(given: ImageRecord, paths: PathRecorder) -> dict[str, Any]:
+    record = attrs.asdict(given) | {
+        "path": (path := paths(given.path)),
+        "marks": [*map(paths, given.marks)],
+        "parts": given.parts and [*map(paths, given.parts)],
+        "annotations": paths(given.annotations),
+    }
+    return record | ({"relative_path": paths.relative[path]} if path else {})
 
 
 def _run(record: dict[str, Any], folder: Path) -> Run:
     check_arrays(record.get("checksums", {}), folder)
-    parts, find = read_parts(record["parts"], folder), Whereabouts(record, folder)
+    parts, find = read_parts(record["parts"], folder), PathFinder(record, folder)
 
     def step(entry: dict[str, Any]) -> Step:
         transform = chained(entry["transform"], parts) if entry["transform"] else None
@@ -175,16 +172,17 @@ def _run(record: dict[str, Any], folder: Path) -> Run:
     return run
 
 
-def _location_record(location: Location, folder: Path) -> dict[str, Any]:
+def _location_record(location: Location, folder: Path, paths: PathRecorder) -> dict[str, Any]:
     np.save(folder / _PLANE, location.pixels)
     if location.cuts is not None:
         Image.fromarray(location.cuts).save(folder / _CUTS, quality=90, subsampling=0)
     return {
         "matrix": location.plane.matrix,
         "file": _PLANE,
-        "scan": location.scan,
+        "scan": paths(location.scan),
         "correction": location.correction,
-        "mask": location.mask,
+        "mask": paths(location.mask),
+        "masked": location.masked,
         "doubts": location.doubts,
         "depth_error": location.depth_error,
         "nearest_slice": location.nearest_slice,
@@ -192,7 +190,7 @@ def _location_record(location: Location, folder: Path) -> dict[str, Any]:
     }
 
 
-def _location(entry: dict[str, Any], folder: Path, grid: Grid, find: Whereabouts) -> Location:
+def _location(entry: dict[str, Any], folder: Path, grid: Grid, find: PathFinder) -> Location:
     if (pixels := np.load(folder / _PLANE, allow_pickle=False)).shape != grid.shape:
         raise ValueError(f"{_PLANE} does not fit its grid")
     correction = entry.get("correction")
@@ -201,7 +199,8 @@ def _location(entry: dict[str, Any], folder: Path, grid: Grid, find: Whereabouts
         pixels=pixels,
         scan=entry["scan"] and find(entry["scan"]),
         correction=correction and np.array(correction, float).reshape(4, 4),
-        mask=entry.get("mask") and find(entry["mask"]),
+        mask=entry.get("mask") and find(entry["mask"], unchanged=True),
+        masked=entry.get("masked", bool(entry.get("mask"))),
         doubts=tuple(entry.get("doubts", ())),
         depth_error=entry.get("depth_error"),
         nearest_slice=entry.get("nearest_slice"),
@@ -245,7 +244,7 @@ def _piece(entry: dict[str, Any], folder: Path) -> Piece:
     )
 
 
-def _input(record: dict[str, Any], find: Whereabouts) -> ImageRecord:
+def _input(record: dict[str, Any], find: PathFinder) -> ImageRecord:
     parts, itk = record.get("parts"), record.get("itk")
     grid = Grid(**record["grid"])
     # Format 1 kept only the size that was used.

@@ -24,7 +24,8 @@ QUADRANTS = [f"quadrant-{letter}" for letter in "abcd"]
 
 @pytest.fixture(scope="module")
 def case(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("patient") / "case"
+    """Every file lies in a folder that names the patient."""
+    folder = tmp_path_factory.mktemp("patient") / "SMITH_J"
     write_phantoms(folder, count=3, pixel_size="350um", spacing="4mm", patient=True)
     (folder / "dicom").rename(folder / "SMITH_JOHN")
     return folder
@@ -95,6 +96,7 @@ def test_redo_moves_a_plane_in_depth_and_locate_then_keeps_it(case, found, tmp_p
     words = "redo", out / "03", "--depth", "-1mm", "-o", out / "03", "--overwrite", "--no-report"
     assert "--scan" in cli(*words, status=2).err
     assert "not the scan" in cli(*words, "--scan", case / "mask.nii.gz", status=2).err
+    assert b"SMITH" not in (out / "03/result.json").read_bytes()
     assert "Plane: centre at" in cli(*words, "--scan", case / "SMITH_JOHN").out
     step = histowarp.load(out / "03").to_scan(points) - before.to_scan(points)
     assert np.allclose(step @ block_to_scan()[:3, 2], -1, atol=0.05)
