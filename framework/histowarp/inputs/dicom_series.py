@@ -13,16 +13,20 @@ from typing import Any
 import attrs
 import numpy as np
 
+from histowarp.inputs.images import UnreadableError, naming
 from histowarp.inputs.itk_space import RAS_TO_LPS
 from histowarp.values.arrays import Array
 from histowarp.values.errors import InputError
+from histowarp.values.progress import log
 from histowarp.values.volume import Volume
 
 MAX_FILES = 50_000
-_MARK = slice(128, 132), b"DICM"
+_PREAMBLE_BYTES, _MAGIC = 128, b"DICM"
 _BARE_STARTS = b"\x02\x00", b"\x08\x00"
-"""Old scanners write no mark, and begin with one of the first two groups of tags."""
-_SAME_PLACE_MM, _SAME_DIRECTION = 1e-3, 1e-2
+"""Old scanners write no preamble, and begin with one of the first two groups of tags."""
+_SAME_PLACE_MM = 1e-3
+_SAME_STEPS = 1e-2
+"""Slices of one series have pixel sizes and directions that agree to within this share."""
 _UNEVEN = 0.1
 """A slice may lie this share of a step from where even steps would put it."""
 _DECODERS = {
@@ -36,8 +40,14 @@ _DECODERS = {
 
 @attrs.frozen(kw_only=True, eq=False)
 class _Slice:
-    """One `frame` of a file. `steps` (2, 3) lead to the next column and row, in LPS mm."""
+    """One `frame` of a file. `steps` (2, 3) lead to the next column and row, in LPS mm.
 
+    `series` is its series' number and UID. Copies of a file have the same `instance`.
+    """
+
+    series: tuple[int, str]
+    title: str
+    instance: str
     file: Path
     frame: int
     number: int
@@ -67,8 +77,9 @@ class Series:
     def volume(self) -> Volume:
         affine, planes = self._affine(), []
         for file, own in groupby(self.slices, lambda one: one.file):
-            frames = _frames(file)
-            planes += [frames[one.frame] for one in own]
+            with naming(file):
+                frames = _frames(file)
+                planes += [frames[one.frame] for one in own]
         if len(rescales := {one.rescale for one in self.slices}) == 1:
             return Volume(np.stack(planes).T, affine, rescales.pop())
         slopes, intercepts = np.array([one.rescale for one in self.slices], np.float32).T
@@ -88,7 +99,7 @@ class Series:
             before, after = self.slice_numbers[gaps.argmax() :][:2]
             raise InputError(
                 f"slices {before} and {after} lie {gaps.max():.3g} mm apart, and others "
-                f"{gaps.min():.3g} mm: a file is missing, or the series has uneven steps"
+                f"{gaps.min():.3g} mm: a file is missing or damaged, or the steps are uneven"
             )
         matrix = np.eye(4)
         matrix[:3] = np.column_stack([*self.slices[0].steps, step, origins[0]])
@@ -97,18 +108,17 @@ class Series:
 
 def is_dicom(path: Path) -> bool:
     """Say whether this is a DICOM file, or a folder that holds one."""
-    return any(_head(file)[_MARK[0]] == _MARK[1] for file in _files(path))
+    return any(_head(file)[_PREAMBLE_BYTES:] == _MAGIC for file in _files(path))
 
 
 def choose_series(path: Path, choice: int | None) -> Series:
     """A folder's series count from 1. One of a series' files stands for all that lie beside it."""
-    folder = path if path.is_dir() else path.parent
-    files = list(_files(path)) if path.is_dir() else sorted(filter(Path.is_file, folder.iterdir()))
+    files = list(_files(path) if path.is_dir() else filter(Path.is_file, path.parent.iterdir()))
     if len(files) > MAX_FILES:
         raise InputError(f"it is past the limit of {MAX_FILES:,} files: give one study's folder")
     found = [
         series
-        for series in _all_series(files)
+        for series in _all_series(sorted(files, key=lambda file: (file != path, file)))
         if len(series.slices) > 1 and (path.is_dir() or path in {s.file for s in series.slices})
     ]
     if not found:
@@ -134,40 +144,49 @@ def _files(path: Path) -> Iterator[Path]:
 
 def _head(file: Path) -> bytes:
     with file.open("rb") as stream:
-        return stream.read(_MARK[0].stop)
+        return stream.read(_PREAMBLE_BYTES + len(_MAGIC))
 
 
 def _all_series(files: Sequence[Path]) -> list[Series]:
     """Scouts that are filed with a series lie otherwise, and so become series of their own."""
-    titles: dict[str, tuple[int, str]] = {}
-    groups: dict[str, list[list[_Slice]]] = defaultdict(list)
+    groups: dict[tuple[int, str], list[list[_Slice]]] = defaultdict(list)
     seen = set()
-    for file in sorted(files):
-        head = _head(file)
-        if head[_MARK[0]] != _MARK[1] and not head.startswith(_BARE_STARTS):
+    for one in _readable_slices(files):
+        # Anonymisers may give every file one UID, so a copy must agree in all else too.
+        if (copy := (one.series, one.instance, one.frame, one.number, *one.origin)) in seen:
             continue
-        header = _read(file, stop_before_pixels=True)
-        uid = str(header.get("SeriesInstanceUID"))
-        for one in _slices(file, header):
-            if (copy := (uid, header.get("SOPInstanceUID", file), *one.origin)) in seen:
-                continue
-            seen.add(copy)
-            number = int(header.get("SeriesNumber") or 0)
-            words = header.get("Modality"), f"series {number}", header.get("SeriesDescription")
-            titles[uid] = number, " ".join(map(str, filter(None, words)))
-            if not (alike := [own for own in groups[uid] if _lie_alike(own[0], one)]):
-                groups[uid].append([])
-            (alike or groups[uid])[-1].append(one)
+        seen.add(copy)
+        if alike := next((own for own in groups[one.series] if _lie_alike(own[0], one)), None):
+            alike.append(one)
+        else:
+            groups[one.series].append([one])
     return [
-        Series(titles[uid][1], sorted(own, key=lambda s: s.origin @ np.cross(*s.steps)))
-        for uid in sorted(titles, key=lambda uid: (titles[uid], uid))
-        for own in groups[uid]
+        Series(own[0].title, sorted(own, key=lambda s: s.origin @ np.cross(*s.steps)))
+        for _, stacks in sorted(groups.items())
+        for own in stacks
     ]
+
+
+def _readable_slices(files: Sequence[Path]) -> Iterator[_Slice]:
+    """A damaged file may be of another series. If it is of the chosen one, its gap shows."""
+    errors = []
+    for file in files:
+        try:
+            with naming(file), warnings.catch_warnings(action="ignore"):  # They quote the values.
+                head = _head(file)
+                is_image = head[_PREAMBLE_BYTES:] == _MAGIC or head.startswith(_BARE_STARTS)
+                slices = [*_slices(file, _read(file, stop_before_pixels=True))] if is_image else []
+        except UnreadableError as error:
+            errors.append(error)
+        else:
+            yield from slices
+    if errors:
+        log.warning(f"{len(errors)} of {len(files)} files are left out; the first: {errors[0]}")
 
 
 def _lie_alike(one: _Slice, other: _Slice) -> bool:
     apart = np.abs(one.steps - other.steps).max() / np.abs(one.steps).max()
-    return bool(one.shape == other.shape and apart < _SAME_DIRECTION)
+    return bool(one.shape == other.shape and apart < _SAME_STEPS)
 
 
 def _slices(file: Path, header: Any) -> Iterator[_Slice]:
@@ -176,6 +195,8 @@ def _slices(file: Path, header: Any) -> Iterator[_Slice]:
         return
     shared = header.get("SharedFunctionalGroupsSequence") or []
     frames = header.get("PerFrameFunctionalGroupsSequence") or [{}]
+    number = int(header.get("SeriesNumber") or 0)
+    words = header.get("Modality"), f"series {number}", header.get("SeriesDescription")
     for index, frame in enumerate(frames):
         groups = [frame, *shared]
         origin = _stated(header, groups, "PlanePositionSequence", "ImagePositionPatient")
@@ -185,17 +206,25 @@ def _slices(file: Path, header: Any) -> Iterator[_Slice]:
             _stated(header, groups, "PixelValueTransformationSequence", name)
             for name in ("RescaleSlope", "RescaleIntercept")
         )
-        if origin and axes and size:
-            yield _Slice(
-                file=file,
-                frame=index,
-                number=index + 1 if len(frames) > 1 else int(header.get("InstanceNumber") or 0),
-                shape=(header.Columns, header.Rows),
-                origin=np.array(origin, float),
-                # The spacing is that between rows, and then that between columns.
-                steps=np.array(axes, float).reshape(2, 3) * np.array(size, float)[::-1, None],
-                rescale=(float(slope or 1), float(intercept or 0)),
-            )
+        if not (origin and axes and size):
+            continue
+        # The spacing is that between rows, and then that between columns.
+        steps = np.array(axes, float).reshape(2, 3) * np.array(size, float).reshape(2, 1)[::-1]
+        place = np.array(origin, float).reshape(3)
+        if not (np.isfinite([place, *steps]).all() and np.cross(*steps).any()):
+            raise InputError("its header gives its pixels no size, orientation or place")
+        yield _Slice(
+            series=(number, str(header.get("SeriesInstanceUID"))),
+            title=" ".join(map(str, filter(None, words))),
+            instance=str(header.get("SOPInstanceUID", file)),
+            file=file,
+            frame=index,
+            number=index + 1 if len(frames) > 1 else int(header.get("InstanceNumber") or 0),
+            shape=(int(header.Columns), int(header.Rows)),
+            origin=place,
+            steps=steps,
+            rescale=(float(slope or 1), float(intercept or 0)),
+        )
 
 
 def _stated(header: Any, groups: Sequence[Any], sequence: str, name: str) -> Any:

@@ -33,13 +33,14 @@ class OpenScan:
 
     `mask` holds the distance from the organ's surface in mm, positive inside, on a grid of its own.
     Unlike 0 and 1, that interpolates to a smooth surface between thick slices. `slice_numbers`
-    are those of a DICOM series.
+    are those of a DICOM series. `mm_assumed` says that neither the file nor the user named a unit.
     """
 
     volume: Volume
     correction: Array
     given: Path | None = None
     slice_numbers: tuple[int, ...] = ()
+    mm_assumed: bool = False
     mask: Volume | None = None
     given_mask: Path | None = None
 
@@ -63,6 +64,7 @@ class OpenScan:
             correction=correction,
             given=_path(scan),
             slice_numbers=file.slice_numbers,
+            mm_assumed=file.names_no_unit and voxel_size is None,
             mask=None if mask is None else _open_mask(mask, volume, correction),
             given_mask=_path(mask),
         )

@@ -38,14 +38,15 @@ class VolumeFile:
     """A file's `layers` in ITK's world, and their `names`. Only a segmentation has several.
 
     ITK ignores a NRRD's units, so the 4 x 4 `to_millimetres` maps its world to the one that the
-    header means. Where the header states no size that can be used, `doubt` says why. Only a DICOM
-    series has `slice_numbers`.
+    header means. Where the header states no size that can be used, `doubt` says why. One that
+    `names_no_unit` counts mm, as ITK writes and reads it. Only a DICOM series has `slice_numbers`.
     """
 
     layers: tuple[Volume, ...]
     names: tuple[str, ...] = ("",)
     to_millimetres: Array = attrs.Factory(lambda: np.eye(4))
     doubt: str = ""
+    names_no_unit: bool = False
     slice_numbers: tuple[int, ...] = ()
 
 
@@ -128,7 +129,8 @@ def _nifti(path: Path, is_scan: bool) -> VolumeFile:
     shape, stored = _checked(image.shape, is_scan), image.dataobj
     voxels = stored.get_unscaled().reshape(shape, order="A")
     rescale = float(stored.slope), float(stored.inter)
-    return VolumeFile((Volume(voxels, RAS_TO_LPS @ nifti_to_lps(image.header), rescale),))
+    volume = Volume(voxels, RAS_TO_LPS @ nifti_to_lps(image.header), rescale)
+    return VolumeFile((volume,), names_no_unit=image.header.get_xyzt_units()[0] == "unknown")
 
 
 def _nrrd(path: Path, is_scan: bool) -> VolumeFile:
@@ -155,7 +157,8 @@ def _nrrd(path: Path, is_scan: bool) -> VolumeFile:
     if not all(lengths):
         unit = units[lengths.index(0)]
         return VolumeFile(layers, names, doubt=f"its header's unit {unit!r} is no known length")
-    return VolumeFile(layers, names, np.diag([*np.resize(lengths or [1.0], 3), 1]))
+    to_millimetres = np.diag([*np.resize(lengths or [1.0], 3), 1])
+    return VolumeFile(layers, names, to_millimetres, names_no_unit=not lengths)
 
 
 def _nrrd_header(path: Path) -> Any:

@@ -37,7 +37,7 @@ def change(folder, edit):
 def test_a_series_in_no_order_lies_where_itk_puts_it(series):
     image = SimpleITK.ReadImage(SimpleITK.ImageSeriesReader.GetGDCMSeriesFileNames(series))
     shutil.copy(series / "a", series / "a copy")
-    for given in (series, series / "e", series.parent):
+    for given in (series, series / "e", series / "a copy", series.parent):
         scan = OpenScan.of(given)
         assert np.array_equal(scan.volume.voxels.T, SimpleITK.GetArrayFromImage(image))
         expected = np.multiply(image.TransformIndexToPhysicalPoint((19, 3, 5)), (-1, -1, 1))
@@ -72,7 +72,7 @@ def test_an_archives_compression_is_read(series, syntax):
     assert np.array_equal(OpenScan.of(series).volume.voxels, VOXELS)
 
 
-def test_an_enhanced_file_holds_the_whole_series(series, tmp_path):
+def write_enhanced(series, path, echoes=1):
     slices = sorted(map(pydicom.dcmread, series.glob("?")), key=lambda s: s.InstanceNumber)
     image = pydicom.dcmread(series / "a")
 
@@ -91,12 +91,16 @@ def test_an_enhanced_file_holds_the_whole_series(series, tmp_path):
     ]
     image.PerFrameFunctionalGroupsSequence = [
         group(PlanePositionSequence=("ImagePositionPatient", s.ImagePositionPatient))
-        for s in slices
+        for s in slices * echoes
     ]
     del image.PixelSpacing, image.ImageOrientationPatient, image.ImagePositionPatient
-    image.set_pixel_data(np.ascontiguousarray(VOXELS.T), "MONOCHROME2", 16)
-    image.save_as(tmp_path / "enhanced.dcm")
-    volume = OpenScan.of(tmp_path / "enhanced.dcm").volume
+    image.set_pixel_data(np.ascontiguousarray(np.tile(VOXELS, echoes).T), "MONOCHROME2", 16)
+    image.save_as(path)
+    return path
+
+
+def test_an_enhanced_file_holds_the_whole_series(series, tmp_path):
+    volume = OpenScan.of(write_enhanced(series, tmp_path / "enhanced.dcm")).volume
     assert np.array_equal(volume.voxels, VOXELS) and np.allclose(volume.affine, AFFINE, atol=1e-3)
 
 
@@ -123,6 +127,64 @@ def test_a_missing_slice_and_a_second_echo_are_refused(series):
     change(series, edit)
     with pytest.raises(InputError, match="several images at one place"):
         OpenScan.of(series)
+
+
+def test_an_enhanced_file_with_two_echoes_is_refused(series, tmp_path):
+    with pytest.raises(InputError, match="several images at one place"):
+        OpenScan.of(write_enhanced(series, tmp_path / "enhanced.dcm", echoes=2))
+
+
+def cut_short(size):
+    return lambda file: file.write_bytes(file.read_bytes()[:size])
+
+
+def stating(**values):
+    def edit(file):
+        (image := pydicom.dcmread(file)).update(values)
+        image.save_as(file)
+
+    return edit
+
+
+DAMAGE = {
+    "empty": cut_short(0),
+    "half a header": cut_short(500),
+    "half its pixels": cut_short(-300),
+    "noise": lambda file: file.write_bytes(file.read_bytes()[:132] + VOXELS.tobytes()),
+    "no size": stating(PixelSpacing=[0, 0]),
+    "half a place": stating(ImagePositionPatient=[1, 2]),
+    "no place": stating(ImagePositionPatient=None),
+    "another size": stating(PixelSpacing=[1, 1]),
+    "more rows": stating(Rows=30),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_file_stops_only_its_own_series(series, damage):
+    write_dicom(Volume(VOXELS[:16, :16, :3], AFFINE), series / "other")
+    DAMAGE[damage](series / "e")
+    assert OpenScan.of(series / "other/IM0001.dcm").volume.voxels.shape == (16, 16, 3)
+    with pytest.raises(InputError, match=r"slices 2 and 4 lie 6 mm apart|JOHN.e: it is damaged"):
+        OpenScan.of(series / "a")
+    for file in series.glob("[abcdf]"):
+        file.unlink()
+    assert OpenScan.of(series).volume.voxels.shape == (16, 16, 3)
+
+
+def test_a_series_without_its_first_slice_lies_in_the_same_place(series, caplog):
+    DAMAGE["no size"](series / "d")
+    volume = OpenScan.of(series).volume
+    assert np.array_equal(volume.voxels, VOXELS[..., 1:]) and "1 of 7 files" in caplog.text
+    assert np.allclose(volume.affine[:, 3], AFFINE @ (0, 0, 1, 1), atol=1e-3)
+
+
+def test_interleaved_series_that_an_anonymiser_gave_one_uid_stay_apart(series):
+    def edit(image):
+        image.SOPInstanceUID = image.SeriesInstanceUID = "1.2.3"
+        image.SeriesNumber = image.InstanceNumber % 2
+
+    change(series, edit)
+    assert np.array_equal(OpenScan.of(series, series=2).volume.voxels, VOXELS[..., ::2])
 
 
 def test_a_masks_outline_is_smooth_between_thick_slices():

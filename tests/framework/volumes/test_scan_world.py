@@ -60,6 +60,15 @@ def test_volumes_follow_a_scan_that_counts_micrometres(tmp_path, units, size):
         assert np.array_equal(run.warped(file, "moving", labels=True)[:][..., 0], BOX[..., 4])
 
 
+def test_a_scan_that_names_no_unit_is_checked_against_the_sections_size(tmp_path, caplog):
+    """Its voxels are 5 µm, which would be a likely scan in mm too."""
+    caplog.set_level("INFO")
+    nibabel.Nifti1Image(VOXELS, np.diag([5, 5, 5, 1])).to_filename(scan := tmp_path / "a.nii")
+    with pytest.raises(histowarp.InputError, match="one size is wrong: give --scan-voxel-size"):
+        located(scan, tmp_path / "run", moving_pixel_size="5um")
+    assert "names no unit, so mm is assumed" in caplog.text
+
+
 def test_slicers_overlapping_segments_come_as_a_channel_for_each_layer(tmp_path):
     header = {"space": "left-posterior-superior", "space directions": np.eye(3)}
     nrrd.write(str(scan := tmp_path / "scan.nhdr"), VOXELS, header)

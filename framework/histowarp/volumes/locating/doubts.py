@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
+from histowarp.inputs.scans import OpenScan
 from histowarp.interfaces.planes import Fit, Section, Support
 from histowarp.pairs.on_plane import on_plane
 from histowarp.pairs.result import Result
@@ -102,7 +103,7 @@ def plane_evidence(
         if best.by_outlines:
             doubts.insert(0, "it follows the mask's outline, and shares little else with the scan")
         return PlaneEvidence(
-            absent=_why_absent(sections[0]) if is_absent else "",
+            absent=_why_absent(sections[0], search.scan) if is_absent else "",
             by_outlines=best.by_outlines,
             doubts=tuple(doubts),
             notes=tuple(notes),
@@ -133,11 +134,13 @@ def _notes(support: Support) -> list[str]:
     return [f"it was moved to where it fits, {abs(support.moved):.2g} mm {way} than its z says"]
 
 
-def _why_absent(section: Section) -> str:
-    advice = "; if it shows only part of a cross-section, give its pixel size"
-    return "no plane matches the section, so it is probably not in the scan" + advice * (
-        not section.image.grid.calibrated
-    )
+def _why_absent(section: Section, scan: OpenScan) -> str:
+    reason = "no plane matches the section, so it is probably not in the scan"
+    if not section.image.grid.calibrated:
+        return f"{reason}; if it shows only part of a cross-section, give its pixel size"
+    if scan.mm_assumed:
+        return f"{reason}; if the scan's header does not count mm, give --scan-voxel-size"
+    return reason
 
 
 def _places(fit: Fit, sections: Sequence[Section]) -> Array:

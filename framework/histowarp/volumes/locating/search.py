@@ -21,6 +21,10 @@ from histowarp.values.volume import SIDES, Plane, Volume
 
 _SEEN_AROUND = 2.3
 """With --near, the search sees so many times the specimen's radius around that place."""
+_FEWEST_VOXELS = 4
+"""No section is found that is fewer voxels wide."""
+_MOST_SCAN_LENGTHS = 10
+"""Nor is one that is so many times as long as the whole scan."""
 _RADIUS_WITHOUT_A_SIZE = 0.25
 """A specimen of unknown size is taken to have this share of the scan's length as its radius."""
 
@@ -52,7 +56,8 @@ class Search:
         facing = -np.array(SIDES[seen_from.lower()], float) if seen_from else None
         if across is not None and facing is not None and not across @ facing:
             raise InputError(f"a section across {axis} cannot be seen from {seen_from}: drop one")
-        log.info("Scan's voxel size: {:.4g}x{:.4g}x{:.4g}mm".format(*scan.volume.spacing))
+        assumed = " (its header names no unit, so mm is assumed)" * scan.mm_assumed
+        log.info("Scan's voxel size: {:.4g}x{:.4g}x{:.4g}mm".format(*scan.volume.spacing) + assumed)
         return cls(
             scan=scan,
             finder=create(PlaneFinder, finder, pipeline.registry),
@@ -67,12 +72,14 @@ class Search:
 
     def sized_for(self, sections: Sequence[Section]) -> "Search":
         """The specimen's radius says how far from --near its sections can lie."""
+        widths = [np.ptp(tissue_of(section), axis=0).max() / 1000 for section in sections]
+        if sections[0].image.grid.calibrated:
+            _check_size(max(widths), self.scan.volume)
         if self.limits.near is None:
             return self
         reach = _RADIUS_WITHOUT_A_SIZE * np.ptp(self.scan.volume.corners, axis=0).max()
         if sections[0].image.grid.calibrated:
             depths = [section.depth for section in sections]
-            widths = [np.ptp(tissue_of(section), axis=0).max() / 1000 for section in sections]
             across = np.quantile(widths, 0.75) * np.sqrt(len(depths) / len(set(depths)))
             reach = max(across, np.ptp(depths)) / 2
         return attrs.evolve(self, limits=attrs.evolve(self.limits, reach=float(reach)))
@@ -139,6 +146,17 @@ def tissue_of(section: Section) -> Points:
     points = section.image.grid.points()
     points = points[section.tissue.ravel()] if section.tissue.any() else points
     return points[:: len(points) // 300 + 1]
+
+
+def _check_size(width: float, scan: Volume) -> None:
+    """Catch a wrong unit in either file, which would otherwise be reported as a foreign section."""
+    length = float(np.ptp(scan.corners, axis=0).max())
+    if not _FEWEST_VOXELS * scan.spacing.min() <= width <= _MOST_SCAN_LENGTHS * length:
+        raise InputError(
+            f"the tissue is {width:.3g} mm wide, and the scan {length:.3g} mm in voxels of "
+            f"{scan.spacing.min():.3g} mm, so one size is wrong: give --scan-voxel-size or "
+            "--moving-pixel-size"
+        )
 
 
 def _place_in(volume: Volume, near: str | Sequence[float]) -> Array:

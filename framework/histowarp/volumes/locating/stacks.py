@@ -8,6 +8,7 @@ from pathlib import Path
 import attrs
 import numpy as np
 
+from histowarp.files.ledger import discard
 from histowarp.files.output import check_folder, new_folder
 from histowarp.inputs.scans import OpenScan
 from histowarp.interfaces.planes import Section
@@ -80,6 +81,8 @@ def locate_stack(
     with new_folder(
         folder, _FILES, overwrite=overwrite or bool(kept), inputs=inputs, in_place=True
     ) as scratch:
+        for unread in outcomes if overwrite else ():
+            discard(folder / unread)  # Its old run may lie in another scan.
         for _, parts in groupby(found, lambda part: part.entry.depth):
             for result in _registered(search, list(parts)):
                 if (name := result.context.row) in kept:
