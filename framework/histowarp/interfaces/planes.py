@@ -88,11 +88,13 @@ class Fit:
 class PlaneFinder(Component, ABC):
     """Searches a volume for a section, or for a stack of parallel ones.
 
-    A match beats a rival that was searched for as hard if it is `lead` times as large.
+    A match beats a rival that was searched for as hard if it is `lead` times as large. Foreign
+    tissue may reach a `weak` match, so below that a plane is doubtful, and without a lead failed.
     """
 
     kind: ClassVar[str] = "plane finder"
     lead: ClassVar[float] = 1 / 0.9
+    weak: ClassVar[float] = 0.3
 
     @abstractmethod
     def find(self, volume: Volume, sections: Sequence[Section], axis: Array | None) -> list[Fit]:

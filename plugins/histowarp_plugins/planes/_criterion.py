@@ -21,12 +21,13 @@ EMPTY_ENERGY = 0.2
 class Criterion:
     """A pose scores its correlation, less `bend_penalty` times the squares of its bending terms.
 
-    Faint structure, whose descriptors are short, is weakened by the factor `damping`.
+    Faint structure, whose descriptors are short, is divided by `damping`. By default that
+    strengthens it, since the outline would otherwise dominate, and any blob has an outline.
     """
 
     matcher: Matcher
     bend_penalty: float = 1.5
-    damping: float = 1.0
+    damping: float = 0.5
 
     def for_outlines(self) -> "Criterion":
         """Only strong edges count. They cannot tell a bend from a turn, so the section is stiff."""
@@ -35,8 +36,6 @@ class Criterion:
     def describe(self, image: Image) -> Array:
         """Return descriptors as (length, rows, columns)."""
         vectors = self.matcher.describe(image)
-        if self.damping == 1:
-            return vectors
         lengths = np.minimum(np.sqrt(np.einsum("lyx,lyx->yx", vectors, vectors)), 1)
         return np.asarray(vectors / (lengths + self.damping * (1 - lengths)))
 

@@ -43,7 +43,7 @@ class Sweep(PlaneFinder):
         tilts = tilts_across(axis, limits.facing, self.tilt_step)
         find = find_section if len(sections) == 1 else find_stack
         fits = find(search_for(volume, sections, criterion), tilts, self.candidates)
-        leading = [own.match > self.lead * own.rival for own in fits[0].supports]
+        leading = [own.match > max(self.lead * own.rival, self.weak) for own in fits[0].supports]
         if not limits.outlined or sum(leading) > _TEXTURE_QUORUM * len(leading):
             return fits
         fits = find(search_for(volume, sections, criterion.for_outlines()), tilts, self.candidates)

@@ -46,7 +46,7 @@ def located(scan, tmp_path_factory):
     image = image.as_reoriented([[2, 1], [0, -1], [1, 1]])
     image.header.set_xyzt_units("micron")
     image.to_filename(folder / "scan.nii.gz")
-    locate(folder / "scan.nii.gz", torn_phantom().section, folder / "run", finder=QUICK)
+    locate(folder / "scan.nii.gz", torn_phantom().section, folder / "run")
     return histowarp.load(folder / "run")
 
 

@@ -104,9 +104,11 @@ def test_redo_moves_a_plane_in_depth_and_locate_then_keeps_it(case, found, tmp_p
     rows = [row | {"annotations": case / row["annotations"]} for row in (rows[0], rows[-1])]
     again = locate(case, write_csv(tmp_path / "a.csv", rows), out, report=False)
     assert [outcome.kept for outcome in again.outcomes] == [False, True]
-    assert (again.planes["03"]([[0, 0]]) - again.planes["01"]([[0, 0]])) @ block_to_scan()[
-        :3, 2
-    ] == pytest.approx(7, abs=1)
+    first, last = (
+        histowarp.load(out / name).to_scan(truth(case, name)[0]) for name in ("01", "03")
+    )
+    apart = (last.mean(axis=0) - first.mean(axis=0)) @ block_to_scan()[:3, 2]
+    assert apart == pytest.approx(7, abs=0.5)
 
 
 def test_redo_follows_guides_in_the_plane(case, found):

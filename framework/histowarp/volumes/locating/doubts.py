@@ -22,8 +22,6 @@ from histowarp.volumes.locating.search import Search, tissue_of
 # These were chosen on the data of docs/performance.md.
 _ABSENT = 0.2
 """A section whose best match is lower is not in the scan."""
-_WEAK = 0.33
-"""Foreign tissue reaches nearly this match, so below it a plane without a lead has failed."""
 _MIRROR_MATCH = 0.8
 """A mirror image is a doubt if it has this share of the best match."""
 _MIRROR_MISS = 0.12
@@ -67,7 +65,7 @@ class PlaneEvidence:
 def plane_evidence(
     search: Search, sections: Sequence[Section], fits: Sequence[Fit]
 ) -> list[PlaneEvidence]:
-    (best, *others), lead = fits, search.finder.lead
+    (best, *others), lead, weak = fits, search.finder.lead, search.finder.weak
     own = _places(best, sections)
     mirrors = [
         other
@@ -97,8 +95,8 @@ def plane_evidence(
             match, rival_match = support.match, support.rival
             doubts += _own_doubts(support, lead)
             notes += _notes(support)
-        is_absent = match < _ABSENT or (match < _WEAK and rival_match * lead > match)
-        if match < _WEAK:
+        is_absent = match < _ABSENT or (match < weak and rival_match * lead > match)
+        if match < weak:
             doubts.insert(0, "even the best plane is little like the section")
         if best.by_outlines:
             doubts.insert(0, "it follows the mask's outline, and shares little else with the scan")
