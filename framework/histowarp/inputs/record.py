@@ -97,6 +97,11 @@ class ImageRecord:
         return attrs.evolve(self, marks=tuple(dict.fromkeys([*self.marks, *added])))
 
     @property
+    def pixel_size_option(self) -> str | None:
+        """The `pixel_size` with which `register` would give the image exactly this grid."""
+        return "{!r}x{!r}um".format(*self.grid.spacing) if self.grid.calibrated else None
+
+    @property
     def to_points(self) -> Affine:
         """From its pixels to users' points: the same, but for a table its own coordinates."""
         x, y = self.table_origin or (0.0, 0.0)

@@ -11,7 +11,7 @@ from histowarp.inputs.volumes import (
     PlaneImage,
     VolumeLike,
     mapped,
-    open_beside_scan,
+    open_in_scan_world,
     read_scan,
     scan_correction,
 )
@@ -156,7 +156,7 @@ def _open_mask(given: VolumeLike, scan: Volume, correction: Array) -> Volume:
     """Every label counts. Returns the signed distance, on a box around them."""
     from scipy import ndimage
 
-    layers = open_beside_scan(given, correction, float(scan.spacing.min())).layers
+    layers = open_in_scan_world(given, correction, float(scan.spacing.min())).layers
     slope, intercept = layers[0].rescale
     inside = np.any([layer.voxels * slope + intercept > 0 for layer in layers], axis=0)
     if not inside.any():

@@ -75,7 +75,7 @@ def open_volume(given: VolumeLike, voxel_size: str | None = None) -> Volume:
     return mapped(file.layers[0], scan_correction(given, file, voxel_size))
 
 
-def open_beside_scan(given: VolumeLike, correction: Array, pixel: float) -> VolumeFile:
+def open_in_scan_world(given: VolumeLike, correction: Array, pixel: float) -> VolumeFile:
     """Open a volume in the world of a scan, which was opened with this `correction`.
 
     What was drawn on the scan shares its header's faults, and gets the same correction. If its
@@ -85,10 +85,10 @@ def open_beside_scan(given: VolumeLike, correction: Array, pixel: float) -> Volu
         return VolumeFile((given,))
     file = read_volume(Path(given), is_scan=False)
 
-    def thousands_off(matrix: Array) -> int:
+    def factors_of_1000_off(matrix: Array) -> int:
         return abs(round(math.log(mapped(file.layers[0], matrix).spacing.min() / pixel, 1000)))
 
-    matrix = min(correction, file.to_millimetres, key=thousands_off)
+    matrix = min(correction, file.to_millimetres, key=factors_of_1000_off)
     return VolumeFile(tuple(mapped(layer, matrix) for layer in file.layers), file.names)
 
 
@@ -170,7 +170,7 @@ class PlaneImage(ImageSource):
         return values.reshape(*grid.shape, 1)
 
 
-class Layers(ImageSource):
+class PlaneLayers(ImageSource):
     """Images of one plane, as the channels of one image."""
 
     def __init__(self, images: Sequence[PlaneImage], names: Sequence[str]) -> None:

@@ -16,7 +16,7 @@ from histowarp.inputs.record import ImageRecord
 from histowarp.interfaces.mark_formats import PointFormat
 from histowarp.outputs.canvas import onto_record, scale_of
 from histowarp.outputs.regions import Regions
-from histowarp.runs.opened import Mishaps, OpenRun
+from histowarp.runs.opened import OpenRun, PointCarrier
 from histowarp.values.arrays import Array, Points, placed
 from histowarp.values.errors import InputError
 from histowarp.values.frames import Frame, other_frame
@@ -41,7 +41,7 @@ class Crossing:
     target: ImageRecord
     units: str | None
     file: Path
-    _mishaps: Mishaps = attrs.Factory(Mishaps)
+    _carrier: PointCarrier = attrs.Factory(PointCarrier)
     _sample: list[Points] = attrs.Factory(list)
     _left: tuple[str, ...] = ()
 
@@ -103,8 +103,8 @@ class Crossing:
         from_file = self._from_file(read)
         self._note(pixels := from_file(block.points))
         if self.to == "fixed" and self._folds:
-            self._mishaps.folded += Mishaps.of(self.run, pixels, self.to).folded
-            self._mishaps.total += len(pixels)
+            self._carrier.folded += PointCarrier.of(self.run, pixels, self.to).folded
+            self._carrier.total += len(pixels)
         block = attrs.evolve(block, pixel_size=_pixel_size(self.source) or block.pixel_size)
         to_file = self._to_file(written, None)
         moved, left = carried(block, from_file.then(self._across).then(to_file))
@@ -128,7 +128,7 @@ class Crossing:
         sample = np.vstack([np.empty((0, 2)), *self._sample])
         if not self._overhangs(sample):
             check_inside(sample, getattr(self.run, self.origin).grid, str(self.file))
-        self._mishaps.warn(stacklevel=4)
+        self._carrier.warn(stacklevel=4)
         if self._left:
             log.warning(
                 f"The columns {', '.join(self._left)} look like coordinates, and were not carried. "
@@ -150,20 +150,20 @@ class Crossing:
             raise InputError(f"{ambiguous}, and they give different places: {advice}")
 
     def _carry_rows(self, block: PointFile, pixels: Points) -> Points:
-        carried = self._mishaps.carry(self.run, pixels, self.to)
+        carried = self._carrier.carry(self.run, pixels, self.to)
         if block.outlines:
             from histowarp.numerics.piecewise import around_pieces
             from histowarp.numerics.shapes import carried_whole
 
             if around_pieces(self._across) and (outlines := block.outline_numbers()) is not None:
                 whole = carried_whole(pixels, outlines, self._across)
-                self._mishaps.lost += int(placed(carried).sum() - placed(whole).sum())
+                self._carrier.lost += int(placed(carried).sum() - placed(whole).sum())
                 return whole
         return carried
 
     def _carry_pair(self, pair: ColumnPair) -> ColumnPair:
         self._note(pixels := self._from_file(pair.counting)(pair.points))
-        carried = self._mishaps.carry(self.run, pixels, self.to)
+        carried = self._carrier.carry(self.run, pixels, self.to)
         return pair._replace(points=self._to_file(pair.counting, self.units)(carried))
 
     def _overhangs(self, pixels: Points) -> bool:
@@ -173,7 +173,7 @@ class Crossing:
         """
         if not (pixels < -1).any():
             return False
-        carried = Mishaps().carry(self.run, pixels, self.to)
+        carried = PointCarrier().carry(self.run, pixels, self.to)
         shares = carried[placed(carried)] / getattr(self.run, self.to).grid.shape[::-1]
         return bool(len(shares) and np.abs(shares - 0.5).max() <= 0.6)
 

@@ -54,13 +54,14 @@ def cut(scan: OpenScan, plane: Plane, shape: tuple[int, int]) -> tuple[Location,
 
 
 def is_cut_from(location: Location, scan: OpenScan) -> bool:
+    """Say whether this scan shows the stored pixels on the stored plane."""
     pixels = scan.cut(location.plane, (location.pixels.shape[0], location.pixels.shape[1]))[0]
     known = np.isfinite(pixels)
     tolerance = 1e-3 * np.ptp(location.pixels)
     return bool(known.any()) and np.allclose(pixels[known], location.pixels[known], 0, tolerance)
 
 
-def to_match(location: Location, inside: Array | None) -> ArraySource:
+def image_to_match(location: Location, inside: Array | None) -> ArraySource:
     """Return the image that the section is registered to. With a mask, it shows only the organ."""
     pixels = location.pixels
     if inside is not None:
@@ -69,15 +70,15 @@ def to_match(location: Location, inside: Array | None) -> ArraySource:
     return ArraySource(pixels, pixel_size=(size, size), pixel_size_source="the scan")
 
 
-def preparing(pipeline: Pipeline) -> Pipeline:
+def preprocessing_of(pipeline: Pipeline) -> Pipeline:
     """Return the pipeline up to its first solver."""
     stages = takewhile(lambda named: isinstance(named[1], Preprocessor), pipeline.stages.items())
     return attrs.evolve(pipeline, stages=dict(stages))
 
 
-def register_as_laid(opened: OpenPair, pipeline: Pipeline) -> Result:
+def register_at_start(opened: OpenPair, pipeline: Pipeline) -> Result:
     """Judge the start as it is. The run keeps the whole pipeline, for `redo` with guides."""
-    return attrs.evolve(register_opened(opened, preparing(pipeline)), spec=pipeline.spec)
+    return attrs.evolve(register_opened(opened, preprocessing_of(pipeline)), spec=pipeline.spec)
 
 
 def on_plane(result: Result, location: Location, scan: OpenScan | None) -> Result:
@@ -109,7 +110,7 @@ def doubted(result: Result, doubts: Sequence[str]) -> Result:
 
 
 @attrs.frozen(eq=False)
-class Replane:
+class RedoPlane:
     """The plane on which `redo` registers a located run: its own, or one `distance` mm from that.
 
     Both have the same pixels, so guide points and regions to ignore hold on either.
@@ -124,7 +125,7 @@ class Replane:
     @classmethod
     def of(
         cls, run: OpenRun, depth: str | None, scan: VolumeLike | None, mask: VolumeLike | None
-    ) -> "Replane | None":
+    ) -> "RedoPlane | None":
         if run.location is None:
             if any(option is not None for option in (depth, scan, mask)):
                 raise InputError("--depth, --scan and --scan-mask are for a run of `locate`")
@@ -143,12 +144,12 @@ class Replane:
 
     @property
     def image(self) -> ArraySource:
-        return to_match(self.location, self.inside)
+        return image_to_match(self.location, self.inside)
 
     def keeps_pose(self, hints: dict[str, Any]) -> bool:
-        """If no solver bettered the search's pose, a mere move in depth keeps that too."""
-        was_laid = not any(step.transform for step in self.run.steps[1:])
-        return was_laid and self.scan is not None and hints.get("start") is not None
+        """Say whether the run kept the finder's pose, which a move in depth then keeps too."""
+        kept_start = not any(step.transform for step in self.run.steps[1:])
+        return kept_start and self.scan is not None and hints.get("start") is not None
 
     def hints(self, given: dict[str, Any]) -> dict[str, Any]:
         """A new plane has its own part of the organ's mask."""

@@ -1,4 +1,4 @@
-"""Registers a run's images again, with more hints."""
+"""Registers a run's images again, with other guides, masks or regions to ignore."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -17,7 +17,7 @@ from histowarp.inputs.masks import load_mask, mask_files
 from histowarp.inputs.pair import OpenPair, Pair, open_pair
 from histowarp.inputs.points import PointsLike
 from histowarp.inputs.volumes import VolumeLike
-from histowarp.pairs.on_plane import Replane, register_as_laid
+from histowarp.pairs.on_plane import RedoPlane, register_at_start
 from histowarp.pairs.register import register_opened
 from histowarp.pairs.result import Result
 from histowarp.runs.corrections import REGION_HINTS, Correction, file_of, key_of, read_correction
@@ -73,8 +73,8 @@ def redo(
     )
     options: dict[str, Any] = correction.applied_to(run) if correction else dict(run.hints)
     options = _without(options, [drop] if isinstance(drop, str) else drop)
-    replane = Replane.of(run, depth, scan, scan_mask)
-    options = replane.hints(options) if replane else options
+    redo_plane = RedoPlane.of(run, depth, scan, scan_mask)
+    options = redo_plane.hints(options) if redo_plane else options
     masks = {"fixed_mask": fixed_mask, "moving_mask": moving_mask}
     options |= {name: mask for name, mask in masks.items() if mask is not None}
     if fixed_guides is not None or moving_guides is not None:
@@ -89,19 +89,21 @@ def redo(
         log.warning(
             "histowarp 0.1 stored no guides or masks, so any that this run had are not used"
         )
-    fixed = replane.image if replane else run.source("fixed")
+    fixed = redo_plane.image if redo_plane else run.source("fixed")
     opened = open_pair(Pair.of(fixed, run.source("moving"), options), run.registry)
     given += [
         Path(file) for file in (fixed_guides, moving_guides) if isinstance(file, str | PathLike)
     ]
     regions = *added.values(), *masks.values()
     given += [file for region in regions for file in mask_files(region, run.registry)]
-    as_laid = replane and replane.keeps_pose(options) and pipeline is None and not overrides
-    register = register_as_laid if as_laid else register_opened
+    keeps_start = (
+        redo_plane and redo_plane.keeps_pose(options) and pipeline is None and not overrides
+    )
+    register = register_at_start if keeps_start else register_opened
     result = register(_as_before(opened, run, given), composed)
     context = attrs.evolve(result.context, row=run.context.row, index=run.context.index)
     result = attrs.evolve(result, context=context)
-    return replane.applied(result) if replane else result
+    return redo_plane.applied(result) if redo_plane else result
 
 
 def run_for(run: RunLike, correction: Correction | None) -> OpenRun:
@@ -160,12 +162,11 @@ def _image_options(run: OpenRun, frame: Frame) -> dict[str, Any]:
     in_volume = record.path is None and record.pixel_size_source == "the volume"
     if in_volume or (run.context.reference and not run.location):
         raise InputError("this run is part of a volume: run `stack` again")
-    size = "{!r}x{!r}um".format(*record.grid.spacing) if record.grid.calibrated else None
-    return {f"{frame}_pixel_size": size, f"{frame}_channel": record.channel}
+    return {f"{frame}_pixel_size": record.pixel_size_option, f"{frame}_channel": record.channel}
 
 
 def _as_before(opened: OpenPair, run: OpenRun, given: list[Path]) -> OpenPair:
-    """The images were passed as sources, so their records and the landmarks are the run's."""
+    """Restore what reopening from sources has lost: the files' records, landmarks and start."""
     records = {frame: getattr(run, frame).with_marks(given) for frame in FRAMES}
     if opened.started:  # The hints hold only a start's affine, and it may bend.
         start = run.steps[0].transform or opened.state.transform

@@ -14,7 +14,7 @@ from histowarp.values.arrays import Array
 from histowarp.values.grid import Grid
 from histowarp.values.transform import Affine, Transform
 
-Entry: TypeAlias = dict[str, Any]
+JsonObject: TypeAlias = dict[str, Any]
 
 _MAPPED_FROM_BYTES = 16 * 2**20
 
@@ -24,9 +24,9 @@ class PartWriter:
     """Writes each part once, however many steps share it. A part follows those that it uses."""
 
     folder: Path
-    entries: list[Entry] = attrs.Factory(list)
+    entries: list[JsonObject] = attrs.Factory(list)
     _numbers: dict[Transform, int] = attrs.Factory(dict)
-    _territories: dict["numerics.Territories", Entry] = attrs.Factory(dict)
+    _territories: dict["numerics.Territories", JsonObject] = attrs.Factory(dict)
 
     def numbers(self, transform: Transform) -> list[int]:
         for part in transform.parts:
@@ -35,7 +35,7 @@ class PartWriter:
                 self._numbers[part] = len(self.entries) - 1
         return [self._numbers[part] for part in transform.parts]
 
-    def _entry(self, part: Transform) -> Entry:
+    def _entry(self, part: Transform) -> JsonObject:
         if isinstance(part, Affine):
             return {"matrix": part.matrix}
         if isinstance(part, numerics.Field):
@@ -51,7 +51,7 @@ class PartWriter:
         source, target = self._labels(part.source), self._labels(part.target)
         return {"routes": routes, "source": source, "target": target, "guessing": part.guessing}
 
-    def _labels(self, territories: "numerics.Territories") -> Entry:
+    def _labels(self, territories: "numerics.Territories") -> JsonObject:
         if territories not in self._territories:
             name, labels = f"territories-{len(self._territories)}.npy", territories.labels
             np.save(self.folder / name, labels.astype(np.min_scalar_type(labels.max())))
@@ -59,11 +59,11 @@ class PartWriter:
         return self._territories[territories]
 
 
-def read_parts(entries: list[Entry], folder: Path) -> list[Transform]:
+def read_parts(entries: list[JsonObject], folder: Path) -> list[Transform]:
     parts: list[Transform] = []
     known: dict[str, numerics.Territories] = {}
 
-    def territories(entry: Entry) -> "numerics.Territories":
+    def territories(entry: JsonObject) -> "numerics.Territories":
         if (name := entry["file"]) not in known:
             known[name] = numerics.Territories(Grid(**entry["grid"]), _array(folder, name))
         return known[name]
@@ -87,14 +87,16 @@ def chained(numbers: list[int], parts: list[Transform]) -> Transform:
     return chain_of(tuple(parts[number] for number in numbers))
 
 
-def write_map(scan: "numerics.Scan | None", folder: Path, name: str, dtype: str) -> Entry | None:
-    if scan is None:
+def write_map(
+    values: "numerics.Scan | None", folder: Path, name: str, dtype: str
+) -> JsonObject | None:
+    if values is None:
         return None
-    np.save(folder / name, scan.on(scan.grid)[..., 0].astype(dtype))
-    return {"file": name, "grid": attrs.asdict(scan.grid)}
+    np.save(folder / name, values.on(values.grid)[..., 0].astype(dtype))
+    return {"file": name, "grid": attrs.asdict(values.grid)}
 
 
-def read_map(entry: Entry | None, folder: Path) -> "numerics.Scan | None":
+def read_map(entry: JsonObject | None, folder: Path) -> "numerics.Scan | None":
     if entry is None:
         return None
     pixels, grid = _array(folder, entry["file"]).astype("f4"), Grid(**entry["grid"])

@@ -31,7 +31,7 @@ REGION_HINTS: dict[str, Frame] = {
 """The hints that are regions, each with its image."""
 
 _MOST_REGIONS = 200
-"""The specks of a mask beyond so many count as one region."""
+"""A mask has at most so many regions to edit; the last holds all the smallest ones."""
 _MASK_SIDE = 2048
 _MAX_BYTES = 16 * 2**20
 _INLINE = "base64:"

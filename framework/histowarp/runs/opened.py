@@ -18,7 +18,13 @@ from histowarp.inputs.images import ImageLike, image_files, open_image, with_cha
 from histowarp.inputs.record import ImageRecord
 from histowarp.inputs.turned import turned
 from histowarp.inputs.volume_files import to_former_world, volume_files
-from histowarp.inputs.volumes import Layers, PlaneImage, VolumeLike, is_volume, open_beside_scan
+from histowarp.inputs.volumes import (
+    PlaneImage,
+    PlaneLayers,
+    VolumeLike,
+    is_volume,
+    open_in_scan_world,
+)
 from histowarp.runs.pieces import radii_at
 from histowarp.runs.record import Location, Run
 from histowarp.runs.storage import RECORD, read_run
@@ -35,7 +41,8 @@ BACKDROP = "reference.jpg"
 """The picture that stands for a fixed image which is a bare grid."""
 _PIXELS_A_VOXEL = 4
 _RETURN_TOLERANCE = 0.1
-_IN_CACHE = 8192
+"""A point lies in a fold if carrying it back misses it by so many pixels."""
+_POINTS_IN_A_BATCH = 8192
 
 
 class FoldWarning(UserWarning):
@@ -47,7 +54,7 @@ class NoPlaceWarning(UserWarning):
 
 
 @attrs.define
-class Mishaps:
+class PointCarrier:
     """Carries points, and counts those that lie in a fold or have no place."""
 
     total: int = 0
@@ -55,9 +62,9 @@ class Mishaps:
     lost: int = 0
 
     @classmethod
-    def of(cls, run: "OpenRun", points: Points, to: Frame) -> "Mishaps":
-        (mishaps := cls()).carry(run, points, to)
-        return mishaps
+    def of(cls, run: "OpenRun", points: Points, to: Frame) -> "PointCarrier":
+        (carrier := cls()).carry(run, points, to)
+        return carrier
 
     def carry(self, run: "OpenRun", points: Points, to: Frame) -> Points:
         if to == "moving":
@@ -66,8 +73,8 @@ class Mishaps:
             carried = np.full(points.shape, np.nan)
             for rows, smooth, _ in numerics.branches(run.pixel_transform.inverse(), points):
                 back = smooth.inverse()
-                for first in range(0, len(rows), _IN_CACHE):
-                    some = rows[first : first + _IN_CACHE]
+                for first in range(0, len(rows), _POINTS_IN_A_BATCH):
+                    some = rows[first : first + _POINTS_IN_A_BATCH]
                     found = as_points(smooth(own := points.take(some, axis=0)))
                     carried.view(complex).put(some, found.view(complex))  # A row as one number.
                     far = np.abs(back(found) - own) > _RETURN_TOLERANCE
@@ -139,8 +146,8 @@ class OpenRun(Run):
 
     def _carried(self, points: ArrayLike, to: Frame) -> Points:
         pixels = getattr(self, other_frame(to)).to_points.inverse()(points)
-        carried = (mishaps := Mishaps()).carry(self, pixels, to)
-        mishaps.warn(stacklevel=4)
+        carried = (carrier := PointCarrier()).carry(self, pixels, to)
+        carrier.warn(stacklevel=4)
         return as_points(getattr(self, to).to_points(carried))
 
     def uncertainty(self, points: ArrayLike, to: Frame = "fixed") -> Array:
@@ -187,7 +194,7 @@ class OpenRun(Run):
 
     @property
     def own_files(self) -> list[Path]:
-        """Those, and the files that it was loaded from: nothing made from it may replace them."""
+        """The `input_files` and the run's stored ones, none of which an output may replace."""
         return self.input_files + list(self._stored)
 
     def files_of(self, *images: object) -> list[Path]:
@@ -248,13 +255,13 @@ class OpenRun(Run):
 
 
 def _cut(given: VolumeLike, location: Location) -> ImageSource:
-    """Pixels far smaller than the voxels, so that labels' borders move by little."""
+    """Return a volume on a run's plane. Small pixels keep the borders of labels in place."""
     grid, correction = Grid(location.pixels.shape), location.correction
     if correction is None:
         known = location.scan and location.scan.exists()
         correction = to_former_world(location.scan) if location.scan and known else np.eye(4)
     pixel = float(np.linalg.norm(location.plane.matrix[:, 0]))
-    file = open_beside_scan(given, correction, pixel)
+    file = open_in_scan_world(given, correction, pixel)
     volume = file.layers[0]
     voxels = volume.to_voxels(location.plane(grid.fitted(128).points()))
     if not ((voxels > -1) & (voxels < volume.voxels.shape)).all(axis=1).any():
@@ -263,7 +270,7 @@ def _cut(given: VolumeLike, location: Location) -> ImageSource:
     finer = grid.reduced(1 / math.ceil(_PIXELS_A_VOXEL * side))
     plane = location.plane.after(finer.to_world)
     images = [PlaneImage(layer, plane, finer.shape, outside=0) for layer in file.layers]
-    return Layers(images, file.names)
+    return PlaneLayers(images, file.names)
 
 
 RunLike: TypeAlias = OpenRun | FilePath

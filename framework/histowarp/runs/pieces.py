@@ -10,6 +10,7 @@ from histowarp.composition.verdicts import Assessment
 from histowarp.interfaces.judgement import Judgement
 from histowarp.interfaces.side import Side
 from histowarp.interfaces.state import State
+from histowarp.numerics.scan import whole
 from histowarp.values.arrays import Array, Points
 from histowarp.values.grid import Grid
 from histowarp.values.verdict import Verdict
@@ -78,7 +79,7 @@ def pieces_of(state: State, assessment: Assessment) -> tuple[Piece, ...]:
 def radii_at(uncertainty: "numerics.Scan", points: Points) -> Array:
     """Read a map of uncertainty at (n, 2) points of its world."""
     grid = uncertainty.grid
-    radii = uncertainty.source.read(0, (slice(0, grid.shape[0]), slice(0, grid.shape[1])))
+    radii = uncertainty.source.read(0, whole(grid))
     vectors = numerics.Field.from_vectors(grid, np.dstack([radii, np.zeros_like(radii)]))
     beyond = np.hypot(*(points - np.clip(points, grid.corners[0], grid.corners[2])).T)
     return np.asarray(vectors(points)[:, 0] - points[:, 0] + _GROWTH_OUTSIDE * beyond)
@@ -89,13 +90,13 @@ def matched_map(pieces: Sequence[tuple[State, Judgement]], grid: Grid) -> "numer
     maps = [(piece, judgement.matched or piece.confidence) for piece, judgement in pieces]
     if len(maps) == 1 or not all(own for _, own in maps):
         return maps[0][1]
-    whole = np.zeros(grid.shape, np.float32)
+    joined = np.zeros(grid.shape, np.float32)
     for piece, own in reversed(maps):
         assert own is not None and piece.fixed.territory is not None
         window = grid.window(own.grid.corners)
         part = grid.crop(window)
-        np.copyto(whole[window], own.on(part)[..., 0], where=piece.fixed.territory.covers(part))
-    return numerics.Scan.of(whole, grid)
+        np.copyto(joined[window], own.on(part)[..., 0], where=piece.fixed.territory.covers(part))
+    return numerics.Scan.of(joined, grid)
 
 
 def unmatched_share(

@@ -13,6 +13,7 @@ PLACE_HEADINGS = {
     "depth_uncertainty_mm": "depth within (mm)",
 }
 _SMALL_MM = 5
+"""The centre of a smaller section is given to more decimals."""
 _ACROSS = "sagittal", "coronal", "axial"
 
 
@@ -54,7 +55,7 @@ def place_of(run: Run) -> dict[str, object]:
 
 
 def describe_place(run: Run) -> str:
-    """Return the same as a sentence, which is empty for a run that is not located."""
+    """Return `place_of` as a sentence, which is empty for a run that is not located."""
     if run.location is None:
         return ""
     place = place_of(run)

@@ -19,8 +19,11 @@ from histowarp.values.paths import without_folders
 from histowarp.values.transform import Transform
 from histowarp.values.verdict import Verdict
 
-_MEAN_OF_RADIUS, _MISS_OF_UNMATCHED = 0.5, 0.03
-"""Roughly, a point misses by half its radius, or by this share of the diagonal if unmatched."""
+# Runs without landmarks are ranked by an estimate of their error.
+_MEAN_OF_RADIUS = 0.5
+"""A point misses by about this share of its uncertainty."""
+_MISS_OF_UNMATCHED = 0.03
+"""One on unmatched tissue misses by about this share of the image's diagonal."""
 
 
 @attrs.frozen(kw_only=True)

@@ -1,1 +1,1 @@
-"""Stacks sections into a volume."""
+"""Stacks sections into a volume, and locates them in a scan."""

@@ -14,26 +14,27 @@ from histowarp.volumes.links import MeasuredLink
 
 
 @attrs.frozen(eq=False)
-class Poses:
-    """`to_volume` maps each image's world to the volume's, and `trusted` lists its used links.
+class StackPoses:
+    """`to_volume` maps each image's world to the volume's, and obeys its `used_links`.
 
-    The images in `loose` begin a group that no used link ties to the largest one.
+    If the used links leave the stack in several groups, `after_a_break` has one image of each but
+    the largest: the one nearest to that.
     """
 
     to_volume: Mapping[int, Affine]
-    trusted: Mapping[int, list[MeasuredLink]]
-    loose: set[int]
+    used_links: Mapping[int, list[MeasuredLink]]
+    after_a_break: set[int]
     doubts: Mapping[int, Sequence[str]]
 
 
 def aligned(
     aligner: StackAligner, images: Mapping[int, StackImage], links: Sequence[MeasuredLink]
-) -> Poses:
+) -> StackPoses:
     given = {(link.first, link.second): link for link in links}
     with blaming(aligner):
         found = aligner.align(images, links)
         poses = {number: found.poses.get(number) for number in images}
-        used = [_as_judged(given[link.first, link.second], link) for link in found.used]
+        used = [_with_verdict_of(given[link.first, link.second], link) for link in found.used]
         doubts = {number: tuple(map(str, own)) for number, own in found.doubts.items()}
     to_volume = {
         number: pose
@@ -42,23 +43,23 @@ def aligned(
     }
     if len(to_volume) < len(images):
         raise PluginError(f"stack aligner {aligner.name!r} did not give every image an Affine")
-    trusted: dict[int, list[MeasuredLink]] = {number: [] for number in images}
+    used_links: dict[int, list[MeasuredLink]] = {number: [] for number in images}
     for link in (link for link in used if link.verdict != Verdict.FAILED):
-        trusted[link.first].append(link)
-        trusted[link.second].append(link)
-    return Poses(to_volume, trusted, _loose(trusted), doubts)
+        used_links[link.first].append(link)
+        used_links[link.second].append(link)
+    return StackPoses(to_volume, used_links, _after_breaks(used_links), doubts)
 
 
-def _as_judged(link: MeasuredLink, returned: Link) -> MeasuredLink:
+def _with_verdict_of(link: MeasuredLink, returned: Link) -> MeasuredLink:
     """An aligner may have its own doubts about a link that it uses."""
     return attrs.evolve(link, verdict=Verdict(returned.verdict), reasons=tuple(returned.reasons))
 
 
-def _loose(trusted: Mapping[int, Sequence[Link]]) -> set[int]:
+def _after_breaks(used_links: Mapping[int, Sequence[Link]]) -> set[int]:
     from scipy.cluster.hierarchy import DisjointSet
 
-    groups = DisjointSet(sorted(trusted))
-    for link in (link for own in trusted.values() for link in own):
+    groups = DisjointSet(sorted(used_links))
+    for link in (link for own in used_links.values() for link in own):
         groups.merge(link.first, link.second)
     main, *others = sorted(groups.subsets(), key=len, reverse=True)
     middle = np.median([*main])

@@ -21,8 +21,8 @@ from histowarp.values.source import Channel
 from histowarp.volumes.channels import shared_channels
 from histowarp.volumes.classes import Classes
 from histowarp.volumes.joining import section_on
-from histowarp.volumes.planes import Planes, slab_borders
-from histowarp.volumes.staining import Staining, usual_near
+from histowarp.volumes.planes import StackPlanes, slab_borders
+from histowarp.volumes.staining import Staining, median_nearby
 
 _CUT_LENGTH = 480
 
@@ -31,7 +31,7 @@ _CUT_LENGTH = 480
 class Assembly:
     """`runs` holds the folders of the rows that are shown. Every other plane is background."""
 
-    planes: Planes
+    planes: StackPlanes
     frame: Grid
     runs: Mapping[int, Path]
     registry: Registry
@@ -58,7 +58,7 @@ class Assembly:
             image, row = section_on(self.frame, [*map(self._result, parts)]), parts[0]
             if not stainings:
                 return lambda window: spread(row, image.read(0, window))
-            own, like = stainings[number := rows.index(row)], usual_near(stainings, number)
+            own, like = stainings[number := rows.index(row)], median_nearby(stainings, number)
             return lambda window: spread(row, own.matched(image.read(0, window), like))
 
         first = min(self.runs)
@@ -129,8 +129,8 @@ class Assembly:
         )
 
     def _staining(self, row: int) -> Staining:
-        scan = _section(self._result(row))
-        return Staining.of(scan.on(scan.grid.fitted(256), fill=fill_of(scan)), glass_of(scan))
+        image = _section(self._result(row))
+        return Staining.of(image.on(image.grid.fitted(256), fill=fill_of(image)), glass_of(image))
 
     def _result(self, row: int) -> Result:
         return load(self.runs[row], registry=self.registry)

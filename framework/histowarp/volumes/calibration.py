@@ -1,4 +1,8 @@
-"""The unequal pixel size of an oblique photograph, from its fiducials (the paper's section 2.1)."""
+"""The unequal pixel size of an oblique photograph, from its fiducials (the paper's section 2.1).
+
+The squared distance between two fiducials is linear in the squares of the pixel's width and height,
+so least squares over all pairs gives both, however the two pictures are turned.
+"""
 
 from os import PathLike
 from pathlib import Path
@@ -13,6 +17,7 @@ from histowarp.values.errors import InputError
 from histowarp.values.length import format_pixel_size, parse_pixel_size
 
 _MOST_MISFIT = 0.03
+"""The distances must fit to within this share."""
 
 
 def oblique_pixel_size(oblique: PointsLike, upright: PointsLike, upright_pixel_size: str) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 from histowarp.composition.registry import Registry
 from histowarp.inputs.marks import read_annotations
 from histowarp.outputs.canvas import scale_of
-from histowarp.runs.opened import Mishaps, OpenRun
+from histowarp.runs.opened import OpenRun, PointCarrier
 from histowarp.values.arrays import Array, placed
 from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid
@@ -43,7 +43,9 @@ class Classes:
         regions: dict[str, Any] = {}
         for file, run in parts:
             if file is not None:
-                moved, left = carried(_own(file, run), run.pixel_transform.inverse())
+                moved, left = carried(
+                    _annotations_in_mask(file, run), run.pixel_transform.inverse()
+                )
                 for name, region in moved.regions().items():
                     regions[name] = shapely.union_all([region, regions.get(name)])
                 areas = {name: _unplaced_area(one, run) for name, one in left.regions().items()}
@@ -57,7 +59,7 @@ class Classes:
     def leave_out(self, file: Path | None, run: OpenRun, thickness: float) -> None:
         """Count all the annotations of a section as without a place."""
         if file is not None:
-            regions = _own(file, run).regions()
+            regions = _annotations_in_mask(file, run).regions()
             self._count_unplaced({name: one.area for name, one in regions.items()}, run, thickness)
 
     def name_missing(self, section: str, file: Path | None, registry: Registry) -> None:
@@ -96,7 +98,7 @@ class Classes:
         )
 
 
-def _own(file: Path, run: OpenRun) -> Annotations:
+def _annotations_in_mask(file: Path, run: OpenRun) -> Annotations:
     """A slide's annotations may be of several sections, of which the run's mask holds one."""
     import shapely
 
@@ -122,5 +124,5 @@ def _unplaced_area(region: Any, run: OpenRun) -> float:
         points = Grid((1, 1)).around(corners, spacing).points()
         inside = points[shapely.contains_xy(part, *points.T)]
         samples = np.vstack([inside, part.representative_point().coords])
-        area += part.area * np.mean(~placed(Mishaps().carry(run, samples, "fixed")))
+        area += part.area * np.mean(~placed(PointCarrier().carry(run, samples, "fixed")))
     return float(area)

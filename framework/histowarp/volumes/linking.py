@@ -16,11 +16,12 @@ from histowarp.inputs.points import load_points
 from histowarp.inputs.record import ImageRecord
 from histowarp.runs.storage import read_run
 from histowarp.runs.summaries import Outcome
-from histowarp.values.errors import HistowarpError, InputError
+from histowarp.values.errors import HistowarpError
 from histowarp.values.frames import Frame
 from histowarp.values.verdict import Verdict
 from histowarp.volumes import links as make
 from histowarp.volumes.links import MeasuredLink
+from histowarp.volumes.planes import check_one_unit
 
 LINKS = "_links"
 
@@ -44,20 +45,14 @@ class Linker:
         order = {z: n for n, z in enumerate(sorted({self.rows[row].z or 0.0 for row in rows}))}
         return {row: order[self.rows[row].z or 0.0] for row in rows}
 
-    def survey(self, frame: Frame) -> list[ImageRecord | Failure]:
+    def read_records(self, frame: Frame) -> list[ImageRecord | Failure]:
         """Open one image of each row, so that an unreadable one is known before it is linked."""
         work = [(getattr(row.pair, frame), frame, self.pipeline.registry) for row in self.rows]
         found = self.workers.map("Reading", lambda task: open_side(*task)[1], work)
-        units = {
-            r.grid.unit: row.name
-            for row, r in zip(self.rows, found, strict=True)
-            if isinstance(r, ImageRecord)
-        }
-        if len(units) > 1:
-            raise InputError(
-                f"the pixel size is known for {units['um']} but not for {units['px']}: "
-                f"give it in the column `{frame}_pixel_size`"
-            )
+        records = zip(self.rows, found, strict=True)
+        check_one_unit(
+            {row.name: r.grid for row, r in records if isinstance(r, ImageRecord)}, frame
+        )
         return found
 
     def onto_photographs(self) -> list[Outcome]:
@@ -73,14 +68,16 @@ class Linker:
         self, records: Mapping[int, ImageRecord], reach: int
     ) -> list[MeasuredLink]:
         pairs = make.neighbours(self.places(records), reach)
-        return self._connected(self._by_content(pairs, "moving", self.pipeline, records), records)
+        return self._without_gaps(
+            self._by_content(pairs, "moving", self.pipeline, records), records
+        )
 
     def between_photographs(
         self, records: Mapping[int, ImageRecord], reach: int, fixed_camera: bool
     ) -> list[MeasuredLink]:
         if fixed_camera:
             return [
-                make.link_in_place(
+                make.link_without_motion(
                     a, b, (records[a], records[b]), Verdict.GOOD, "the camera was fixed"
                 )
                 for a, b in pairwise(sorted(records))
@@ -117,15 +114,15 @@ class Linker:
             records,
         )
         # A camera seldom moves far, so no motion is a better guess than a failed match.
-        return self._connected([self._unless_failed(link, records) for link in links], records)
+        return self._without_gaps([self._still_if_failed(link, records) for link in links], records)
 
-    def _unless_failed(
+    def _still_if_failed(
         self, link: MeasuredLink, records: Mapping[int, ImageRecord]
     ) -> MeasuredLink:
         if link.verdict != Verdict.FAILED:
             return link
         ends = records[link.first], records[link.second]
-        return make.link_in_place(
+        return make.link_without_motion(
             link.first, link.second, ends, link.verdict, "; ".join(link.reasons)
         )
 
@@ -165,12 +162,12 @@ class Linker:
         ]
         return run_jobs(task, jobs, self.workers)
 
-    def _connected(
+    def _without_gaps(
         self, links: list[MeasuredLink], records: Mapping[int, ImageRecord]
     ) -> list[MeasuredLink]:
         present = {(link.first, link.second) for link in links}
         return links + [
-            make.link_in_place(
+            make.link_without_motion(
                 a, b, (records[a], records[b]), Verdict.FAILED, "it could not be registered"
             )
             for a, b in pairwise(sorted(records))

@@ -1,4 +1,7 @@
-"""How one image of a stack lies relative to another."""
+"""Links: the rigid motion between two images of a stack.
+
+It is fitted to a run's transform, weighted by that one's certainty, or to fiducials, or is assumed.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -20,8 +23,10 @@ from histowarp.values.transform import IDENTITY, Affine
 from histowarp.values.verdict import Verdict
 
 _MIRROR = Affine(np.diag([-1, 1, 1]))
-_GOOD_MISS, _FAILED_MISS = 0.015, 0.05
-"""How far fiducials may miss each other, as a share of their spread."""
+_GOOD_MISS = 0.015
+"""A link is good if its fiducials miss each other by less than this share of their spread."""
+_FAILED_MISS = 0.05
+"""It has failed from this share on."""
 
 
 @attrs.frozen(kw_only=True, eq=False)
@@ -37,7 +42,7 @@ class MeasuredLink(Link):
 
 
 def neighbours(places: Mapping[int, int], reach: int) -> list[tuple[int, int]]:
-    """Pair each row with those of the next `reach` places. Two parts must be adjacent."""
+    """Pair each row with those of the next `reach` sections, but two parts only if adjacent."""
     rows = defaultdict(list)
     for row, place in sorted(places.items()):
         rows[place].append(row)
@@ -97,7 +102,7 @@ def link_of_fiducials(
     return attrs.evolve(link, verdict=verdict, reasons=(reason,), fiducials=True)
 
 
-def link_in_place(
+def link_without_motion(
     first: int, second: int, records: tuple[ImageRecord, ImageRecord], verdict: Verdict, reason: str
 ) -> MeasuredLink:
     """Take two images to lie as they are, centre on centre."""

@@ -14,14 +14,14 @@ from histowarp.values.paths import FilePath
 from histowarp.volumes.assembly import Assembly
 from histowarp.volumes.classes import HEADINGS
 from histowarp.volumes.planes import PLANES
-from histowarp.volumes.planning import Plan
+from histowarp.volumes.planning import StackPlan
 
 
 def write_overview(
     folder: Path,
     manifest: FilePath,
     volume: Assembly,
-    plan: Plan,
+    plan: StackPlan,
     outcomes: Sequence[Outcome],
     volumes: Sequence[Mapping[str, object]],
     *,
@@ -62,12 +62,12 @@ def _extent(volume: Assembly) -> str:
 def _sections(
     folder: Path,
     volume: Assembly,
-    plan: Plan,
+    plan: StackPlan,
     volumes: Sequence[Mapping[str, object]],
     report: bool,
 ) -> list[PageSection]:
     names = [row.name for row in volume.planes.rows]
-    used = {(link.first, link.second) for own in plan.poses.trusted.values() for link in own}
+    used = {(link.first, link.second) for own in plan.poses.used_links.values() for link in own}
     links = [
         {
             "first": names[link.first],

@@ -1,4 +1,8 @@
-"""Gives each section an ordinary run into the volume's frame."""
+"""Gives each section an ordinary run into the volume's frame.
+
+A section with a photograph goes through that photograph's pose. One without takes its own pose, and
+is bent towards its neighbours, or is reassembled if it is in pieces.
+"""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -29,15 +33,17 @@ from histowarp.values.digests import digest
 from histowarp.values.errors import PluginError
 from histowarp.values.grid import Grid
 from histowarp.values.transform import Affine, Transform
-from histowarp.volumes.mending import Model, mended
+from histowarp.volumes.reassembly import Reassembly, reassembled
 
 _NODES = 96
+"""A section's bend has so many nodes along the volume."""
 _BACKDROP_SIDE = 1024
 
 
 @attrs.frozen
 class Neighbour:
-    """A link's run, the other section's pose and distance in z, and which side of the run it is.
+    """Another section: the `folder` of the link's run, in which it `is_fixed` or moving, its pose,
+    and its `distance` along z.
 
     If it `is_part` of a section, the run says nothing of the tissue beyond it.
     """
@@ -50,11 +56,11 @@ class Neighbour:
 
 
 @attrs.frozen(kw_only=True)
-class Placement:
+class SectionJob:
     """`to_volume` is the pose of the section's photograph, whose run is `onto_photograph`.
 
     Without a photograph it is the section's own, and its `neighbours` even out its distortion.
-    A section in pieces has a `model` instead.
+    A section in pieces has a `reassembly` instead.
     """
 
     row: Row
@@ -65,7 +71,7 @@ class Placement:
     judgement: Judgement
     onto_photograph: Path | None = None
     neighbours: Sequence[Neighbour] = ()
-    model: Model | None = None
+    reassembly: Reassembly | None = None
     aligner: StackAligner
     pipeline: Pipeline
     report: bool
@@ -85,15 +91,17 @@ class Placement:
 
     def __call__(self) -> Outcome:
         folders = [n.folder for n in self.neighbours] + [*filter(None, [self.onto_photograph])]
-        folders += [self.model.folder] if self.model else []
+        folders += [self.reassembly.folder] if self.reassembly else []
         runs = [load(folder, registry=self.pipeline.registry) for folder in folders]
         poses = [
             pose.matrix.round(4).tolist()
             for pose in (self.to_volume, *(n.to_volume for n in self.neighbours))
         ]
-        if self.model:
-            poses.append(self.model.to_neighbour(self.frame.fitted(8).points()).round(2).tolist())
-        make = self._in_pieces if self.model else self._among_neighbours
+        if self.reassembly:
+            poses.append(
+                self.reassembly.to_neighbour(self.frame.fitted(8).points()).round(2).tolist()
+            )
+        make = self._in_pieces if self.reassembly else self._among_neighbours
         distances = [n.distance for n in self.neighbours]
         known = self.record, self._annotations, self.frame, self.judgement, distances, self.aligner
         return keep_or_make(
@@ -111,7 +119,7 @@ class Placement:
     def _through_photograph(self, runs: list[Result]) -> Result:
         (run,) = runs
         back = self.to_volume.inverse()
-        marks = run.landmarks and attrs.evolve(
+        landmarks = run.landmarks and attrs.evolve(
             run.landmarks, fixed=self.to_volume(run.landmarks.fixed)
         )
         backdrop = self._backdrop(run.view("fixed"), back)
@@ -123,30 +131,30 @@ class Placement:
         return attrs.evolve(
             placed,
             metrics=run.metrics,
-            landmarks=marks,
+            landmarks=landmarks,
             pieces=pieces,
             unmatched=run.unmatched,
         )
 
     def _in_pieces(self, runs: list[Result]) -> Result:
-        (run,), model = runs, self.model
-        assert model is not None
-        own, other = (run.moving, run.fixed) if model.is_fixed else (run.fixed, run.moving)
+        (run,), reassembly = runs, self.reassembly
+        assert reassembly is not None
+        own, other = (run.moving, run.fixed) if reassembly.is_fixed else (run.fixed, run.moving)
         backdrop = self._backdrop(
-            run.view("fixed" if model.is_fixed else "moving"), model.to_neighbour
+            run.view("fixed" if reassembly.is_fixed else "moving"), reassembly.to_neighbour
         )
         placed = self._result(
             own,
-            {"stack": mended(model, run, self.frame)},
+            {"stack": reassembled(reassembly, run, self.frame)},
             backdrop,
-            _neighbour(run, model.is_fixed),
+            _neighbour(run, reassembly.is_fixed),
         )
-        pieces = run.pieces if model.is_fixed else map(_reversed, run.pieces)
-        to_frame = other.grid.to_world.then(model.to_neighbour.inverse())
+        pieces = run.pieces if reassembly.is_fixed else map(_reversed, run.pieces)
+        to_frame = other.grid.to_world.then(reassembly.to_neighbour.inverse())
         return attrs.evolve(placed, pieces=tuple(self._in_frame(p, to_frame, None) for p in pieces))
 
     def _in_frame(self, piece: Piece, to_frame: Transform, back: Transform | None) -> Piece:
-        """`to_frame` maps the piece's fixed pixels to the volume; `back` maps that to its map."""
+        """`to_frame` maps the piece's fixed pixels to the volume; `back` maps that to its run."""
         outline = tuple(
             self.frame.to_pixels(to_frame(ring)).round(1) for ring in piece.fixed_outline
         )
@@ -188,8 +196,8 @@ class Placement:
         nodes = self.frame.fitted(_NODES)
         points, offsets = nodes.points(), []
         for neighbour, run in links:
-            sheet = numerics.main_branch(run.transform)
-            to_own = sheet if neighbour.is_fixed else sheet.inverse()
+            branch = numerics.main_branch(run.transform)
+            to_own = branch if neighbour.is_fixed else branch.inverse()
             offsets.append(self.to_volume(to_own(neighbour.to_volume.inverse()(points))) - points)
         distances = np.array([neighbour.distance for neighbour, _ in links])
         with blaming(self.aligner):
@@ -208,11 +216,11 @@ class Placement:
         }
         return {name: mask.covers(mask.grid) for name, mask in masks.items() if mask}
 
-    def _backdrop(self, scan: "numerics.Scan | None", transform: Transform) -> "numerics.Scan":
+    def _backdrop(self, image: "numerics.Scan | None", transform: Transform) -> "numerics.Scan":
         """The frame has no image, so pictures show the photograph or a neighbour in it."""
-        assert scan is not None
+        assert image is not None
         grid = self.frame.fitted(_BACKDROP_SIDE)
-        return numerics.Scan.of(Display(scan).on(grid, transform), grid)
+        return numerics.Scan.of(Display(image).on(grid, transform), grid)
 
     def _result(
         self,

@@ -1,6 +1,6 @@
 """Where each section lies along z."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 
 import attrs
@@ -9,6 +9,8 @@ import numpy as np
 from histowarp.cohorts.manifest import Row
 from histowarp.values.arrays import Array
 from histowarp.values.errors import InputError
+from histowarp.values.frames import Frame
+from histowarp.values.grid import Grid
 from histowarp.values.length import parse_length
 from histowarp.values.progress import log
 
@@ -16,10 +18,11 @@ PLANES = "planes.csv"
 """The table of a stack's sections, for `locate`."""
 MAX_PLANES = 50_000
 _DECIMALS = 6
+"""Of a z in µm. One z in two units may differ in its last bit."""
 
 
 @attrs.frozen(eq=False)
-class Planes:
+class StackPlanes:
     """`rows` are in order of `z`, and `indices` are their planes, which are `step` µm apart.
 
     Rows with one z are the parts of one section.
@@ -44,7 +47,7 @@ class Planes:
 
 
 def slab_borders(z: Array, step: float) -> Array:
-    """Each of some sections, in order, stands for all up to halfway to the next on each side."""
+    """Return the n + 1 borders of the slabs that n sections stand for: halfway between them."""
     return np.array([z[0] - step / 2, *(z[1:] + z[:-1]) / 2, z[-1] + step / 2])
 
 
@@ -54,21 +57,30 @@ def in_order(rows: Sequence[Row], spacing: str | None) -> list[Row]:
     if len(specimens) > 1:
         named = ", ".join(sorted(specimens.values()))
         raise InputError(f"a volume holds one specimen, and the manifest mixes {named}")
-    unplaced = [row.name for row in rows if row.z is None]
-    if spacing is not None and len(unplaced) < len(rows):
+    without_z = [row.name for row in rows if row.z is None]
+    if spacing is not None and len(without_z) < len(rows):
         raise InputError("the manifest has a `z` column, so --spacing is not needed: drop one")
     if spacing is not None:
         if (step := parse_length(spacing)) <= 0:
             raise InputError(f"--spacing must be above zero, not {spacing}")
         rows = [attrs.evolve(row, z=step * number) for number, row in enumerate(rows)]
-    elif unplaced:
-        raise InputError(f"{unplaced[0]} has no `z`: give every row one, or none and --spacing")
-    # One z in two units may differ in its last bit.
+    elif without_z:
+        raise InputError(f"{without_z[0]} has no `z`: give every row one, or none and --spacing")
     rounded = (attrs.evolve(row, z=round(row.z or 0.0, _DECIMALS)) for row in rows)
     return sorted(rounded, key=lambda row: row.z or 0.0)
 
 
-def arrange(rows: Sequence[Row], spacing: str | None) -> Planes:
+def check_one_unit(grids: Mapping[str, Grid], frame: Frame) -> None:
+    """Refuse rows, given by name, of which only some have a pixel size."""
+    names = {grid.unit: name for name, grid in grids.items()}
+    if len(names) > 1:
+        raise InputError(
+            f"the pixel size is known for {names['um']} but not for {names['px']}: "
+            f"give it in the column `{frame}_pixel_size`"
+        )
+
+
+def arrange(rows: Sequence[Row], spacing: str | None) -> StackPlanes:
     rows = in_order(rows, spacing)
     _check_one_kind(rows)
     z = np.array([row.z for row in rows], float)
@@ -83,7 +95,7 @@ def arrange(rows: Sequence[Row], spacing: str | None) -> Planes:
     for row, off in zip(rows, np.abs(z - z[0] - indices * step), strict=True):
         if off > step / 4:
             log.warning(f"{row.name} is shown {off:g}um from its z, in the nearest plane")
-    return Planes(rows, z, indices.tolist(), step)
+    return StackPlanes(rows, z, indices.tolist(), step)
 
 
 def _check_parts(first: Row, second: Row) -> None:

@@ -19,32 +19,33 @@ from histowarp.values.length import parse_length
 from histowarp.values.source import check_size
 from histowarp.values.transform import Affine
 from histowarp.values.verdict import Verdict
-from histowarp.volumes.aligning import Poses, aligned
+from histowarp.volumes.aligning import StackPoses, aligned
 from histowarp.volumes.linking import Linker
 from histowarp.volumes.links import MeasuredLink
-from histowarp.volumes.mending import Model, models
-from histowarp.volumes.placing import Neighbour, Placement
-from histowarp.volumes.planes import Planes
+from histowarp.volumes.placing import Neighbour, SectionJob
+from histowarp.volumes.planes import StackPlanes
+from histowarp.volumes.reassembly import Reassembly, plan_reassemblies
 
 _LONGEST_SIDE = 1024
+"""Without photographs or --pixel-size, the volume has at most so many pixels across."""
 
 
 @attrs.frozen(kw_only=True)
-class Plan:
-    """Each row is in `placements` or `errors`. The `hidden` ones failed to match."""
+class StackPlan:
+    """Each row is in `section_jobs` or `errors`. The `unmatched` get a run, but are not shown."""
 
     frame: Grid
     links: Sequence[MeasuredLink]
-    poses: Poses
-    placements: Mapping[int, Placement]
+    poses: StackPoses
+    section_jobs: Mapping[int, SectionJob]
     errors: Mapping[int, Outcome]
-    hidden: set[int]
+    unmatched: set[int]
 
 
 def plan_with_photographs(
     linker: Linker, aligner: StackAligner, reach: int, fixed_camera: bool, pixel_size: str | None
-) -> Plan:
-    records = _readable(linker.survey("fixed"))
+) -> StackPlan:
+    records = _readable(linker.read_records("fixed"))
     # The parts of a section share a photograph, for which the first of them stands.
     places, firsts = linker.places(records), dict[int, int]()
     photograph = {row: firsts.setdefault(places[row], row) for row in sorted(records)}
@@ -57,47 +58,52 @@ def plan_with_photographs(
         [poses.to_volume[row](record.grid.corners) for row, record in distinct.items()]
     )
     frame = _frame(grids[0], corners, min(min(grid.spacing) for grid in grids), pixel_size)
-    placements = {}
+    section_jobs = {}
     for row, outcome in enumerate(own):
         if outcome.verdict and row in records:
-            tie = _tie(
+            by_links = _judge_by_links(
                 photograph[row],
                 poses,
                 "its photograph",
                 "give the same fiducials in one order as `fixed_guides`, or use --fixed-camera",
             )
-            both = {outcome.verdict, tie.verdict}
+            both = {outcome.verdict, by_links.verdict}
             verdict = Verdict.of(
                 believed=both == {Verdict.GOOD}, plausible=Verdict.FAILED not in both
             )
-            judgement = Judgement(verdict, (*outcome.reasons, *tie.reasons))
+            judgement = Judgement(verdict, (*outcome.reasons, *by_links.reasons))
             through, pose = linker.folder_of(row, row), poses.to_volume[photograph[row]]
-            placements[row] = _placement(
+            section_jobs[row] = _section_job(
                 linker, aligner, row, records[row], frame, pose, judgement, onto_photograph=through
             )
-    errors = {row: outcome for row, outcome in enumerate(own) if row not in placements}
-    hidden = {row for row, outcome in enumerate(own) if outcome.failed}
-    return Plan(
-        frame=frame, links=links, poses=poses, placements=placements, errors=errors, hidden=hidden
+    errors = {row: outcome for row, outcome in enumerate(own) if row not in section_jobs}
+    unmatched = {row for row, outcome in enumerate(own) if outcome.failed}
+    return StackPlan(
+        frame=frame,
+        links=links,
+        poses=poses,
+        section_jobs=section_jobs,
+        errors=errors,
+        unmatched=unmatched,
     )
 
 
 def plan_without_photographs(
-    linker: Linker, aligner: StackAligner, planes: Planes, reach: int, pixel_size: str | None
-) -> Plan:
-    found = linker.survey("moving")
+    linker: Linker, aligner: StackAligner, planes: StackPlanes, reach: int, pixel_size: str | None
+) -> StackPlan:
+    found = linker.read_records("moving")
     records = _readable(found)
     links = linker.between_sections(records, reach)
     poses = _aligned(linker, aligner, records, links)
     # If nothing matches anything, there is no telling which section is the odd one.
-    tied = [row for row in records if poses.trusted[row]] or list(records)
+    linked = [row for row in records if poses.used_links[row]] or list(records)
     tissue = np.vstack(
-        [poses.to_volume[row](_tissue_box(row, records[row], poses)) for row in tied]
+        [poses.to_volume[row](_tissue_box(row, records[row], poses)) for row in linked]
     )
-    finest = min(min(records[row].grid.spacing) for row in tied)
+    finest = min(min(records[row].grid.spacing) for row in linked)
     spacing = max(finest, np.ptp(tissue, axis=0).max() / _LONGEST_SIDE)
-    frame = _frame(records[tied[0]].grid, tissue, spacing, pixel_size)
-    placements, broken = {}, models(poses, frame)
+    frame = _frame(records[linked[0]].grid, tissue, spacing, pixel_size)
+    section_jobs, in_pieces = {}, plan_reassemblies(poses, frame)
     for row, record in records.items():
         neighbours = [
             Neighbour(
@@ -107,14 +113,14 @@ def plan_without_photographs(
                 is_fixed=other < row,
                 is_part=planes.is_part(other),
             )
-            for link in poses.trusted[row]
+            for link in poses.used_links[row]
             for other in [link.other(row)]
             if link.folder and not link.in_pieces
         ]
-        judgement = _tie(
+        judgement = _judge_by_links(
             row, poses, "it", "it may be torn or foreign, and they are aligned across it"
         )
-        placements[row] = _placement(
+        section_jobs[row] = _section_job(
             linker,
             aligner,
             row,
@@ -123,16 +129,21 @@ def plan_without_photographs(
             poses.to_volume[row],
             judgement,
             neighbours=neighbours,
-            model=broken.get(row),
+            reassembly=in_pieces.get(row),
         )
     errors = {
         row: Outcome.of_error(linker.rows[row].name, failure.cause, linker.rows[row].files)
         for row, failure in enumerate(found)
         if isinstance(failure, Failure)
     }
-    hidden = set(records) - set(tied)
-    return Plan(
-        frame=frame, links=links, poses=poses, placements=placements, errors=errors, hidden=hidden
+    unmatched = set(records) - set(linked)
+    return StackPlan(
+        frame=frame,
+        links=links,
+        poses=poses,
+        section_jobs=section_jobs,
+        errors=errors,
+        unmatched=unmatched,
     )
 
 
@@ -149,7 +160,7 @@ def _aligned(
     aligner: StackAligner,
     records: Mapping[int, ImageRecord],
     links: Sequence[MeasuredLink],
-) -> Poses:
+) -> StackPoses:
     places = linker.places(records)
     if len(set(places.values())) < 2:
         raise InputError("fewer than two sections can be stacked: only one's parts can be read")
@@ -158,9 +169,10 @@ def _aligned(
     return aligned(aligner, images, spaced)
 
 
-def _tie(row: int, poses: Poses, what: str, advice: str) -> Judgement:
-    links = poses.trusted[row]
-    if not links or row in poses.loose:
+def _judge_by_links(row: int, poses: StackPoses, what: str, advice: str) -> Judgement:
+    """An image is placed as surely as its best used link. `what` is the reasons' subject."""
+    links = poses.used_links[row]
+    if not links or row in poses.after_a_break:
         reason = (
             f"the stack breaks here: {what} matches the neighbours on one side only"
             if links
@@ -184,9 +196,9 @@ def _neighbours(count: int) -> str:
     return f"{count} neighbour{'s' * (count > 1)}"
 
 
-def _tissue_box(row: int, record: ImageRecord, poses: Poses) -> Points:
+def _tissue_box(row: int, record: ImageRecord, poses: StackPoses) -> Points:
     """Return the corners of the tissue's box with a margin, or else of the whole image."""
-    for link in poses.trusted[row]:
+    for link in poses.used_links[row]:
         if link.folder:
             run = read_run(link.folder)
             if box := (run.fixed if row == link.first else run.moving).tissue:
@@ -207,7 +219,7 @@ def _frame(like: Grid, points: Points, spacing: float, pixel_size: str | None) -
     return frame
 
 
-def _placement(
+def _section_job(
     linker: Linker,
     aligner: StackAligner,
     row: int,
@@ -218,9 +230,9 @@ def _placement(
     *,
     onto_photograph: Path | None = None,
     neighbours: Sequence[Neighbour] = (),
-    model: Model | None = None,
-) -> Placement:
-    return Placement(
+    reassembly: Reassembly | None = None,
+) -> SectionJob:
+    return SectionJob(
         row=linker.rows[row],
         record=record,
         folder=linker.folder.absolute() / linker.rows[row].name,
@@ -233,5 +245,5 @@ def _placement(
         overwrite=linker.overwrite,
         onto_photograph=onto_photograph,
         neighbours=neighbours,
-        model=model,
+        reassembly=reassembly,
     )

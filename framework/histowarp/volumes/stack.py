@@ -29,10 +29,10 @@ from histowarp.volumes.assembly import Assembly
 from histowarp.volumes.linking import Linker
 from histowarp.volumes.overlaps import overlap_doubts
 from histowarp.volumes.overview import write_overview
-from histowarp.volumes.placing import Placement
-from histowarp.volumes.planes import PLANES, Planes, arrange
+from histowarp.volumes.placing import SectionJob
+from histowarp.volumes.planes import PLANES, StackPlanes, arrange
 from histowarp.volumes.planning import (
-    Plan,
+    StackPlan,
     plan_with_photographs,
     plan_without_photographs,
 )
@@ -108,16 +108,16 @@ def stack(
             else:
                 plan = plan_without_photographs(linker, method, planes, reach, pixel_size)
             _drop_old_runs(folder, plan, overwrite)
-            placed = run_jobs("Placing", list(plan.placements.values()), workers)
+            placed = run_jobs("Placing", list(plan.section_jobs.values()), workers)
             if doubted := _on_top_of_each_other(plan, planes, placed):
-                plan = attrs.evolve(plan, placements={**plan.placements, **doubted})
-                placed = run_jobs("Placing", list(plan.placements.values()), workers)
-        known = {**plan.errors, **dict(zip(plan.placements, placed, strict=True))}
+                plan = attrs.evolve(plan, section_jobs={**plan.section_jobs, **doubted})
+                placed = run_jobs("Placing", list(plan.section_jobs.values()), workers)
+        known = {**plan.errors, **dict(zip(plan.section_jobs, placed, strict=True))}
         outcomes = [known[row] for row in range(len(rows))]
-        runs = {row: place.folder for row, place in plan.placements.items() if known[row].verdict}
+        runs = {row: place.folder for row, place in plan.section_jobs.items() if known[row].verdict}
         if not runs:
             raise InputError(f"no section could be placed: {outcomes[0].reasons[0]}")
-        shown = {row: run for row, run in runs.items() if row not in plan.hidden} or runs
+        shown = {row: run for row, run in runs.items() if row not in plan.unmatched} or runs
         volume = Assembly(
             planes=planes,
             frame=plan.frame,
@@ -144,7 +144,7 @@ def stack(
     )
 
 
-def _check(planes: Planes, reach: int, pixel_size: str | None, registry: Registry) -> None:
+def _check(planes: StackPlanes, reach: int, pixel_size: str | None, registry: Registry) -> None:
     """Find now what would otherwise stop the work at its end."""
     if reach < 1:
         raise InputError(f"--reach must be 1 or more, not {reach}")
@@ -156,22 +156,24 @@ def _check(planes: Planes, reach: int, pixel_size: str | None, registry: Registr
 
 
 def _on_top_of_each_other(
-    plan: Plan, planes: Planes, placed: Sequence[Outcome]
-) -> dict[int, Placement]:
+    plan: StackPlan, planes: StackPlanes, placed: Sequence[Outcome]
+) -> dict[int, SectionJob]:
     """Return the placements of the parts that overlap others of their section, with that doubt."""
-    rows = [row for row, outcome in zip(plan.placements, placed, strict=True) if not outcome.failed]
+    rows = [
+        row for row, outcome in zip(plan.section_jobs, placed, strict=True) if not outcome.failed
+    ]
     doubted = {}
     for parts in (parts for parts in planes.sections(rows) if len(parts) > 1):
-        own = {row: plan.placements[row] for row in parts}
-        doubts = overlap_doubts([read_run(placement.folder) for placement in own.values()])
-        for (row, placement), reasons in zip(own.items(), doubts, strict=True):
+        own = {row: plan.section_jobs[row] for row in parts}
+        doubts = overlap_doubts([read_run(job.folder) for job in own.values()])
+        for (row, job), reasons in zip(own.items(), doubts, strict=True):
             if reasons:
-                judgement = placement.judgement.doubted(reasons)
-                doubted[row] = attrs.evolve(placement, judgement=judgement)
+                judgement = job.judgement.doubted(reasons)
+                doubted[row] = attrs.evolve(job, judgement=judgement)
     return doubted
 
 
-def _drop_old_runs(folder: Path, plan: Plan, overwrite: bool) -> None:
+def _drop_old_runs(folder: Path, plan: StackPlan, overwrite: bool) -> None:
     """The frame may have moved, so a section that is no longer placed must not keep its run."""
     for lost in plan.errors.values():
         if (folder / lost.name / RECORD).exists() and not overwrite:
@@ -179,7 +181,7 @@ def _drop_old_runs(folder: Path, plan: Plan, overwrite: bool) -> None:
                 f"{lost.name} is in the finished volume, but now {lost.reasons[0]}: "
                 "mend that, or use --overwrite to build the volume without it"
             )
-    placed = {placement.name for placement in plan.placements.values()}
+    placed = {job.name for job in plan.section_jobs.values()}
     for record in folder.glob(f"[!.]*/{RECORD}"):
         if record.parent.name not in placed:
             with suppress(InputError):

@@ -1,4 +1,8 @@
-"""Evens out the strength of the stain between a volume's sections."""
+"""Evens out the strength of the stain between a volume's sections.
+
+Each channel gets one gain, so that its mean over the tissue is the running median along z. In
+brightfield the gain acts on optical density, which is proportional to the amount of stain.
+"""
 
 from collections.abc import Sequence
 
@@ -10,6 +14,7 @@ from histowarp.values.arrays import Array
 _NEARBY = 5
 """A section is made as strong as the median of so many on each side, so true trends stay."""
 _STAINED = 0.2
+"""Tissue is what has at least this share of the strongest signal."""
 _MOST_GAIN = 3.0
 
 
@@ -35,7 +40,7 @@ class Staining:
         return np.asarray(values, pixels.dtype)
 
 
-def usual_near(stainings: Sequence[Staining], number: int) -> Staining:
+def median_nearby(stainings: Sequence[Staining], number: int) -> Staining:
     own = stainings[number]
     alike = [
         other

@@ -52,7 +52,7 @@ def _breaks(table: Mapping[tuple[int, int], float]) -> Iterator[tuple[int, str]]
     if not usual.get(1, np.inf) < usual.get(2, -np.inf):  # As when two stains take turns.
         return
     excess = {(a, b): value - usual[b - a] for (a, b), value in table.items()}
-    # A fault spoils the fewest of the links between direct neighbours, so they give the scatter.
+    # A swap or a jump spoils few of the links between direct neighbours, so they give the scatter.
     direct = [abs(value) for (a, b), value in excess.items() if b - a == 1]
     noise = _SIGNIFICANT * _SIGMAS_IN_A_MAD * np.median(direct)
     reach = max(usual)

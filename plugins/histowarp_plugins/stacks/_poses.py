@@ -1,4 +1,9 @@
-"""Solves every image's rigid pose at once, from the links between them."""
+"""Solves every image's rigid pose at once, by robust pose-graph optimisation.
+
+Chaining each image to the one before would hand every error down the stack. Here images are placed
+one at a time where most of their links agree, which outvotes a wrong link. Reweighted least squares
+then spreads what the agreeing links leave over: first in angle, then in position.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,50 +13,50 @@ import numpy as np
 from histowarp.plugin import IDENTITY, Affine, Array, Verdict, rotation
 from histowarp.plugin.volumes import Link
 
-_AGREES = 0.12
+_MOST_MISS = 0.12
 """A link agrees with two poses if it misses them by less than this share of the tissue's radius."""
 _WEIGHTS = {Verdict.GOOD: 1.0, Verdict.DOUBTFUL: 0.4, Verdict.FAILED: 1e-4}
 
 
 def solve_poses(links: Sequence[Link]) -> tuple[dict[int, Affine], list[Link]]:
     """Return each image's pose, and the links that agree with the poses and did not fail."""
-    ends: dict[int, list[Link]] = defaultdict(list)
+    links_of: dict[int, list[Link]] = defaultdict(list)
     for link in links:
-        ends[link.first].append(link)
-        ends[link.second].append(link)
-    poses = _grow(ends)
+        links_of[link.first].append(link)
+        links_of[link.second].append(link)
+    poses = _spanning_poses(links_of)
     agreeing = [
-        link for link in links if _miss(link, poses[link.first], poses[link.second]) < _AGREES
+        link for link in links if _miss(link, poses[link.first], poses[link.second]) < _MOST_MISS
     ]
     for _ in range(3):
-        poses = _relax(poses, agreeing)
+        poses = _least_squares(poses, agreeing)
     used = [link for link in agreeing if link.verdict != Verdict.FAILED]
-    tied = {image for link in used for image in (link.first, link.second)}
-    return _as_first_lies(poses, sorted(tied or poses)), used
+    linked = {image for link in used for image in (link.first, link.second)}
+    return _in_frame_of_first(poses, sorted(linked or poses)), used
 
 
 def _weight(link: Link) -> float:
     return _WEIGHTS[link.verdict] / max(link.steps, 1)
 
 
-def _grow(ends: dict[int, list[Link]]) -> dict[int, Affine]:
+def _spanning_poses(links_of: dict[int, list[Link]]) -> dict[int, Affine]:
     """Place the best supported image next, so that a wrong link is outvoted or never needed."""
-    seed = max(sorted(ends), key=lambda image: sum(map(_weight, ends[image])))
+    seed = max(sorted(links_of), key=lambda image: sum(map(_weight, links_of[image])))
     poses = {seed: IDENTITY}
     latest = seed
-    offers: dict[int, tuple[float, Affine]] = {}
-    while len(poses) < len(ends):
-        for image in {link.other(latest) for link in ends[latest]} - poses.keys():
-            known = [link for link in ends[image] if link.other(image) in poses]
-            offers[image] = max(
-                (_offer(image, link, known, poses) for link in known), key=lambda o: o[0]
+    proposals: dict[int, tuple[float, Affine]] = {}
+    while len(poses) < len(links_of):
+        for image in {link.other(latest) for link in links_of[latest]} - poses.keys():
+            known = [link for link in links_of[image] if link.other(image) in poses]
+            proposals[image] = max(
+                (_proposal(image, link, known, poses) for link in known), key=lambda o: o[0]
             )
-        latest = max(sorted(offers), key=lambda image: offers[image][0])
-        poses[latest] = offers.pop(latest)[1]
+        latest = max(sorted(proposals), key=lambda image: proposals[image][0])
+        poses[latest] = proposals.pop(latest)[1]
     return poses
 
 
-def _offer(
+def _proposal(
     image: int, link: Link, known: list[Link], poses: dict[int, Affine]
 ) -> tuple[float, Affine]:
     """Return the support for the pose that one link proposes, and that pose."""
@@ -60,7 +65,7 @@ def _offer(
     agreeing = [
         other
         for other in known
-        if _miss(other, poses.get(other.first, pose), poses.get(other.second, pose)) < _AGREES
+        if _miss(other, poses.get(other.first, pose), poses.get(other.second, pose)) < _MOST_MISS
     ]
     return sum(map(_weight, agreeing)), pose
 
@@ -70,7 +75,7 @@ def _miss(link: Link, first: Affine, second: Affine) -> float:
     return float(np.hypot(*gaps.T).mean() / link.radius)
 
 
-def _relax(poses: dict[int, Affine], links: Sequence[Link]) -> dict[int, Affine]:
+def _least_squares(poses: dict[int, Affine], links: Sequence[Link]) -> dict[int, Affine]:
     """Spread the links' disagreement by least squares: first in angle, then in place."""
     misses = np.array([_miss(link, poses[link.first], poses[link.second]) for link in links])
     typical = 2 * np.median(misses) + 1e-4
@@ -103,10 +108,10 @@ def _differences(links: Sequence[Link], weights: Array, wanted: Array) -> Array:
     return np.asarray(spsolve(system.tocsc(), weighted @ wanted)).reshape(incidence.shape[1], -1)
 
 
-def _as_first_lies(poses: dict[int, Affine], sound: list[int]) -> dict[int, Affine]:
+def _in_frame_of_first(poses: dict[int, Affine], linked: list[int]) -> dict[int, Affine]:
     """Most images keep their handedness, and the first of those keeps its place."""
-    usual = 2 * sum(poses[image].mirrored == poses[sound[0]].mirrored for image in sound) >= len(
-        sound
+    usual = 2 * sum(poses[image].mirrored == poses[linked[0]].mirrored for image in linked) >= len(
+        linked
     )
-    first = next(i for i in sound if (poses[i].mirrored == poses[sound[0]].mirrored) == usual)
+    first = next(i for i in linked if (poses[i].mirrored == poses[linked[0]].mirrored) == usual)
     return {image: pose.then(poses[first].inverse()) for image, pose in poses.items()}

@@ -1,4 +1,8 @@
-"""Finds the sections that were scanned at another resolution than their neighbours."""
+"""Finds the sections that were scanned at another resolution than their neighbours.
+
+A specimen's size changes gradually. So a link whose scale differs from 1, and from the median of
+the links around it, marks a change of resolution.
+"""
 
 from collections.abc import Mapping, Sequence
 
@@ -11,7 +15,9 @@ from histowarp.plugin.volumes import Link, StackImage
 _JUMP = np.log(1.25)
 """Cutting and mounting change a section's width by less than this."""
 _FRAMES_AGREE = np.log(1.1)
+"""A jump is no doubt if the images' sizes in pixels change alike, to within this."""
 _NEARBY = 2
+"""The taper is measured on so many links on each side."""
 
 
 def with_true_sizes(links: Sequence[Link], images: Mapping[int, StackImage]) -> list[Link]:

@@ -17,7 +17,7 @@ from histowarp.runs.record import Location
 from histowarp.values.arrays import Array
 from histowarp.values.verdict import Verdict
 from histowarp.values.volume import Volume
-from histowarp.volumes.locating.search import Search, tissue_of
+from histowarp.volumes.locating.locator import Locator, tissue_of
 
 # These were chosen on the data of docs/performance.md.
 _ABSENT = 0.2
@@ -45,7 +45,7 @@ class PlaneEvidence:
     depth_error: float | None
     figures: dict[str, float]
 
-    def applied(self, result: Result, location: Location, search: Search) -> Result:
+    def applied(self, result: Result, location: Location, locator: Locator) -> Result:
         """Make a section's run onto its plane a located one."""
         confirmed = result.verdict == Verdict.GOOD
         verdict = Verdict.of(believed=confirmed, plausible=not self.absent)
@@ -55,23 +55,23 @@ class PlaneEvidence:
             verdict=verdict,
             reasons=reasons,
             evidence={**result.evidence, **self.figures},
-            context=attrs.evolve(result.context, reference=f"its plane in {search.scan.name}"),
+            context=attrs.evolve(result.context, reference=f"its plane in {locator.scan.name}"),
         )
         doubts = () if verdict == Verdict.FAILED else self.doubts
         location = attrs.evolve(location, doubts=doubts, depth_error=self.depth_error)
-        return on_plane(result, location, search.scan)
+        return on_plane(result, location, locator.scan)
 
 
 def plane_evidence(
-    search: Search, sections: Sequence[Section], fits: Sequence[Fit]
+    locator: Locator, sections: Sequence[Section], fits: Sequence[Fit]
 ) -> list[PlaneEvidence]:
-    (best, *others), lead, weak = fits, search.finder.lead, search.finder.weak
+    (best, *others), lead, weak = fits, locator.finder.lead, locator.finder.weak
     own = _places(best, sections)
     mirrors = [
         other
         for other in others
         if other.match > _MIRROR_MATCH * best.match
-        and _is_mirror_image(search.volume, own, _places(other, sections))
+        and _is_mirror_image(locator.volume, own, _places(other, sections))
     ]
     rivals = [other for other in others if other not in mirrors]
     each_checked = len(sections) > 1 and bool(best.supports)
@@ -101,7 +101,7 @@ def plane_evidence(
         if best.by_outlines:
             doubts.insert(0, "it follows the mask's outline, and shares little else with the scan")
         return PlaneEvidence(
-            absent=_why_absent(sections[0], search.scan) if is_absent else "",
+            absent=_why_absent(sections[0], locator.scan) if is_absent else "",
             by_outlines=best.by_outlines,
             doubts=tuple(doubts),
             notes=tuple(notes),

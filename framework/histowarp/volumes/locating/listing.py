@@ -18,12 +18,12 @@ from histowarp.pairs.result import Result
 from histowarp.runs.storage import RECORD
 from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid
-from histowarp.volumes.locating.subject import Subject
+from histowarp.volumes.locating.sections import OpenSection
 from histowarp.volumes.planes import PLANES, in_order
 
 
 @attrs.frozen(kw_only=True, eq=False)
-class Entry:
+class ListedSection:
     """A slide's section at a `depth` in mm, all the `files` that it is made from, and its `notes`.
 
     If a stack has aligned it, `frame` is that stack's.
@@ -31,7 +31,7 @@ class Entry:
 
     name: str
     depth: float
-    open: Callable[[], Subject]
+    open: Callable[[], OpenSection]
     frame: Grid | None = None
     annotations: Path | None = None
     files: Sequence[Path] = ()
@@ -43,7 +43,7 @@ class Listing:
     """`entries` are in order of depth."""
 
     path: Path
-    entries: Sequence[Entry]
+    entries: Sequence[ListedSection]
 
 
 def is_listing(path: Path) -> bool:
@@ -62,21 +62,21 @@ def read_listing(path: Path, spacing: str | None, pipeline: Pipeline) -> Listing
     return Listing(path, [_of_row(row, pipeline) for row in rows])
 
 
-def _of_row(row: Row, pipeline: Pipeline) -> Entry:
+def _of_row(row: Row, pipeline: Pipeline) -> ListedSection:
     """A row's guides and landmarks pair it with its photograph, which has no part here."""
     given = attrs.evolve(row.pair.moving, guides=None, landmarks=None)
-    return Entry(
+    return ListedSection(
         name=row.name,
         depth=(row.z or 0.0) / 1000,
-        open=partial(Subject.opened, given, pipeline),
+        open=partial(OpenSection.of, given, pipeline),
         annotations=row.annotations and row.annotations.resolve(),
         files=row.files,
         notes=dict(row.notes),
     )
 
 
-def _of_stack(stack: Path, pipeline: Pipeline) -> list[Entry]:
-    """A section that the stack could not align may yet be found in the scan."""
+def _of_stack(stack: Path, pipeline: Pipeline) -> list[ListedSection]:
+    """List also the sections that the stack could not align, since the scan may place them."""
     if not (stack / PLANES).is_file():
         raise InputError(
             f"{stack} does not say where its sections lie: run its `stack` command again"
@@ -88,32 +88,34 @@ def _of_stack(stack: Path, pipeline: Pipeline) -> list[Entry]:
         name = row["name"] if (stack / row["name"]).exists() else row["name"].removeprefix("'")
         aligned = row["shown"] == "yes"
         opener = partial(_reopened, stack / name, pipeline, aligned=aligned)
-        entry = Entry(name=name, depth=float(row["z_um"]) / 1000, open=opener, files=[stack / name])
+        entry = ListedSection(
+            name=name, depth=float(row["z_um"]) / 1000, open=opener, files=[stack / name]
+        )
         if aligned or (stack / name / RECORD).exists():
             run = Result.load(stack / name)
             listed_by_0_2 = row.get("annotations") and stack.resolve() / row["annotations"]
-            marks = run.moving.annotations or listed_by_0_2 or None
+            annotations = run.moving.annotations or listed_by_0_2 or None
             entry = attrs.evolve(
                 entry,
                 frame=run.fixed.grid if aligned else None,
-                annotations=marks,
-                files=[*entry.files, *run.input_files, *filter(None, [marks])],
+                annotations=annotations,
+                files=[*entry.files, *run.input_files, *filter(None, [annotations])],
             )
         entries.append(entry)
     return entries
 
 
-def _reopened(folder: Path, pipeline: Pipeline, *, aligned: bool) -> Subject:
+def _reopened(folder: Path, pipeline: Pipeline, *, aligned: bool) -> OpenSection:
     if not (folder / RECORD).exists():
         raise InputError("the stack could not read it")
     run = Result.load(folder, pipeline.registry)
     record = run.moving
     given = ImageOptions(
         run.source("moving"),
-        "{!r}x{!r}um".format(*record.grid.spacing) if record.grid.calibrated else None,
+        record.pixel_size_option,
         channel=record.channel,
         mask=run.hints.get("moving_mask"),
         exclude=run.hints.get("moving_exclude"),
     )
-    subject = attrs.evolve(Subject.opened(given, pipeline), record=record)
-    return attrs.evolve(subject, transform=run.transform) if aligned else subject
+    opened = attrs.evolve(OpenSection.of(given, pipeline), record=record)
+    return attrs.evolve(opened, transform=run.transform) if aligned else opened

@@ -1,4 +1,8 @@
-"""Finds a section's plane in a scan, and registers it there."""
+"""Finds a section's plane in a scan, and registers it there.
+
+The two steps alternate: a registration undoes the section's bends and tears, after which the finder
+can refine the plane.
+"""
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
@@ -25,12 +29,12 @@ from histowarp.values.verdict import Verdict
 from histowarp.values.volume import Plane, ViewerSide
 from histowarp.volumes.locating.doubts import plane_evidence
 from histowarp.volumes.locating.listing import is_listing, read_listing
-from histowarp.volumes.locating.search import Search, tissue_of
+from histowarp.volumes.locating.locator import Locator, tissue_of
+from histowarp.volumes.locating.sections import OpenSection, ScanCut
 from histowarp.volumes.locating.stacks import LocatedStack, locate_stack
-from histowarp.volumes.locating.subject import Cut, Subject
 
 _MOST_ROUNDS = 3
-_SETTLED = 0.5
+_LEAST_MOVE = 0.5
 """A plane that would move by less than this share of a voxel is kept."""
 
 
@@ -84,9 +88,11 @@ def locate(
         plane=moving_plane,
     )
 
-    def search() -> Search:
+    def locator() -> Locator:
         opened = OpenScan.of(scan, voxel_size=scan_voxel_size, series=scan_series, mask=scan_mask)
-        return Search.of(opened, composed, finder=finder, axis=axis, seen_from=seen_from, near=near)
+        return Locator.of(
+            opened, composed, finder=finder, axis=axis, seen_from=seen_from, near=near
+        )
 
     if isinstance(section, str | PathLike) and is_listing(Path(section)):
         if any(option is not None for option in attrs.astuple(given, recurse=False)[1:]):
@@ -94,48 +100,48 @@ def locate(
         if output is None:
             raise InputError("a stack is located into a folder: give the output")
         listing = read_listing(Path(section), spacing, composed)
-        return locate_stack(search(), listing, Path(output), report, overwrite, progress)
+        return locate_stack(locator(), listing, Path(output), report, overwrite, progress)
     if spacing is not None:
         raise InputError("--spacing is for a manifest of sections")
     if output is not None:
         check_folder(Path(output), RUN_FILES, overwrite=overwrite, inputs=given.files)
-    result = _located(search(), Subject.opened(given, composed))
+    result = _located(locator(), OpenSection.of(given, composed))
     if output is not None:
         result.save(output, overwrite=overwrite, report=report)
     return result
 
 
-def _located(search: Search, subject: Subject) -> Result:
-    section = subject.section(subject.side.grid)
-    search = search.sized_for([section])
-    fits = search.find([section])
-    (evidence,) = plane_evidence(search, [section], fits)
-    result, cut = _registered(search, subject, section, fits[0].planes[0], fits[0].by_outlines)
+def _located(locator: Locator, opened: OpenSection) -> Result:
+    section = opened.section(opened.side.grid)
+    locator = locator.sized_for([section])
+    fits = locator.find([section])
+    (evidence,) = plane_evidence(locator, [section], fits)
+    result, cut = _registered(locator, opened, section, fits[0].planes[0], fits[0].by_outlines)
     is_matched = not (evidence.absent or fits[0].by_outlines or result.verdict == Verdict.FAILED)
     for _ in range(_MOST_ROUNDS * is_matched):
-        if (better := _on_a_better_plane(search, subject, result, cut)) is None:
+        if (better := _on_a_better_plane(locator, opened, result, cut)) is None:
             break
         result, cut = better
-    return evidence.applied(result, cut.location, search)
+    return evidence.applied(result, cut.location, locator)
 
 
 def _registered(
-    search: Search, subject: Subject, section: Section, plane: Plane, by_outlines: bool = False
-) -> tuple[Result, Cut]:
-    cut = Cut.around(search.scan, plane, plane(tissue_of(section)))
-    return subject.registered(search, cut, plane, by_outlines=by_outlines), cut
+    locator: Locator, opened: OpenSection, section: Section, plane: Plane, by_outlines: bool = False
+) -> tuple[Result, ScanCut]:
+    cut = ScanCut.around(locator.scan, plane, plane(tissue_of(section)))
+    return opened.registered(locator, cut, plane, by_outlines=by_outlines), cut
 
 
 def _on_a_better_plane(
-    search: Search, subject: Subject, result: Result, cut: Cut
-) -> tuple[Result, Cut] | None:
-    """The run has undone the section's bends and tears, which now no longer mislead the search."""
-    mended = attrs.evolve(subject, transform=result.transform)
+    locator: Locator, opened: OpenSection, result: Result, cut: ScanCut
+) -> tuple[Result, ScanCut] | None:
+    """Refine the plane for the registered section. Return None if that gains nothing."""
+    straightened = attrs.evolve(opened, transform=result.transform)
     plane = cut.location.plane.after(result.fixed.grid.to_pixels)
-    section = mended.section(result.fixed.grid)
-    (better,) = search.refine([section], Fit((plane,), 0.0)).planes
+    section = straightened.section(result.fixed.grid)
+    (better,) = locator.refine([section], Fit((plane,), 0.0)).planes
     moves = (better(tissue_of(section)) - plane(tissue_of(section))) @ plane.normal
-    if np.abs(moves).max() < _SETTLED * search.volume.spacing.min():
+    if np.abs(moves).max() < _LEAST_MOVE * locator.volume.spacing.min():
         return None
-    again = _registered(search, mended, section, better)
+    again = _registered(locator, straightened, section, better)
     return again if again[0].verdict.severity <= result.verdict.severity else None

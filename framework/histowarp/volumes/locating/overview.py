@@ -16,14 +16,14 @@ from histowarp.runs.summaries import Outcome, tally
 from histowarp.values.verdict import Verdict
 from histowarp.values.volume import Volume
 from histowarp.volumes.classes import HEADINGS
-from histowarp.volumes.locating.listing import Entry
+from histowarp.volumes.locating.listing import ListedSection
 
 
 def write_overview(
     folder: Path,
     scan: OpenScan,
-    entries: Sequence[Entry],
-    runs: Mapping[Entry, Result],
+    entries: Sequence[ListedSection],
+    runs: Mapping[ListedSection, Result],
     outcomes: Sequence[Outcome],
     volumes: Sequence[Mapping[str, object]],
     labels: Volume | None,
@@ -56,7 +56,9 @@ def write_overview(
     return table
 
 
-def _draw(path: Path, scan: OpenScan, runs: Mapping[Entry, Result], labels: Volume | None) -> None:
+def _draw(
+    path: Path, scan: OpenScan, runs: Mapping[ListedSection, Result], labels: Volume | None
+) -> None:
     outlines = {}
     for _, same_depth in groupby(runs, lambda entry: entry.depth):
         parts = list(same_depth)

@@ -22,22 +22,25 @@ from histowarp.values.volume import Plane, Volume
 from histowarp.volumes.channels import shared_channels
 from histowarp.volumes.classes import Classes
 from histowarp.volumes.joining import section_on
-from histowarp.volumes.locating.listing import Entry
-from histowarp.volumes.locating.search import Search
+from histowarp.volumes.locating.listing import ListedSection
+from histowarp.volumes.locating.locator import Locator
 from histowarp.volumes.planes import slab_borders
 
 _MAX_BYTES = 8 * 2**30
 
 
 def write_on_scan(
-    folder: Path, search: Search, entries: Sequence[Entry], runs: Mapping[Entry, Result]
+    folder: Path,
+    locator: Locator,
+    entries: Sequence[ListedSection],
+    runs: Mapping[ListedSection, Result],
 ) -> tuple[list[dict[str, object]], Volume | None]:
     """Each voxel shows the nearest section. Returns each class's volume, and the labels.
 
     The files state the scan's world as ITK reads it, so that they overlay it in any viewer.
     """
-    volume = search.scan.volume
-    affine = np.linalg.inv(search.scan.correction) @ volume.affine
+    volume = locator.scan.volume
+    affine = np.linalg.inv(locator.scan.correction) @ volume.affine
     shared = shared_channels({e.name: run.source("moving").info for e, run in runs.items()})
     shape, classes = volume.voxels.shape[::-1], Classes()
     if volume.voxels.size * len(shared.channels) * shared.dtype.itemsize > _MAX_BYTES:
@@ -57,7 +60,7 @@ def write_on_scan(
             continue
         first = runs[placed[0]]
         own = [(entry.annotations, _in_frame_of(first, runs[entry])) for entry in placed]
-        picture, to_picture = _picture([run for _, run in own], volume)
+        picture, to_picture = _reduced_section([run for _, run in own], volume)
         drawn, channels = classes.drawn(own, (high - low) * 1000), shared.places[placed[0].name]
         for k, (j, i) in _voxels_between(volume, normal, low, high):
             xy = _plane(first).nearest(volume.to_world(np.column_stack([i, j, np.full_like(i, k)])))
@@ -70,7 +73,7 @@ def write_on_scan(
         return [], None
     for entry in entries:
         if entry not in runs or runs[entry].verdict == Verdict.FAILED:
-            classes.name_missing(entry.name, entry.annotations, search.pipeline.registry)
+            classes.name_missing(entry.name, entry.annotations, locator.pipeline.registry)
     write_nifti(folder / "labels.nii.gz", labels, affine, rgb=False)
     write_table(folder / "volumes.csv", volumes := classes.volumes(calibrated=len(slabs) > 1))
     return volumes, Volume(labels[..., 0].T, volume.affine)
@@ -82,8 +85,8 @@ def _plane(run: Result) -> Plane:
 
 
 def _slabs(
-    runs: Mapping[Entry, Result], normal: Array, volume: Volume
-) -> Iterator[tuple[list[Entry], float, float]]:
+    runs: Mapping[ListedSection, Result], normal: Array, volume: Volume
+) -> Iterator[tuple[list[ListedSection], float, float]]:
     """Yield each section's parts and its range along the normal, in the order that was found.
 
     A section that is alone is one voxel thick.
@@ -108,7 +111,7 @@ def _in_frame_of(first: Result, run: Result) -> Result:
     return attrs.evolve(run, fixed=first.fixed, steps=(Step("", 0.0, flat.then(run.transform)),))
 
 
-def _picture(parts: Sequence[Result], volume: Volume) -> tuple[Array, Grid]:
+def _reduced_section(parts: Sequence[Result], volume: Volume) -> tuple[Array, Grid]:
     """Return the section averaged to half a voxel, and that picture's grid in the fixed pixels."""
     frame = parts[0].fixed.grid
     factor = max(volume.spacing.min() * 500 / frame.pixel, 1)

@@ -22,12 +22,13 @@ from histowarp.values.errors import InputError
 from histowarp.values.progress import Progress
 from histowarp.values.volume import Plane
 from histowarp.volumes.locating.doubts import PlaneEvidence, plane_evidence
-from histowarp.volumes.locating.listing import Entry, Listing
+from histowarp.volumes.locating.listing import ListedSection, Listing
+from histowarp.volumes.locating.locator import Locator, tissue_of
 from histowarp.volumes.locating.overview import write_overview
 from histowarp.volumes.locating.scan_grid import write_on_scan
-from histowarp.volumes.locating.search import Search, tissue_of
-from histowarp.volumes.locating.subject import Cut
+from histowarp.volumes.locating.sections import ScanCut
 from histowarp.volumes.overlaps import overlap_doubts
+from histowarp.volumes.planes import check_one_unit
 
 _FILES = "summary.csv", "histology.nii.gz", "labels.nii.gz", "volumes.csv", "cuts.png", "index.html"
 
@@ -48,43 +49,43 @@ class LocatedStack:
 
 
 @attrs.frozen(eq=False)
-class _Found:
-    entry: Entry
+class _FoundPart:
+    entry: ListedSection
     section: Section
     plane: Plane
     evidence: PlaneEvidence
 
 
 def locate_stack(
-    search: Search,
+    locator: Locator,
     listing: Listing,
     folder: Path,
     report: bool,
     overwrite: bool,
     progress: Progress,
 ) -> LocatedStack:
-    """A section that `redo` has corrected in the folder is kept, and the rest follows it."""
+    """A section that `redo` has corrected in the folder keeps its run, which the volumes use."""
     if folder.resolve() == listing.path.resolve():
         raise InputError(f"{folder} is the stack itself: choose another output")
     entries = listing.entries
-    earlier = {} if overwrite else dict(_earlier_runs(folder, entries, search.scan))
+    earlier = {} if overwrite else dict(_earlier_runs(folder, entries, locator.scan))
     kept = {name for name, run in earlier.items() if CORRECTED in run.evidence}
-    inputs = [listing.path, *search.scan.files, *(file for e in entries for file in e.files)]
+    inputs = [listing.path, *locator.scan.files, *(file for e in entries for file in e.files)]
     check_folder(folder, _FILES, overwrite=overwrite or bool(kept), inputs=inputs)
     for entry in entries:
         check_folder(folder / entry.name, RUN_FILES, overwrite=overwrite or entry.name in earlier)
     sections, outcomes = _opened(entries, progress)
-    search = search.sized_for([*sections.values()])
-    fits = search.find([*sections.values()])
-    evidence = plane_evidence(search, [*sections.values()], fits)
-    found = map(_Found, sections, sections.values(), fits[0].planes, evidence)
+    locator = locator.sized_for([*sections.values()])
+    fits = locator.find([*sections.values()])
+    evidence = plane_evidence(locator, [*sections.values()], fits)
+    found = map(_FoundPart, sections, sections.values(), fits[0].planes, evidence)
     with new_folder(
         folder, _FILES, overwrite=overwrite or bool(kept), inputs=inputs, in_place=True
     ) as scratch:
         for unread in outcomes if overwrite else ():
             discard(folder / unread)  # Its old run may lie in another scan.
         for _, parts in groupby(found, lambda part: part.entry.depth):
-            for result in _registered(search, list(parts)):
+            for result in _registered(locator, list(parts)):
                 if (name := result.context.row) in kept:
                     outcomes[name] = Outcome.of(name, earlier[name], kept=True)
                 else:
@@ -93,11 +94,11 @@ def locate_stack(
             progress("Sections", len(outcomes), len(entries))
         listed = [outcomes[entry.name] for entry in entries]
         runs = {
-            entry: Result.load(folder / entry.name, search.pipeline.registry) for entry in sections
+            entry: Result.load(folder / entry.name, locator.pipeline.registry) for entry in sections
         }
-        volumes, labels = write_on_scan(scratch, search, entries, runs)
+        volumes, labels = write_on_scan(scratch, locator, entries, runs)
         places = write_overview(
-            scratch, search.scan, entries, runs, listed, volumes, labels, report
+            scratch, locator.scan, entries, runs, listed, volumes, labels, report
         )
     return LocatedStack(
         path=folder / _FILES[1],
@@ -109,7 +110,7 @@ def locate_stack(
 
 
 def _earlier_runs(
-    folder: Path, entries: Sequence[Entry], scan: OpenScan
+    folder: Path, entries: Sequence[ListedSection], scan: OpenScan
 ) -> Iterator[tuple[str, Run]]:
     """Yield the folder's runs from an earlier try at locating these sections in this scan."""
     for entry in entries:
@@ -124,8 +125,8 @@ def _earlier_runs(
 
 
 def _opened(
-    entries: Sequence[Entry], progress: Progress
-) -> tuple[dict[Entry, Section], dict[str, Outcome]]:
+    entries: Sequence[ListedSection], progress: Progress
+) -> tuple[dict[ListedSection, Section], dict[str, Outcome]]:
     """Return what the search sees of each section, and the outcomes of the unreadable ones."""
     sections, errors = {}, {}
     at_depth = Counter(entry.depth for entry in entries)
@@ -135,40 +136,35 @@ def _opened(
         except InputError as error:
             errors[entry.name] = Outcome.of_error(entry.name, str(error), entry.files)
         else:
-            sections[entry] = _detached(section, entry)
+            sections[entry] = _with_slide_closed(section, entry)
         progress("Reading", number, len(entries))
     if not sections:
         raise InputError(f"no section could be read: {errors[entries[0].name].reasons[0]}")
-    units = {section.image.grid.unit: entry.name for entry, section in sections.items()}
-    if len(units) > 1:
-        raise InputError(
-            f"the pixel size is known for {units['um']} but not for {units['px']}: "
-            "give it in the column `moving_pixel_size`"
-        )
+    check_one_unit({entry.name: own.image.grid for entry, own in sections.items()}, "moving")
     return sections, errors
 
 
-def _section(entry: Entry) -> Section:
-    subject = entry.open()
-    section = subject.section(entry.frame or subject.side.grid)
+def _section(entry: ListedSection) -> Section:
+    opened = entry.open()
+    section = opened.section(entry.frame or opened.side.grid)
     return attrs.evolve(section, depth=entry.depth, aligned=entry.frame is not None)
 
 
-def _detached(section: Section, entry: Entry) -> Section:
-    """Its colours would keep the slide open, so they open it again if they are asked for."""
+def _with_slide_closed(section: Section, entry: ListedSection) -> Section:
+    """A working image keeps its slide open for its colours. This one opens it again if need be."""
     image = attrs.evolve(section.image, colours=lambda _: _section(entry).image.colours())
     return attrs.evolve(section, image=image)
 
 
-def _registered(search: Search, parts: Sequence[_Found]) -> list[Result]:
+def _registered(locator: Locator, parts: Sequence[_FoundPart]) -> list[Result]:
     """The parts of a section share one image of their plane, so that `merge` can join them."""
     places = np.vstack([part.plane(tissue_of(part.section)) for part in parts])
     best = max(parts, key=lambda part: part.evidence.figures["plane_match"])
-    cut, results = Cut.around(search.scan, best.plane, places), []
+    cut, results = ScanCut.around(locator.scan, best.plane, places), []
     for part in parts:
-        subject = attrs.evolve(part.entry.open(), is_part=part.section.is_part)
-        paired = subject.registered(search, cut, part.plane, by_outlines=part.evidence.by_outlines)
-        result = part.evidence.applied(paired, cut.location, search)
+        opened = attrs.evolve(part.entry.open(), is_part=part.section.is_part)
+        paired = opened.registered(locator, cut, part.plane, by_outlines=part.evidence.by_outlines)
+        result = part.evidence.applied(paired, cut.location, locator)
         results.append(
             attrs.evolve(
                 result,

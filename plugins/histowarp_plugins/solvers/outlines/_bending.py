@@ -18,13 +18,13 @@ from histowarp import numerics
 from histowarp.plugin import Affine, Array, Grid, Points, Transform
 
 # Standard deviations of what may happen to a specimen between its two images.
-_POSE = 0.2
+_SIMILARITY_SD = 0.2
 """A further shift, turn and scale."""
-_SQUEEZE = 0.05
+_AFFINE_SD = 0.05
 """Any other linear change."""
 _BENDS = (0.03, 0.5), (0.006, 0.12)
 """Broad and local bends, each with the distance over which it varies."""
-_DRAWING = 0.008
+_DRAWING_SD = 0.008
 """How far a drawn outline or a guide is from the true one."""
 _USUAL_BEND = 0.025
 """An outline that is bent by more than this hides larger bends inside too, in proportion."""
@@ -35,6 +35,7 @@ _OUTLIER = 3.0
 _RADIUS_90 = 2.146
 """A round normal distribution holds 90% within so many standard deviations."""
 _NODES = 96
+"""The bend is stored on so many nodes along the specimen."""
 
 
 @attrs.frozen(eq=False)
@@ -48,26 +49,30 @@ class Equations:
 
 
 @attrs.frozen(eq=False, slots=False)
-class Process:
+class GaussianProcess:
     """The displacement that some equations imply."""
 
     known: Equations
 
     def __call__(self, points: Points) -> Points:
-        return np.asarray(self._towards(points) @ self._weights)
+        return np.asarray(self._covariance_with(points) @ self._weights)
 
     def radius(self, points: Points) -> Array:
         """Return the distance within which the true displacement lies nine times in ten."""
-        across = self._towards(points).reshape(2 * len(points), -1)
+        across = self._covariance_with(points).reshape(2 * len(points), -1)
         explained = np.square(solve_triangular(self._factor[0], across.T, lower=True)).sum(axis=0)
         lengths = np.square(points).sum(axis=1)
-        prior = _POSE**2 * (1 + lengths) + _SQUEEZE**2 * lengths + sum(s * s for s, _ in _BENDS)
+        prior = (
+            _SIMILARITY_SD**2 * (1 + lengths)
+            + _AFFINE_SD**2 * lengths
+            + sum(s * s for s, _ in _BENDS)
+        )
         variances = prior - explained.reshape(-1, 2).mean(axis=1)
-        variances = np.maximum(variances, 0) * max(self._seen_bend / _USUAL_BEND, 1) ** 2
-        return np.asarray(_RADIUS_90 * np.sqrt(variances + _DRAWING**2))
+        variances = np.maximum(variances, 0) * max(self._observed_bend / _USUAL_BEND, 1) ** 2
+        return np.asarray(_RADIUS_90 * np.sqrt(variances + _DRAWING_SD**2))
 
     @cached_property
-    def _seen_bend(self) -> float:
+    def _observed_bend(self) -> float:
         """The root mean square of what no similarity explains, at the outline and the guides."""
         places = self.known.places
         moved = places + self(places)
@@ -82,7 +87,7 @@ class Process:
     @cached_property
     def _factor(self) -> tuple[Array, bool]:
         known = self.known
-        covariance = np.einsum("ndm,nd->nm", self._towards(known.places), known.directions)
+        covariance = np.einsum("ndm,nd->nm", self._covariance_with(known.places), known.directions)
         factor, lower = cho_factor(covariance + np.diag(known.noise**2), lower=True)
         return factor, lower
 
@@ -90,25 +95,25 @@ class Process:
     def _weights(self) -> Array:
         return np.asarray(cho_solve(self._factor, self.known.values))
 
-    def _towards(self, points: Points) -> Array:
+    def _covariance_with(self, points: Points) -> Array:
         """Return (n, 2, m): the covariance of each point's displacement with each equation."""
         places, directions = self.known.places, self.known.directions
-        each_axis = _POSE**2 + _SQUEEZE**2 * points @ places.T
+        each_axis = _SIMILARITY_SD**2 + _AFFINE_SD**2 * points @ places.T
         gaps = cdist(points, places)
         for size, length in _BENDS:  # Matérn kernels, of smoothness 3/2.
             each_axis += size**2 * (1 + gaps / length * 3**0.5) * np.exp(-gaps / length * 3**0.5)
         covariance = each_axis[:, None] * directions.T
         for motion in (np.eye(2), np.array([[0, 1], [-1, 0]])):  # Scaling, and turning.
             seen = (places @ motion * directions).sum(axis=1)
-            covariance += _POSE**2 * (points @ motion)[..., None] * seen
+            covariance += _SIMILARITY_SD**2 * (points @ motion)[..., None] * seen
         return np.asarray(covariance)
 
 
 @attrs.frozen(eq=False, slots=False)
-class Bend:
+class OutlineBend:
     """`to_widths` maps the fixed world to the `process`'s, and `pose` on to the moving world."""
 
-    process: Process
+    process: GaussianProcess
     to_widths: Affine
     pose: Affine
     domain: Grid
@@ -129,22 +134,24 @@ class Bend:
         return self.process.radius(self.to_widths(self.nodes.points())) / self.to_widths.scale
 
 
-def bent(fixed: Points, moving: Points, usable: Array, guides: tuple[Points, Points]) -> Process:
+def fit_outline(
+    fixed: Points, moving: Points, usable: Array, guides: tuple[Points, Points]
+) -> GaussianProcess:
     """Fit points of the fixed outline to the dense, closed moving one, where it is `usable`."""
     tangents = np.roll(moving, -2, axis=0) - np.roll(moving, 2, axis=0)
     normals = tangents[:, ::-1] * (1, -1) / (np.hypot(*tangents.T)[:, None] + 1e-12)
     tree, moved, (starts, ends) = KDTree(moving), fixed, guides
     # Early rounds ask only for a rough fit, so that the pose settles before anything bends.
-    for noise in _DRAWING * np.maximum(np.geomspace(8, 0.5, _ROUNDS), 1):
+    for noise in _DRAWING_SD * np.maximum(np.geomspace(8, 0.5, _ROUNDS), 1):
         gaps, nearest = tree.query(moved)
         noises = np.where(usable[nearest], noise * np.hypot(1, gaps / (_OUTLIER * noise)), 1.0)
         across = ((moving[nearest] - fixed) * normals[nearest]).sum(axis=1)
-        process = Process(
+        process = GaussianProcess(
             Equations(
                 np.vstack([fixed, np.repeat(starts, 2, axis=0)]),
                 np.vstack([normals[nearest], np.tile(np.eye(2), (len(starts), 1))]),
                 np.append(across, ends - starts),
-                np.append(noises, np.full(starts.size, _DRAWING / 2)),
+                np.append(noises, np.full(starts.size, _DRAWING_SD / 2)),
             )
         )
         moved = fixed + process(fixed)

@@ -1,4 +1,8 @@
-"""Finds the poses in which two outlines can be bent onto each other."""
+"""Finds the poses in which two outlines can be bent onto each other.
+
+The outlines' Fourier descriptors propose turns and mirrorings. Each is bent into place, and they
+are compared by their misfit. A round or symmetric outline leaves several that tie.
+"""
 
 from collections.abc import Sequence
 
@@ -10,7 +14,7 @@ from histowarp_plugins._geometry import is_excluded, shape_keeping
 from histowarp_plugins._guides import agreeing, tolerance
 from histowarp_plugins.solvers.edges._matching import starts
 from histowarp_plugins.solvers.edges._outlines import outline
-from histowarp_plugins.solvers.outlines._bending import Bend, bent
+from histowarp_plugins.solvers.outlines._bending import OutlineBend, fit_outline
 
 _POINTS, _EVERY = 768, 8
 """Each outline has so many points, and every so many of the fixed one's are fitted."""
@@ -27,7 +31,7 @@ _ONE_BODY = 0.8
 """The outline of a mask's largest part stands for it if it holds this share of its area."""
 
 
-def best_bends(state: State, mirror: bool) -> list[Bend]:
+def best_bends(state: State, mirror: bool) -> list[OutlineBend]:
     """Return the best fit and those that tie with it. The least turned of them comes first."""
     fixed, moving = _outline(state.fixed, "fixed"), _outline(state.moving, "moving")
     width, centre = state.fixed.tissue_area**0.5, fixed.mean(axis=0)
@@ -38,12 +42,12 @@ def best_bends(state: State, mirror: bool) -> list[Bend]:
     if len(own) < 3 or not usable.any():
         raise InputError("the specimen's outline is ignored all round, so there is none to match")
 
-    def bend(pose: Affine) -> Bend:
+    def bend(pose: Affine) -> OutlineBend:
         back = pose.inverse().then(to_widths)
-        process = bent(
+        process = fit_outline(
             to_widths(own), back(moving), usable, (to_widths(guides[0]), back(guides[1]))
         )
-        return Bend(process, to_widths, pose, domain)
+        return OutlineBend(process, to_widths, pose, domain)
 
     if state.finding(GuidedPose):
         return [bend(shape_keeping(numerics.nearest_affine(state.transform, domain), centre))]
@@ -57,7 +61,7 @@ def best_bends(state: State, mirror: bool) -> list[Bend]:
     return sorted(tied, key=lambda each: (each.pose.mirrored, -np.trace(each.pose.linear)))
 
 
-def radius_of(bends: Sequence[Bend]) -> "numerics.Scan":
+def radius_of(bends: Sequence[OutlineBend]) -> "numerics.Scan":
     """Return the first fit's uncertainty, which reaches to where any that ties with it leads."""
     first, *others = bends
     gaps = [_gaps(first, other, first.nodes.points()) for other in others]
@@ -65,7 +69,7 @@ def radius_of(bends: Sequence[Bend]) -> "numerics.Scan":
     return numerics.Scan.of(radii.reshape(first.nodes.shape).astype(np.float32), first.nodes)
 
 
-def _gaps(one: Bend, other: Bend, points: Points) -> Points:
+def _gaps(one: OutlineBend, other: OutlineBend, points: Points) -> Points:
     """Return how far apart two fits put some points, in the fixed world's units."""
     return np.asarray(
         np.hypot(*(one.transform(points) - other.transform(points)).T) / one.pose.scale

@@ -30,7 +30,9 @@ _RADIUS_WITHOUT_A_SIZE = 0.25
 
 
 @attrs.frozen(eq=False, slots=False, kw_only=True)
-class Search:
+class Locator:
+    """A scan, with the finder and the pipeline that place sections in it."""
+
     scan: OpenScan
     finder: PlaneFinder
     axis: Array | None
@@ -47,7 +49,7 @@ class Search:
         axis: str | None,
         seen_from: str | None,
         near: str | Sequence[float] | None,
-    ) -> "Search":
+    ) -> "Locator":
         if axis is not None and axis.lower() not in ("x", "y", "z"):
             raise InputError(f"--axis must be x, y or z, not {axis!r}")
         if seen_from is not None and seen_from.lower() not in SIDES:
@@ -70,8 +72,8 @@ class Search:
             pipeline=pipeline,
         )
 
-    def sized_for(self, sections: Sequence[Section]) -> "Search":
-        """The specimen's radius says how far from --near its sections can lie."""
+    def sized_for(self, sections: Sequence[Section]) -> "Locator":
+        """Check the sections' size, and take from it how far from --near they can lie."""
         widths = [np.ptp(tissue_of(section), axis=0).max() / 1000 for section in sections]
         if sections[0].image.grid.calibrated:
             _check_size(max(widths), self.scan.volume)
