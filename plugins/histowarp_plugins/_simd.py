@@ -9,10 +9,14 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
+
+from histowarp import numerics
+from histowarp.plugin import Array
 
 LANES = 32
 """A `Lanes` value holds this many uint16. Its sums and differences saturate at `MOST`."""
@@ -138,14 +142,13 @@ def _transpose(code: _Code) -> None:
 
 
 def _scale_to_bytes(code: _Code) -> None:
-    groups = [
-        code.load(2, ir.VectorType(_F32, 8), code.integer(at)) for at in range(4, len(code.given))
-    ]
+    offsets = (code.ir.add(code.integer(3), code.integer(at)) for at in range(5, len(code.given)))
+    groups = [code.load(2, ir.VectorType(_F32, 8), offset) for offset in offsets]
     while len(groups) > 1:
         order = list(range(2 * groups[0].type.count))
         groups = [code.shuffle(groups[i], groups[i + 1], order) for i in range(0, len(groups), 2)]
     floats, count = groups[0], groups[0].type.count
-    scaled = code.ir.fmul(floats, code.spread(code.integer(3, types.float32), count))
+    scaled = code.ir.fmul(floats, code.spread(code.integer(4, types.float32), count))
     whole = code.ir.fptosi(
         code.ir.fadd(scaled, floats.type([0.5] * count)), ir.VectorType(_I32, count)
     )
@@ -163,6 +166,22 @@ def _mean_of_four(code: _Code) -> None:
     code.store(0, code.ir.trunc(code.ir.lshr(total, wide([2] * 16)), narrow))
 
 
+def _aligned(code: _Code) -> Any:
+    address = code.ir.ptrtoint(code.pointer(0, _I64(0), _VECTOR), _I64)
+    return code.ir.lshr(code.ir.and_(code.ir.neg(address), _I64(2 * LANES - 1)), _I64(1))
+
+
+_first_aligned = _define(types.int64, _aligned)
+
+
+@numerics.subkernel
+def scratch(count: int) -> Array:
+    """Return `count` uint16 that start on a cache line. A vector across two lines is slow."""
+    spare = np.empty(count + LANES, np.uint16)
+    first = _first_aligned(spare)
+    return spare[first : first + count]
+
+
 load = _define(_LANES, lambda code: code.load(0, _VECTOR))
 """load(array, offset)"""
 store = _define(types.void, lambda code: code.store(0, code.given[2]))
@@ -171,13 +190,13 @@ splat = _define(_LANES, lambda code: code.spread(code.integer(0, types.uint16), 
 """splat(value): the same in every lane."""
 multiply = _define(_LANES, lambda code: code.ir.mul(*code.given))
 add, subtract, minimum = _lanewise("uadd.sat"), _lanewise("usub.sat"), _lanewise("umin")
-distance_16, distance_32, distance_128 = _distance(16), _distance(32), _distance(128)
+distance_16, distance_64, distance_128 = _distance(16), _distance(64), _distance(128)
 """distance_N(first, offset, second, offset): the L1 distance of N uint8 values."""
 dot_8 = _define(types.float32, _dot)
 """dot_8(first, offset, stride, second, offset, stride): the product of two 8 x 8 float32 blocks."""
 transpose_8 = _define(types.void, _transpose)
 """transpose_8(target, offset, stride, source, offset, stride): a block of 8 x 8 uint16."""
 scale_to_bytes = _define(types.void, _scale_to_bytes)
-"""scale_to_bytes(target, offset, source, factor, *offsets): 1, 2 or 4 times 8 float32."""
+"""scale_to_bytes(target, offset, source, offset, factor, *steps): 8 float32 at each of 2ⁿ steps."""
 mean_of_four = _define(types.void, _mean_of_four)
 """mean_of_four(target, offset, upper, lower, left, right): 16 uint8 at two offsets of two rows."""

@@ -23,7 +23,7 @@ def in_strips(costs):
     return np.ascontiguousarray(strips.transpose(1, 0, 3, 4, 2), np.uint16)
 
 
-def plain_sift(pixels, size, floor):
+def plain_sift(pixels, size, floor, kept=range(16)):
     down, across = np.zeros((2, *pixels.shape))
     down[1:-1, 1:-1], across[1:-1, 1:-1] = (slope[1:-1, 1:-1] for slope in np.gradient(pixels))
     cosines = np.cos(np.arctan2(down, across)[..., None] - np.arange(8) * np.pi / 4)
@@ -36,7 +36,7 @@ def plain_sift(pixels, size, floor):
     cells = [
         ndimage.shift(bands, (-y, -x, 0), order=0, mode="nearest") for y in offsets for x in offsets
     ]
-    values = np.concatenate(cells, axis=2)
+    values = np.concatenate([cells[n] for n in kept], axis=2)
     return 255 * values / (np.linalg.norm(values, axis=2, keepdims=True) + floor)
 
 
@@ -99,7 +99,17 @@ def test_descriptors_equal_plain_numpy(size):
     assert np.array_equal(fewer, found[..., :10])
 
 
-@given(seeds, st.sampled_from([16, 32, 80, 128, 4096]), st.floats(0.01, 300))
+@pytest.mark.parametrize("shape", [(131, 45), (3, 4)])
+def test_checkered_descriptors_equal_plain_numpy_on_several_threads(shape):
+    pixels = texture((131, 45))[: shape[0], : shape[1]].copy()
+    extractor = create(FeatureExtractor, "dense-sift", cell_size=3, checkered=True)
+    with numerics.thread_limit(2):
+        found = extractor.describe(image_of(pixels))
+    expected = plain_sift(pixels, 3, 0.01, kept=[0, 2, 5, 7, 8, 10, 13, 15])
+    assert found.shape == (*shape, 64) and np.abs(found - expected).max() < 1.01
+
+
+@given(seeds, st.sampled_from([16, 64, 80, 128, 4096]), st.floats(0.01, 300))
 def test_costs_equal_plain_numpy_at_any_length_and_weight(seed, length, weight):
     random = np.random.default_rng(seed)
     fixed, moving = random.choice(np.uint8([0, 7, 255]), (2, 9, 11, length))
@@ -167,7 +177,8 @@ def test_identical_images_give_exactly_no_motion(use):
     assert not create(DenseSolver, use).flow(image_of(pixels), image_of(pixels)).vectors.any()
 
 
-def test_a_known_warp_is_recovered_alike_at_any_thread_count():
+@pytest.mark.parametrize("fine_step", [1, 2, 3])
+def test_a_known_warp_is_recovered_alike_at_any_thread_count(fine_step):
     moving, grid = texture((201, 233)), Grid((201, 233))
     true = (6 * np.sin(grid.points()[:, ::-1] / 40) + (9, -4)).reshape(201, 233, 2)
     x, y = (grid.points() + true.reshape(-1, 2)).T
@@ -175,9 +186,8 @@ def test_a_known_warp_is_recovered_alike_at_any_thread_count():
     flows = []
     for threads in (1, 3):
         with numerics.thread_limit(threads):
-            flows.append(
-                create(DenseSolver, "siftflow").flow(image_of(fixed), image_of(moving)).vectors
-            )
+            solver = create(DenseSolver, "siftflow", fine_step=fine_step)
+            flows.append(solver.flow(image_of(fixed), image_of(moving)).vectors)
     assert np.array_equal(*flows) and np.abs(flows[0] - true)[20:-20, 20:-20].mean() < 0.4
 
 
@@ -187,7 +197,7 @@ def test_masked_pixels_do_not_pull_the_flow():
     valid = np.ones(moving.shape, bool)
     fixed[30:110, 30:110] = moving[30:110, 34:114]
     valid[30:110, 30:110] = False
-    solver = create(DenseSolver, "siftflow", subpixel=False)
+    solver = create(DenseSolver, "siftflow", subpixel=False, fine_step=1)
     assert solver.flow(image_of(fixed), image_of(moving)).vectors[70, 70, 0] == 4
     assert not solver.flow(Image(fixed, valid, Grid(fixed.shape)), image_of(moving)).vectors.any()
 

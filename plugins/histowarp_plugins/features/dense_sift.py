@@ -20,19 +20,29 @@ class DenseSift(FeatureExtractor):
         0.01, "Added to the length before dividing; more mutes faint texture.", minimum=1e-6
     )
 
+    checkered: bool = option(
+        False, "Keep every other cell, as on a chessboard: half the values, and half the time."
+    )
+
+    @property
+    def _values(self) -> int:
+        """The length of the descriptor that is normalised, before `channels` cuts it short."""
+        return 8 * (math.ceil(self.cells**2 / 2) if self.checkered else self.cells**2)
+
     @property
     def length(self) -> int:
-        return min(self.channels or 8 * self.cells**2, 8 * self.cells**2)
+        return min(self.channels or self._values, self._values)
 
     @property
     def distance(self) -> float:
-        return _DISTANCE * self.length / math.sqrt(128 * 8 * self.cells**2)
+        return _DISTANCE * self.length / math.sqrt(128 * self._values)
 
     @property
     def reach(self) -> int:
         return self.cell_size * (self.cells + 1) // 2
 
     def extract(self, image: Image) -> Array:
-        from histowarp_plugins.features._sift import dense_sift
+        from histowarp_plugins.features._sift import cell_centres, dense_sift
 
-        return dense_sift(image, self.cell_size, self.cells, self.length, self.signed, self.floor)
+        cells = cell_centres(self.cell_size, self.cells, self.checkered)
+        return dense_sift(image, self.cell_size, cells, self.length, self.signed, self.floor)

@@ -1,4 +1,12 @@
-"""SIFTFlow: Eq. 2 of Shojaii and Martel, solved as Liu, Yuen and Torralba do."""
+"""SIFTFlow (Liu, Yuen and Torralba 2011), which is Eq. 2 of Shojaii and Martel.
+
+It finds the whole-pixel flow (u, v) of least energy: the L1 distance between matched descriptors,
+plus η(|u| + |v|), plus min(α|Δu|, d) + min(α|Δv|, d) between neighbours. Descriptors match across
+stains, where grey values do not, and the limit d lets the flow jump at a tear.
+
+`_pyramid` goes from coarse to fine. On each level `_costs` compares the descriptors, and `_beliefs`
+minimises the energy with the sweeps of `_chains`.
+"""
 
 import numpy as np
 
@@ -44,6 +52,12 @@ class SiftFlow(DenseSolver):
     )
     rounds: int = option(3, "Rounds of messages on each level.", minimum=1, maximum=100)
     step: int = option(1, "Solve for every so many pixels; 2 is faster.", minimum=1, maximum=8)
+    fine_step: int = option(
+        2,
+        "A larger step for the two finest levels. The flow is then smoothed and interpolated.",
+        minimum=1,
+        maximum=8,
+    )
     subpixel: bool = option(True, "Refine whole-pixel vectors from the neighbouring costs.")
 
     @property

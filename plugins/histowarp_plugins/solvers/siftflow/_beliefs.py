@@ -1,7 +1,11 @@
-"""Min-sum belief propagation on two coupled layers, u and v.
+"""Min-sum belief propagation on two coupled layers, one for u and one for v (dual-layer BP).
 
-`tables` is [layer, table, strip, row, label, lane]. A node's `_OWN` is its `_PULL` towards rest
-plus the other layer's message; `_VERTICAL` and `_HORIZONTAL` are what its neighbours tell it.
+Smoothness treats u and v apart, so a message has one value for each label along one axis, not for
+the whole window. The layers meet only in the data term. Messages sweep whole columns and rows in
+turn, so they cross plain glass or wax in one round, and a few rounds are enough.
+
+`tables` is [layer, table, strip, row, label, lane]. A node's `_PULL` is the term η|w|, and its
+`_OWN` is that plus the other layer's message. `_VERTICAL` and `_HORIZONTAL` are its neighbours'.
 """
 
 from functools import partial
@@ -11,7 +15,7 @@ import numpy as np
 
 from histowarp import numerics
 from histowarp.plugin import Array
-from histowarp_plugins._simd import LANES, MOST, add, load, minimum, splat, store, subtract
+from histowarp_plugins._simd import LANES, MOST, add, load, minimum, scratch, splat, store, subtract
 from histowarp_plugins.solvers.siftflow._chains import sweep_columns, sweep_rows
 
 _PULL, _OWN, _VERTICAL, _HORIZONTAL = range(4)
@@ -52,7 +56,7 @@ def best_labels(costs: Array, centres: Array, weights: Weights, rounds: int) -> 
 
 @numerics.kernel
 def _start(centres: Array, eta: float, down: Array, across: Array, tables: Array) -> None:
-    """Lay the centres out for both sweeps, and fill in the small-displacement term, η|w|."""
+    """Lay out the centres for sweeps `down` and `across`, and fill in the term η|w|."""
     _, height, width = centres.shape
     strips, labels, farthest = tables.shape[2], tables.shape[4], 0
     for axis in range(2):
@@ -110,7 +114,7 @@ def _couple(costs: Array, tables: Array, axis: int, height: int, start: int, sto
     """Add to a layer's pull the other layer's message, which passes through the data term."""
     _, rows, labels, _, _ = costs.shape
     data = costs.ravel()
-    told = np.empty(labels * LANES, np.uint16)
+    beliefs = scratch(labels * LANES)
     other = tables[1 - axis]
     first = other[_PULL].ravel()
     second = other[_VERTICAL].ravel()
@@ -122,14 +126,14 @@ def _couple(costs: Array, tables: Array, axis: int, height: int, start: int, sto
             node = (strip * rows + y) * labels * LANES
             for k in range(0, labels * LANES, LANES):
                 spatial = add(load(second, node + k), load(third, node + k))
-                store(told, k, add(load(first, node + k), spatial))
+                store(beliefs, k, add(load(first, node + k), spatial))
             lowest = splat(MOST)
             for label in range(labels):
                 best = splat(MOST)
                 at = node * labels + label * own_stride
                 for k in range(labels):
                     cost = load(data, at + k * other_stride)
-                    best = minimum(best, add(cost, load(told, k * LANES)))
+                    best = minimum(best, add(cost, load(beliefs, k * LANES)))
                 store(result, node + label * LANES, best)
                 lowest = minimum(lowest, best)
             for k in range(node, node + labels * LANES, LANES):
@@ -148,7 +152,10 @@ def _finish(costs: Array, tables: Array, best: Array) -> None:
 
 @numerics.subkernel
 def _decide(own: Array, vertical: Array, horizontal: Array, chosen: Array) -> None:
-    """Take the label of lowest belief; of equals, the one nearest to the window's centre."""
+    """Take the label of lowest belief; of equals, the one nearest to the window's centre.
+
+    Belief, distance from the centre and label are packed into one rank, so one minimum does it all.
+    """
     strips, _, labels, _ = own.shape
     ranks = np.empty(LANES, np.int32)
     for strip in range(strips):

@@ -1,8 +1,10 @@
-"""Sweeps of messages along columns and rows, under truncated L1 smoothness.
+"""Belief propagation's sweeps along columns and rows, under truncated L1 smoothness.
+
+A column or row of nodes is a chain, which one sweep there and back solves exactly, as dynamic
+programming does. So only the sum of a node's two messages is kept.
 
 Every table is uint16, laid out [strip, row, label, lane], so that a sweep down a strip passes the
 messages of `LANES` columns at once and stays in the cache. Rows are swept in a transposed copy.
-A sweep there and back solves each chain exactly, so only the sum of its two messages is kept.
 """
 
 import numpy as np
@@ -16,6 +18,7 @@ from histowarp_plugins._simd import (
     load,
     minimum,
     multiply,
+    scratch,
     splat,
     store,
     subtract,
@@ -27,21 +30,24 @@ from histowarp_plugins._simd import (
 def _sweep(
     known: Array, centres: Array, alpha: int, limit: int, length: int, labels: int, messages: Array
 ) -> None:
-    """Solve `LANES` chains: set `messages` to the sum of what each node hears from both ends."""
+    """Solve `LANES` chains: set `messages` to the sum of each node's messages from both ends.
+
+    `known` is each node's belief without those two.
+    """
     span = labels * LANES
-    heard, belief = np.empty(span, np.uint16), np.empty(span, np.uint16)
-    penalties = np.empty(2 * span, np.uint16)
+    incoming, belief = scratch(span), scratch(span)
+    penalties = scratch(2 * span)
     farthest = splat(limit // max(alpha, 1) + 1)
     for k in range(0, span, LANES):
         store(messages, k, splat(0))
     for direction in (1, -1):
         for k in range(0, span, LANES):
-            store(heard, k, splat(0))
+            store(incoming, k, splat(0))
         for count in range(length - 1):
             y = count if direction == 1 else length - 1 - count
             to = y + direction
             for k in range(0, span, LANES):
-                store(belief, k, add(load(known, y * span + k), load(heard, k)))
+                store(belief, k, add(load(known, y * span + k), load(incoming, k)))
             # Neighbours' windows have different centres, so each lane has its own penalties.
             here = load(centres, y * LANES)
             there = add(load(centres, to * LANES), splat(labels - 1))
@@ -56,11 +62,11 @@ def _sweep(
                 offset = span - LANES - label
                 for k in range(0, span, LANES):
                     best = minimum(best, add(load(belief, k), load(penalties, offset + k)))
-                store(heard, label, best)
+                store(incoming, label, best)
                 lowest = minimum(lowest, best)
             for k in range(0, span, LANES):
-                message = subtract(load(heard, k), lowest)
-                store(heard, k, message)
+                message = subtract(load(incoming, k), lowest)
+                store(incoming, k, message)
                 if direction == -1:
                     message = add(message, load(messages, to * span + k))
                 store(messages, to * span + k, message)
@@ -79,7 +85,7 @@ def sweep_columns(
     vertical: Array,
 ) -> None:
     labels = own.shape[2]
-    known = np.empty(height * labels * LANES, np.uint16)
+    known = scratch(height * labels * LANES)
     for strip in range(start, stop):
         first, second = own[strip].ravel(), horizontal[strip].ravel()
         for k in range(0, len(known), LANES):
@@ -114,8 +120,10 @@ def sweep_rows(
     strips, rows, labels, _ = own.shape
     tile = LANES * labels * LANES
     first, second, result = own.ravel(), vertical.ravel(), horizontal.ravel()
-    summed, known = np.empty(tile, np.uint16), np.empty(strips * tile, np.uint16)
-    messages = np.zeros(strips * tile, np.uint16)
+    summed, known = scratch(tile), scratch(strips * tile)
+    messages = scratch(strips * tile)
+    for k in range(0, len(messages), LANES):
+        store(messages, k, splat(0))
     for band in range(start, stop):
         for strip in range(strips):
             at = (strip * rows // LANES + band) * tile

@@ -1,16 +1,30 @@
-"""Coarse-to-fine search over pyramids of descriptors."""
+"""Coarse-to-fine search over pyramids of descriptors.
+
+The coarsest level searches a wide window about no motion. Each finer level searches a small window
+about the doubled vectors of the last, so large moves are found at the cost of small windows. As in
+Liu's SIFTFlow, a level is made by halving the descriptors, not the image: fine texture, which is
+most of what tissue shows, then still counts on the coarse levels.
+
+A *node* is a pixel that is solved for. Its *labels* are its place in its window, along u and v.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from histowarp import numerics
+from histowarp.numerics import vector_at
 from histowarp.plugin import Array, FeatureExtractor, Image
 from histowarp_plugins._simd import mean_of_four
 from histowarp_plugins.solvers.siftflow._beliefs import Weights, best_labels
 from histowarp_plugins.solvers.siftflow._costs import Level, match_costs, subpixel_offsets
 
 _SMALLEST_SIDE = 12
+"""No level is made whose longer side has fewer pixels."""
+_FINE_LEVELS = 2
+"""The levels that `fine_step` applies to. They hold nearly all of the pixels."""
+_LARGEST_PENALTY = 12_000
+"""In the 16-bit unit of costs. Four such messages and a cost add up without saturating."""
 
 
 class Settings(NamedTuple):
@@ -26,6 +40,7 @@ class Settings(NamedTuple):
     radius: int
     rounds: int
     step: int
+    fine_step: int
     subpixel: bool
     data_weight: float
 
@@ -37,36 +52,61 @@ def coarse_to_fine(options: Settings, fixed: Image, moving: Image) -> Array:
     pyramids = numerics.parallel_map(
         lambda image: image.derive(_pyramid, features, depth), (fixed, moving)
     )
-    step = options.step
-    # Costs are 16-bit, so a large d takes a coarser unit. Sums saturate in any case.
-    unit = min(255.0, 12_000 * step / max(options.d, 1e-9))
-    vectors = np.zeros((2, 1, 1), np.int32)
+    vectors, last_step = np.zeros((2, 1, 1), np.int32), 1
     for level in reversed(range(depth)):
         first, second = pyramids[0][level], pyramids[1][level]
         radius = options.top_radius if level == depth - 1 else options.radius + level
+        step = max(options.step, options.fine_step if level < _FINE_LEVELS else 1)
         centres = np.empty((2, *first.valid[::step, ::step].shape), np.int32)
-        _double(vectors, centres)
-        costs = match_costs(first, second, centres, radius, step, options.data_weight * unit / 255)
-        # A node stands for step² pixels, but its edge for only `step` of theirs.
-        weights = Weights(
-            alpha=round(min(options.alpha * options.coarse_alpha**level, options.d) * unit / step),
-            limit=round(options.d * unit / step),
-            eta=options.eta * 2**level * unit,
-        )
+        _double(vectors, last_step, step, centres)
+        data_weight, weights = _weights(options, level, step)
+        costs = match_costs(first, second, centres, radius, step, data_weight)
         labels = best_labels(costs, centres, weights, options.rounds)
-        vectors = centres + labels - radius
+        vectors, last_step = centres + labels - radius, step
     flow: Array = np.stack(list(vectors), axis=-1, dtype=np.float32)
-    return flow + subpixel_offsets(costs, labels) if options.subpixel else flow
+    if options.subpixel:
+        flow += subpixel_offsets(costs, labels)
+    if step == options.step:
+        return flow
+    # Each node's vector has noise of its own, which would otherwise show in the pixels between.
+    smooth = numerics.gaussian(flow, 1.0)
+    dense = np.empty((*fixed.grid.every(options.step).shape, 2), np.float32)
+    _interpolate(smooth, options.step / step, dense)
+    return dense
+
+
+def _weights(options: Settings, level: int, step: int) -> tuple[float, Weights]:
+    """Return the weights of a descriptor's bytes and of the other terms, in one 16-bit unit."""
+    unit = min(255.0, _LARGEST_PENALTY * step / max(options.d, 1e-9))
+    alpha = min(options.alpha * options.coarse_alpha**level, options.d)
+    # A node stands for step² pixels, but the edge between two nodes for only `step` of theirs.
+    return options.data_weight * unit / 255, Weights(
+        alpha=round(alpha * unit / step),
+        limit=round(options.d * unit / step),
+        eta=options.eta * 2**level * unit,
+    )
 
 
 @numerics.kernel
-def _double(vectors: Array, doubled: Array) -> None:
-    _, rows, columns = vectors.shape
+def _double(coarse: Array, coarse_step: int, step: int, doubled: Array) -> None:
+    """Give each node twice the vector of the coarser level's node at or before it."""
+    _, rows, columns = coarse.shape
+    sources = np.empty(doubled.shape[2], np.uint32)
+    for x in range(len(sources)):
+        sources[x] = min(x * step // (2 * coarse_step), columns - 1)
     for axis in range(2):
         for y in range(doubled.shape[1]):
-            line = vectors[axis, min(y // 2, rows - 1)]
-            for x in range(doubled.shape[2]):
-                doubled[axis, y, x] = 2 * line[np.uint64(min(x // 2, columns - 1))]
+            line = coarse[axis, min(y * step // (2 * coarse_step), rows - 1)]
+            for x in range(len(sources)):
+                doubled[axis, y, x] = 2 * line[sources[x]]
+
+
+@numerics.kernel
+def _interpolate(nodes: Array, ratio: float, dense: Array) -> None:
+    for y in range(dense.shape[0]):
+        for x in range(dense.shape[1]):
+            vector = vector_at(nodes, x * ratio, y * ratio)
+            dense[y, x, 0], dense[y, x, 1] = vector.real, vector.imag
 
 
 def _pyramid(image: Image, features: FeatureExtractor, depth: int) -> list[Level]:

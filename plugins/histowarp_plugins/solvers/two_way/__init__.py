@@ -1,4 +1,10 @@
-"""Turns any dense solver's raw flow into a smooth field that cannot fold."""
+"""Turns any dense solver's raw flow into a smooth field that cannot fold.
+
+The flow is solved in both directions. `_agreement` weighs each vector by a forward-backward
+consistency check, and `_filling` smooths the weighted vectors by normalised convolution. Sections
+have folds, tears and tissue that only one of them shows. A flow there is arbitrary, so it seldom
+returns, and the tissue around decides instead.
+"""
 
 import numpy as np
 
@@ -6,6 +12,7 @@ from histowarp import numerics
 from histowarp.plugin import Array, DenseSolver, Flow, Image, component, option
 
 _NODE_STEP = 2
+"""The result is smooth, so its nodes lie at least this many pixels apart."""
 
 
 @component("two-way")

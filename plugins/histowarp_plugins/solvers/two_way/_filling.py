@@ -1,10 +1,20 @@
-"""Normalised convolution; where support is thin, a coarser scale's estimate takes over."""
+"""Smooths weighted vectors and fills the gaps between them, by normalised convolution.
+
+Vectors times weights, and the weights, are blurred alike and then divided. This is done on a
+pyramid, with each level's result as a weak prior for the next finer one. So well-matched tissue
+keeps its detail, and glass, however wide, follows the nearest tissue.
+"""
 
 import numpy as np
 
 from histowarp import numerics
 from histowarp.numerics import vector_at
 from histowarp.plugin import Array
+
+_PRIOR_WEIGHT = 0.08
+"""What the coarser level's estimate weighs, where a trusted vector weighs 1."""
+_REST_WEIGHT = 0.01
+"""What no motion weighs, which is the prior of the coarsest level."""
 
 
 def filled(sums: Array, sigma: float) -> tuple[Array, Array]:
@@ -17,7 +27,7 @@ def filled(sums: Array, sigma: float) -> tuple[Array, Array]:
         smooth = numerics.gaussian(level, sigma)
         coarser = estimate
         estimate = np.empty((*level.shape[:2], 2), np.float32)
-        _blend(smooth, coarser, 0.01 if level is levels[-1] else 0.08, estimate)
+        _blend(smooth, coarser, _REST_WEIGHT if level is levels[-1] else _PRIOR_WEIGHT, estimate)
     return estimate, smooth[..., 2]
 
 
