@@ -44,7 +44,7 @@ def batch(
 ) -> list[Outcome]:
     """Write a run for each row, `summary.csv`, `pieces.csv` and `index.html`.
 
-    Runs that still hold are kept. BIRL's table, or a row with only moving landmarks, adds
+    Runs that are up to date are kept. BIRL's table, or a row with only moving landmarks, adds
     `submission.zip`.
     """
     composed = compose(pipeline, overrides, registry)

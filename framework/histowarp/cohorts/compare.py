@@ -53,7 +53,10 @@ def compare(
     columns = [given] if isinstance(given, str) else list(given)
     composed = _composed(pipelines, overrides, registry, others=len(columns))
     starts = dict(zip(labels_of([*composed, *columns])[len(composed) :], columns, strict=True))
-    composed |= {label: _keeping(overrides or {}, registry, alone=not composed) for label in starts}
+    composed |= {
+        label: _pipeline_for_given(overrides or {}, registry, alone=not composed)
+        for label in starts
+    }
     composed, highest = measuring(composed, by, highest)
     parts = [part for pipeline in composed.values() for part in pipeline.components.values()]
     rows = read_rows(manifest, components=parts, file_columns=columns)
@@ -140,8 +143,8 @@ def measuring(
     name, _, wanted = by.partition(".")
     if not wanted:
         raise InputError(f"--by {by}: write METRIC.FIGURE, as summary.csv's columns are named")
-    held = (metric for p in pipelines.values() for metric in p.metrics if metric.name == name)
-    metric = next(held, None) or create(Metric, name, next(iter(pipelines.values())).registry)
+    present = (metric for p in pipelines.values() for metric in p.metrics if metric.name == name)
+    metric = next(present, None) or create(Metric, name, next(iter(pipelines.values())).registry)
     changed = {
         label: compose(p, {"metrics": [*(m for m in p.metrics if m.name != name), metric]})
         for label, p in pipelines.items()
@@ -149,9 +152,11 @@ def measuring(
     return changed, highest or wanted.partition(":")[0] in metric.best_when_high
 
 
-def _keeping(overrides: Mapping[str, Any], registry: Registry | None, *, alone: bool) -> Pipeline:
-    """Beside other pipelines, overrides of the stages that only they have are not its fault."""
-    preset = (registry or Registry.installed()).defaults("presets")["keeping"]
+def _pipeline_for_given(
+    overrides: Mapping[str, Any], registry: Registry | None, *, alone: bool
+) -> Pipeline:
+    """Return the pipeline that keeps a start. It skips overrides of other pipelines' stages."""
+    preset = (registry or Registry.installed()).defaults("presets")["given"]
     plain = compose(preset, registry=registry)
     heads = {*plain.spec, *plain.stages}
     own = {k: v for k, v in overrides.items() if alone or k.partition(".")[0] in heads}

@@ -7,7 +7,7 @@ from pathlib import Path
 import attrs
 import numpy as np
 
-from histowarp.cohorts.contrasts import Contrast, Reading, contrasts
+from histowarp.cohorts.differences import Difference, Reading, differences
 from histowarp.cohorts.methods import STATISTICS, describe_pipelines, specs_of
 from histowarp.cohorts.statistics import estimate, specimens_needed
 from histowarp.composition.pipeline import Pipeline
@@ -96,25 +96,25 @@ class Comparison:
         if len(ranking) < 2:
             who = f"Only {ranking[0]} has a" if ranking else "No pair has a"
             return f"{who} {measure}, so the pipelines cannot be ranked."
-        lead = self._contrasts(order=ranking)[0]
-        best, second = (figure(mean) + ("" if self.by else f" {self.unit}") for mean in lead.means)
-        over = f"over {_counted(lead.pairs, 'pair')} of "
-        over += _counted(lead.difference.specimens, "specimen")
-        if lead.reading == Reading.UNSHARED:
-            said = f"{lead.first} and {lead.second} have a {measure} for no pair in common."
-        elif lead.reading == Reading.TIE:
-            said = f"{lead.first} and {lead.second} are a tie: a mean {measure} of {best} {over}."
-        elif lead.pairs < counts[lead.first]:
+        top = self._differences(order=ranking)[0]
+        best, second = (figure(mean) + ("" if self.by else f" {self.unit}") for mean in top.means)
+        over = f"over {_counted(top.pairs, 'pair')} of "
+        over += _counted(top.estimate.specimens, "specimen")
+        if top.reading == Reading.UNSHARED:
+            said = f"{top.first} and {top.second} have a {measure} for no pair in common."
+        elif top.reading == Reading.TIE:
+            said = f"{top.first} and {top.second} are a tie: a mean {measure} of {best} {over}."
+        elif top.pairs < counts[top.first]:
             said = (
-                f"{lead.first} ranks first. On the pairs that {lead.second} has too, its mean "
-                f"{measure} is {best} against {second}, {over}. {lead.belief}"
+                f"{top.first} ranks first. On the pairs that {top.second} has too, its mean "
+                f"{measure} is {best} against {second}, {over}. {top.significance}"
             )
         else:
-            behind = any(counts[label] < lead.pairs for label in ranking)
+            behind = any(counts[label] < top.pairs for label in ranking)
             said = (
-                f"{'Of those with the most pairs, ' * behind}{lead.first} has the "
+                f"{'Of those with the most pairs, ' * behind}{top.first} has the "
                 f"{'highest' if self.highest else 'lowest'} mean {measure}, {best} against "
-                f"{second} for {lead.second}, {over}. {lead.belief}"
+                f"{second} for {top.second}, {over}. {top.significance}"
             )
         total = int(np.isfinite(self.errors()).any(axis=0).sum())
         gaps = (
@@ -130,7 +130,7 @@ class Comparison:
         measure = "its mean distance between paired landmarks in the fixed image"
         measure = f"the figure {self.by}" if self.by else f"{measure}, in {self.unit}"
         scored = np.asarray(np.isfinite(self.errors()).any(axis=0))
-        readings = {contrast.reading for contrast in self._contrasts()}
+        readings = {each.reading for each in self._differences()}
         sentences = (
             describe_pipelines(self.pipelines, self.given),
             self.remark,
@@ -192,16 +192,16 @@ class Comparison:
                 "second": each.second,
                 "landmarks": group or "all",
                 "pairs": each.pairs,
-                "specimens": each.difference.specimens,
-                "mean_difference": each.difference.mean,
-                "ci_low": each.difference.low,
-                "ci_high": each.difference.high,
-                "p": each.difference.p,
+                "specimens": each.estimate.specimens,
+                "mean_difference": each.estimate.mean,
+                "ci_low": each.estimate.low,
+                "ci_high": each.estimate.high,
+                "p": each.estimate.p,
                 "p_holm": each.corrected,
                 "reading": each.reading.value,
             }
             for group in self.groups
-            for each in self._contrasts(group)
+            for each in self._differences(group)
         ]
 
     def write(self, folder: Path) -> list[PageSection]:
@@ -258,16 +258,16 @@ class Comparison:
     def _figures(self, group: str = "") -> dict[str, Array]:
         return dict(zip(self.outcomes, self.errors(group), strict=True))
 
-    def _contrasts(self, group: str = "", order: Sequence[str] = ()) -> list[Contrast]:
+    def _differences(self, group: str = "", order: Sequence[str] = ()) -> list[Difference]:
         figures = self._figures(group)
         ordered = {label: figures[label] for label in order} | figures
-        return contrasts(ordered, self.specimens, tuned=self.tuned)
+        return differences(ordered, self.specimens, tuned=self.tuned)
 
     def _ranks(self, group: str) -> dict[str, int]:
         """Pipelines that tie on the same pairs share a rank."""
         ranking, figures = self.ranking(group), self._figures(group)
         ranks = {label: rank for rank, label in enumerate(ranking, 1)}
-        for each in self._contrasts(group, ranking):
+        for each in self._differences(group, ranking):
             if each.reading == Reading.TIE and each.pairs == np.isfinite(figures[each.first]).sum():
                 ranks[each.second] = ranks[each.first]
         return ranks

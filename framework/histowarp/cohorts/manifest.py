@@ -12,9 +12,8 @@ import attrs
 
 from histowarp.cohorts.row_files import columns_of
 from histowarp.composition.registry import Registry, unknown
-from histowarp.files.tables.finding import find_table
+from histowarp.files.tables.finding import find_table, is_named_as_table
 from histowarp.files.tables.table import Table, column_name
-from histowarp.files.tables.writing import TABLE_ENDINGS
 from histowarp.inputs.pair import PAIR_OPTIONS, Pair
 from histowarp.interfaces.component import Component
 from histowarp.values.errors import InputError
@@ -31,7 +30,6 @@ _BIRL = {
 }
 """The columns of BIRL's table of pairs, which the ANHIR challenge uses."""
 _FROM_BIRL = {column_name(theirs): ours for theirs, ours in _BIRL.items()}
-_ENDINGS = (*TABLE_ENDINGS, ".xlsx", ".xlsm", ".xls", ".ods")
 _MAX_ROWS = 200_000
 _FILE_COLUMNS = (
     "fixed",
@@ -47,7 +45,7 @@ _OUR_FILES = re.compile(
     r"_links|submission\.zip|index\.html|cuts\.png|(summary|pieces|planes|volumes|links)\.csv"
     r"|(volume|labels|histology)\.(ome|nii)\.\w+"
 )
-_NEED_A_SIDE = "pixel_size", "landmarks", "guides", "mask", "exclude"
+_NEED_A_FRAME = "pixel_size", "landmarks", "guides", "mask", "exclude"
 _FAULTS_SHOWN = 20
 _NOT_ON_WINDOWS = re.compile(r'[<>:"|?*]|^(con|prn|aux|nul|com\d|lpt\d)(\.|$)', re.IGNORECASE)
 
@@ -133,8 +131,9 @@ def _our_names(header: list[str]) -> list[str]:
 
 def is_manifest(path: Path) -> bool:
     """Say whether a file is a table with the column `moving`, and so neither image nor cells."""
-    is_table = path.name.lower().endswith(_ENDINGS) and path.is_file()
-    return is_table and bool(find_table(path, lambda cells: "moving" in map(column_name, cells)))
+    if not is_named_as_table(path):
+        return False
+    return bool(find_table(path, lambda cells: "moving" in map(column_name, cells)))
 
 
 def _lines(table: Table, names: list[str]) -> Iterator[tuple[int, dict[str, str]]]:
@@ -148,14 +147,14 @@ def _lines(table: Table, names: list[str]) -> Iterator[tuple[int, dict[str, str]
 
 
 def _column_faults(names: list[str], files: Collection[str]) -> list[str]:
-    """Other columns are the user's own, unless they look like a slip for one of ours."""
+    """Other columns are the user's own, unless they look like a typo for one of ours."""
     faults = []
     for name in dict.fromkeys(filter(None, names)):
-        slip = name.startswith(("fixed_", "moving_", "z_")) or name in _NEED_A_SIDE
-        slip = slip or bool(difflib.get_close_matches(name, COLUMNS, 1, 0.8))
+        typo = name.startswith(("fixed_", "moving_", "z_")) or name in _NEED_A_FRAME
+        typo = typo or bool(difflib.get_close_matches(name, COLUMNS, 1, 0.8))
         if names.count(name) > 1:
             faults.append(f"more than one column is called {name!r}")
-        elif slip and name not in (*COLUMNS, *files):
+        elif typo and name not in (*COLUMNS, *files):
             faults.append(unknown("column", name, (*COLUMNS, *files)))
     return faults
 

@@ -1,4 +1,4 @@
-"""The words with which a comparison describes itself, for a paper's methods."""
+"""The text that describes a comparison, for a paper's methods."""
 
 from collections.abc import Collection, Mapping
 

@@ -50,7 +50,8 @@ class Job:
         return [*self.pair.files, *self.column_files.values(), self.folder]
 
     def __call__(self) -> Outcome:
-        def stamp(value: object) -> str:
+        def described(value: object) -> str:
+            """Stand in for a file by its content, so that a cohort may be moved."""
             if value in (self.pair.fixed.path, self.pair.moving.path):
                 return Path(str(value)).name  # The run holds an image's digest.
             if not (isinstance(value, Path) and value.exists()):
@@ -65,7 +66,7 @@ class Job:
             result = register_pair(self.pair, filled_pipeline(self.pipeline, self.column_files))
             return attrs.evolve(result, moving=result.moving.with_marks(self.column_files.values()))
 
-        given = json.dumps([attrs.asdict(self.pair), self.column_files], default=stamp)
+        given = json.dumps([attrs.asdict(self.pair), self.column_files], default=described)
         return keep_or_make(
             self.name,
             self.folder,
@@ -102,7 +103,7 @@ def keep_or_make(
     if (
         stored
         and (corrected or stored.fingerprint == fingerprint)
-        and _holds(stored, folder, inputs)
+        and _is_current(stored, folder, inputs)
     ):
         if lacks_report:
             write_report(folder, registry=registry)
@@ -124,7 +125,7 @@ def _stored(folder: Path, registry: Registry) -> Result | None:
         return None
 
 
-def _holds(run: Result, folder: Path, inputs: Collection[Path]) -> bool:
+def _is_current(run: Result, folder: Path, inputs: Collection[Path]) -> bool:
     """Say whether a run is whole, and is of these files as they are now."""
     sides = {frame: path for frame in FRAMES if (path := getattr(run, frame).path)}
     try:

@@ -10,6 +10,7 @@ def specimens_of(rows: Sequence[Row]) -> list[str]:
     parents: dict[Hashable, Hashable] = {}
 
     def root(key: Hashable) -> Hashable:
+        """Union-find, with path halving."""
         while (parent := parents.setdefault(key, key)) != key:
             parents[key] = key = parents.setdefault(parent, parent)
         return key

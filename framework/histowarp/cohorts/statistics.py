@@ -69,9 +69,9 @@ def _subsets(count: int) -> Iterator[Array]:
         yield random.integers(0, 2, (min(rows, DRAWS - first), count), np.uint8)
 
 
-def holm(chances: ArrayLike) -> Array:
+def holm(p_values: ArrayLike) -> Array:
     """Correct p values for their number, by Holm's method. A NaN counts as a test, and stays."""
-    given = np.asarray(chances, float)
+    given = np.asarray(p_values, float)
     order = np.argsort(given)
     corrected = np.empty_like(given)
     corrected[order] = np.maximum.accumulate(given[order] * np.arange(len(given), 0, -1))

@@ -137,11 +137,11 @@ class _Processes:
         from loky import ProcessPoolExecutor
 
         return ProcessPoolExecutor(
-            1, env=self._settings, initializer=_follow, initargs=(os.getpid(),)
+            1, env=self._settings, initializer=_end_with, initargs=(os.getpid(),)
         )
 
 
-def _follow(parent: int) -> None:
+def _end_with(parent: int) -> None:
     """End with the parent, even if it is killed, and leave Ctrl-C to it."""
 
     def watch() -> None:

@@ -1,1 +1,1 @@
-"""From a spec to a checked pipeline, and from a pipeline to a stored run."""
+"""From a spec to a checked pipeline, and from a pipeline to a judged transform."""

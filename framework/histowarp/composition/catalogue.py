@@ -40,21 +40,18 @@ def option_table(entry: Entry) -> list[dict[str, object]]:
     def row(option: Option) -> dict[str, object]:
         tuned = " Tuned from {:g} to {:g}.".format(*option.tune) if option.tune else ""
         column = f" In a manifest, the column `{option.column}`." if option.column else ""
-        default = getattr(option.default, "name", option.default)  # A component's or a file's.
-        shown = (
-            "required"
-            if default is attrs.NOTHING
-            else "none"
-            if default is None
-            else json.dumps(plain(default))
-        )
         return {
             "option": option.name,
-            "default": shown,
+            "default": _default_of(option),
             "takes": option.accepts,
             "meaning": option.help + tuned + column,
         }
 
-    return (
-        [] if isinstance(entry.item, Path) else [row(option) for option in options_of(entry.item)]
-    )
+    return [] if isinstance(entry.item, Path) else list(map(row, options_of(entry.item)))
+
+
+def _default_of(option: Option) -> str:
+    default = getattr(option.default, "name", option.default)  # A component's or a file's.
+    if default is attrs.NOTHING:
+        return "required"
+    return "none" if default is None else json.dumps(plain(default))

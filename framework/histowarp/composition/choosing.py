@@ -48,9 +48,9 @@ def _by_ending(kind: type[W], path: Path, registry: Registry) -> type[W]:
         endings = ", ".join(sorted({ending for ending, _ in offers}))
         raise InputError(f"cannot write {path}: its name must end in {endings}")
     longest = max(matches, key=len)
-    first, *rivals = dict.fromkeys(cls for ending, cls in offers if ending == longest)
-    if rivals:
-        names = (registry.entry_of(cls).qualified_name for cls in (first, *rivals))
+    first, *others = dict.fromkeys(cls for ending, cls in offers if ending == longest)
+    if others:
+        names = (registry.entry_of(cls).qualified_name for cls in (first, *others))
         ways = " or ".join(f"--writer {name}" for name in names)
         raise InputError(f"more than one {kind.kind} writes {longest}: choose with {ways}")
     return first

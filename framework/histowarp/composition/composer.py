@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import attrs
 
-from histowarp.composition.registry import Registry, at_home, unknown, wrong_kind
+from histowarp.composition.registry import Registry, unknown, with_origin, wrong_kind
 from histowarp.composition.spec import Spec, merged
 from histowarp.interfaces.component import Component, Option, options_of
 from histowarp.values.errors import InputError, SpecError
@@ -30,13 +30,13 @@ class Composer:
         if cls is None:
             return None
         before, values = len(self.faults), {}
-        for entry in options_of(cls):
-            name = entry.name
-            present = getattr(use, name) if isinstance(use, Component) else entry.default
-            if entry.holds_component and present is entry.default:
-                present = at_home(present, self.registry.entry_of(cls).distribution)
+        for option in options_of(cls):
+            name = option.name
+            present = getattr(use, name) if isinstance(use, Component) else option.default
+            if option.holds_component and present is option.default:
+                present = with_origin(present, self.registry.entry_of(cls).distribution)
             value = merged({name: present}, {name: table[name]})[name] if name in table else present
-            values[name] = self._value(entry, value, f"{path}.{name}")
+            values[name] = self._value(option, value, f"{path}.{name}")
         for key in sorted(map(str, table.keys() - values.keys())):
             self.faults.append(_unknown_option(cls, key, values, path))
         return cls(**values) if len(self.faults) == before else None
@@ -63,14 +63,14 @@ class Composer:
             self.faults.append(f"{path}: `use` must name a {kind.kind} ({choices}), not {use!r}")
         return None
 
-    def _value(self, entry: Option, value: Any, path: str) -> Any:
-        if entry.type is Path:
+    def _value(self, option: Option, value: Any, path: str) -> Any:
+        if option.type is Path:
             value = _from_its_folder(value)
         if value is attrs.NOTHING:
-            self.faults.append(f"{path}: is required; give {entry.accepts}")
-        elif entry.holds_component and not (value is None and entry.optional):
-            return self.build(entry.type, value, path)
-        elif fault := entry.fault(value):
+            self.faults.append(f"{path}: is required; give {option.accepts}")
+        elif option.holds_component and not (value is None and option.optional):
+            return self.build(option.type, value, path)
+        elif fault := option.fault(value):
             self.faults.append(f"{path}: {fault}")
         return value
 
@@ -114,9 +114,11 @@ def create(kind: type[C], use: Any, registry: Registry | None = None, **options:
 def table_of(component: Component, registry: Registry) -> Spec:
     """Return a component's spec with every default filled in, but for None, which TOML lacks."""
     table: Spec = {"use": registry.spec_name(type(component))}
-    for entry in options_of(type(component)):
-        if (value := getattr(component, entry.name)) is not None:
-            table[entry.name] = table_of(value, registry) if entry.holds_component else plain(value)
+    for option in options_of(type(component)):
+        if (value := getattr(component, option.name)) is not None:
+            table[option.name] = (
+                table_of(value, registry) if option.holds_component else plain(value)
+            )
     return table
 
 
@@ -129,7 +131,7 @@ def plain(value: Any) -> Any:
 
 def files_of(component: Component) -> list[Path]:
     """Return the files and folders that a component's own options name."""
-    values = (getattr(component, entry.name) for entry in options_of(type(component)))
+    values = (getattr(component, option.name) for option in options_of(type(component)))
     each = (one for value in values for one in (value if isinstance(value, tuple) else [value]))
     return [one for one in each if isinstance(one, Path)]
 
@@ -137,7 +139,7 @@ def files_of(component: Component) -> list[Path]:
 def walk(component: Component, path: str) -> list[tuple[str, Component]]:
     """List a component and all those nested in it, each with its path."""
     found = [(path, component)]
-    for entry in options_of(type(component)):
-        if isinstance(value := getattr(component, entry.name), Component):
-            found += walk(value, f"{path}.{entry.name}")
+    for option in options_of(type(component)):
+        if isinstance(value := getattr(component, option.name), Component):
+            found += walk(value, f"{path}.{option.name}")
     return found

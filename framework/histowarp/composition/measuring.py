@@ -27,11 +27,11 @@ def measure_run(
     pipeline: Pipeline, states: Sequence[State], steps: Sequence[Step], landmarks: Landmarks | None
 ) -> tuple[list[Step], Figures]:
     """Return the steps with their figures, and the final figures. `states` has each step's."""
-    view = _view(pipeline, states)
+    prepared = _prepared(pipeline, states)
     tracked = [metric for metric in pipeline.metrics if metric.each_stage]
 
     def figures(metrics: Sequence[Metric], state: State) -> Figures:
-        seen = attrs.evolve(state, fixed=view.fixed, moving=view.moving, grid=view.grid)
+        seen = attrs.evolve(state, fixed=prepared.fixed, moving=prepared.moving, grid=prepared.grid)
         return measure(metrics, seen, landmarks)
 
     measured = [
@@ -51,7 +51,7 @@ def measure(metrics: Sequence[Metric], state: State, landmarks: Landmarks | None
     return figures
 
 
-def _view(pipeline: Pipeline, states: Sequence[State]) -> State:
+def _prepared(pipeline: Pipeline, states: Sequence[State]) -> State:
     if not any(metric.needs_images for metric in pipeline.metrics):
         return states[0]
     registry = pipeline.registry
@@ -62,9 +62,9 @@ def _view(pipeline: Pipeline, states: Sequence[State]) -> State:
     # Most pipelines begin with the same stages, whose work need not be done again.
     own = [*pipeline.stages.values()][: len(states) - 1]
     shared = max(count for count in range(len(unaligned) + 1) if own[:count] == unaligned[:count])
-    view = advance(unaligned[shared:], states[shared])
-    frame, tissue = view.fixed.grid, view.fixed.tissue_points
+    prepared = advance(unaligned[shared:], states[shared])
+    frame, tissue = prepared.fixed.grid, prepared.fixed.tissue_points
     length = (tissue.max(axis=0) - tissue.min(axis=0)).max() / frame.pixel
     grid = frame.crop(frame.window(tissue, round(_MARGIN * length) + 2)).fitted(_SIDE)
     transform = numerics.main_branch(states[-1].transform)
-    return advance(aligned, attrs.evolve(view, grid=grid, transform=transform))
+    return advance(aligned, attrs.evolve(prepared, grid=grid, transform=transform))

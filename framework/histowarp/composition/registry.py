@@ -38,25 +38,25 @@ class Entry:
 
 
 class SpecText(str):
-    """Text that knows where it was written.
+    """A string of a spec, with where it was written.
 
-    If several distributions use it as a name, it means that of its `home`. As a path, it starts
-    from its `folder`.
+    As a name that several packages use, it means that of its own `distribution`. As a path, it
+    starts from its `folder`.
     """
 
-    home: str
+    distribution: str
     folder: Path
 
 
-def at_home(value: Any, distribution: str, folder: Path = Path()) -> Any:
-    """Mark every text in a spec or a default, so that nothing else can change its meaning."""
+def with_origin(value: Any, distribution: str, folder: Path = Path()) -> Any:
+    """Make each string a `SpecText`, whose meaning no other package or working folder changes."""
     if isinstance(value, dict):
-        return {key: at_home(inner, distribution, folder) for key, inner in value.items()}
+        return {key: with_origin(inner, distribution, folder) for key, inner in value.items()}
     if isinstance(value, list):
-        return [at_home(inner, distribution, folder) for inner in value]
+        return [with_origin(inner, distribution, folder) for inner in value]
     if isinstance(value, str):
         value = SpecText(value)
-        value.home, value.folder = distribution, folder
+        value.distribution, value.folder = distribution, folder
     return value
 
 
@@ -102,7 +102,7 @@ class Registry:
             raise PluginError("it announces nothing: mark its hooks with @hookimpl")
         self.entries += [_entry(item, distribution, version) for some in announced for item in some]
         for file in manager.hook.histowarp_defaults() if distribution == "histowarp" else ():
-            self._defaults = at_home(tomllib.loads(file.read_text("utf-8")), distribution)
+            self._defaults = with_origin(tomllib.loads(file.read_text("utf-8")), distribution)
 
     def defaults(self, table: str) -> dict[str, Any]:
         if table not in self._defaults:
@@ -119,7 +119,7 @@ class Registry:
         named = (entry for entry in self.entries if name.endswith(entry.name))
         found = [e for e in named if name in (e.name, e.qualified_name) and e.is_a(kind)]
         if isinstance(name, SpecText):
-            found = [entry for entry in found if entry.distribution == name.home] or found
+            found = [entry for entry in found if entry.distribution == name.distribution] or found
         if len(found) > 1:
             sources = " and ".join(entry.distribution for entry in found)
             ways = " or ".join(repr(entry.qualified_name) for entry in found)
@@ -151,8 +151,8 @@ class Registry:
     def spec_name(self, component: type[Component]) -> str:
         """Return the name, with its distribution if another one uses the name too."""
         own = self.entry_of(component)
-        rivals = (e for e in self.entries if e.name == own.name and e.kind != "preset")
-        shared = any(rival.distribution != own.distribution for rival in rivals)
+        namesakes = (e for e in self.entries if e.name == own.name and e.kind != "preset")
+        shared = any(other.distribution != own.distribution for other in namesakes)
         return own.qualified_name if shared else own.name
 
 

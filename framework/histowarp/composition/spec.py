@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from histowarp.composition.registry import Registry, at_home, unknown
+from histowarp.composition.registry import Registry, unknown, with_origin
 from histowarp.values.errors import InputError, SpecError
 from histowarp.values.paths import refuse_address
 
@@ -29,11 +29,11 @@ def read_spec(
     elif isinstance(source, str) and not Path(source).suffix and len(Path(source).parts) < 2:
         preset = registry.entry(Path, source)
         path = Path(str(preset.item))
-        spec = at_home(_parse(path), preset.distribution, path.parent)
+        spec = with_origin(_parse(path), preset.distribution, path.parent)
         folder = path.parent
     else:
         path = folder / source
-        spec, folder = at_home(_parse(path), "", path.parent), path.parent
+        spec, folder = with_origin(_parse(path), "", path.parent), path.parent
     if not isinstance(stages := spec.get("stages", []), list | tuple):
         raise SpecError("stages: must be a list; in TOML, begin each stage with [[stages]]")
     spec["stages"] = [_as_table(stage) for stage in stages]

@@ -12,7 +12,7 @@ Figures = dict[str, dict[str, float]]
 
 @attrs.frozen(eq=False)
 class Step:
-    """A stage's record. `transform` is the whole of it so far, or None if the stage left it."""
+    """A stage's record. `transform` is the whole one so far, or None if it did not change."""
 
     name: str
     seconds: float

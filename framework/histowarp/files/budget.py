@@ -9,7 +9,7 @@ MAX_HELD_BYTES = 512 * 2**20
 
 @attrs.define
 class MemoryBudget:
-    """Counts what is held of a file, since a packed one of kilobytes can hold gigabytes.
+    """Counts the memory that a file takes, since kilobytes can unpack to gigabytes.
 
     `what` names the file or its part, and `advice` says what to do about one that is too large.
     """

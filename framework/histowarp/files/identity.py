@@ -9,9 +9,10 @@ from histowarp.values.digests import digest
 
 _SMALL = 64 * 2**20
 _READ_WHOLE = 2**30
+_CHUNK_BYTES = 4 * 2**20
 _SAMPLES, _SAMPLE_BYTES = 2048, 2**16
 _WHOLE, _SAMPLED = "whole:", "sampled:"
-_STRAYS = ".ds_store", "thumbs.db", "desktop.ini", "._"
+_SYSTEM_FILES = ".ds_store", "thumbs.db", "desktop.ini", "._"
 """What Finder and Explorer leave in a folder."""
 
 
@@ -33,26 +34,28 @@ def has_digest(known: str, path: Path, paths: Sequence[Path]) -> bool:
         if known.startswith(way):
             return known == _checksums(list(_files(paths)), way)
     files = dict.fromkeys([*paths, path] if len(paths) == 1 else [path])
-    return any(known == _format_1_digest(f, strays=s) for f in files for s in (False, True))
+    # Format 1 also hashed the files that Finder and Explorer leave in a folder.
+    return any(known == _format_1_digest(f, system_files=s) for f in files for s in (False, True))
 
 
 def change_stamp(paths: Sequence[Path]) -> str:
-    """While this stays the same, nothing has been written, and no file need be read to know it."""
+    """Hash the files' sizes and dates. While they stay the same, no content need be read again."""
     stats = ((name, file.stat()) for name, file in _files(paths))
     return digest([(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats])
 
 
 def _checksums(files: list[tuple[str, Path]], way: str) -> str:
+    """Hash the CRCs of every chunk, or of samples that are spread evenly over all the files."""
     sizes = [file.stat().st_size for _, file in files]
     step, passed, sums = max(sum(sizes) // _SAMPLES, _SAMPLE_BYTES), 0, []
     for (name, file), size in zip(files, sizes, strict=True):
-        starts = (
-            range(0, size, _SMALL // 16) if way == _WHOLE else range(-passed % step, size, step)
-        )
-        length, passed = _SMALL // 16 if way == _WHOLE else _SAMPLE_BYTES, passed + size
-        sums.append(
-            (name, size, [*map(zlib.crc32, _parts(file, starts, length))] if starts else [])
-        )
+        if way == _WHOLE:
+            starts, length = range(0, size, _CHUNK_BYTES), _CHUNK_BYTES
+        else:
+            starts, length = range(-passed % step, size, step), _SAMPLE_BYTES
+        passed += size
+        checksums = [*map(zlib.crc32, _parts(file, starts, length))] if starts else []
+        sums.append((name, size, checksums))
     return way + digest(sums)
 
 
@@ -63,10 +66,10 @@ def _parts(file: Path, starts: Sequence[int], length: int) -> Iterator[bytes]:
             yield stream.read(length)
 
 
-def _format_1_digest(path: Path, *, strays: bool = False) -> str:
+def _format_1_digest(path: Path, *, system_files: bool = False) -> str:
     """Hash a small file whole, a large one by 64 samples, and a folder by its names and sizes."""
     if path.is_dir():
-        files = _files([path], strays=strays)
+        files = _files([path], system_files=system_files)
         parts = [repr((name, file.stat().st_size)).encode() for name, file in files]
     elif (size := path.stat().st_size) <= _SMALL:
         parts = [path.read_bytes()]
@@ -76,10 +79,10 @@ def _format_1_digest(path: Path, *, strays: bool = False) -> str:
     return hashlib.sha256(b"".join(parts)).hexdigest()
 
 
-def _files(paths: Sequence[Path], *, strays: bool = False) -> Iterator[tuple[str, Path]]:
+def _files(paths: Sequence[Path], *, system_files: bool = False) -> Iterator[tuple[str, Path]]:
     """Yield each file with its name inside its folder, if that is among the paths."""
     for path in paths:
         for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
-            stray = file != path and file.name.lower().startswith(_STRAYS)
-            if file.is_file() and (strays or not stray):
+            of_system = file != path and file.name.lower().startswith(_SYSTEM_FILES)
+            if file.is_file() and (system_files or not of_system):
                 yield file.relative_to(path).as_posix(), file

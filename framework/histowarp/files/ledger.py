@@ -9,7 +9,7 @@ LEDGER = ".histowarp"
 
 
 def read_ledger(folder: Path) -> set[str]:
-    """A damaged ledger claims nothing, and none may claim a file outside its folder."""
+    """Return the listed files that lie inside the folder. A damaged ledger lists none."""
     try:
         names = json.loads((folder / LEDGER).read_text("utf-8"))
         root = folder.resolve()

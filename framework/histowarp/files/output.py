@@ -14,7 +14,7 @@ def new_file(target: Path, *, overwrite: bool, inputs: Collection[Path] = ()) ->
     """Yield a path to write to, and move it to `target` at the end. It may become a folder."""
 
     def check() -> None:
-        _spare(inputs, [target])
+        _refuse_inputs(inputs, [target])
         if target.exists() and not overwrite:
             raise InputError(f"{target} exists: use --overwrite to replace it")
         if target.is_dir() and set(files_in(target)) - read_ledger(target):
@@ -74,7 +74,7 @@ def added_file(folder: Path, name: str, *, overwrite: bool) -> Iterator[Path]:
 
 
 def holds_only(folder: Path, names: Collection[str]) -> bool:
-    """Say whether a folder has no finished output but one of these `names`, and so of this kind."""
+    """Say whether any finished output in a folder is of the kind that has these file `names`."""
     finish_move(folder)
     earlier = written_in(folder)
     return not earlier or (next(iter(names)) in read_ledger(folder) and earlier <= set(names))
@@ -90,7 +90,7 @@ def check_folder(
     if target.exists() and not target.is_dir():
         raise InputError(f"{target} is a file, and the output is a folder")
     finish_move(target)
-    _spare(inputs, [target / name for name in names])
+    _refuse_inputs(inputs, [target / name for name in names])
     ours = read_ledger(target)
     for name in names:
         if (target / name).is_file() and name not in ours:
@@ -112,7 +112,7 @@ def _is_input(path: Path, inputs: Collection[Path]) -> bool:
     return any((stat.st_dev, stat.st_ino) in places for stat in stats)
 
 
-def _spare(inputs: Collection[Path], targets: Collection[Path]) -> None:
+def _refuse_inputs(inputs: Collection[Path], targets: Collection[Path]) -> None:
     for target in targets:
         if _is_input(target, inputs):
             raise InputError(f"{target} is an input, and is never replaced: choose another output")

@@ -40,7 +40,7 @@ class Scratch:
         (self.home / "draft").replace(self.home / "plan")
         self._carry_out_plan()
 
-    def settle(self) -> None:
+    def recover(self) -> None:
         """Finish or undo a move that was cut short, and clear the rest."""
         if (self.home / "plan").exists():
             with suppress(json.JSONDecodeError):  # A power cut may leave it empty.
@@ -54,7 +54,7 @@ class Scratch:
             shutil.rmtree(self.home / name, ignore_errors=True)
 
     def _carry_out_plan(self) -> None:
-        """Every step may be repeated."""
+        """Do the move. Every step is idempotent, so this may run again after a kill."""
         plan = json.loads((self.home / "plan").read_text("utf-8"))
         last, files = plan["last"], set(plan["files"])
         stale = read_ledger(self.target).intersection(plan["stale"])
@@ -96,11 +96,11 @@ def scratch_for(target: Path, *, inside: bool) -> Iterator[Scratch]:
         home.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(home / "lock", timeout=0):
             try:
-                scratch.settle()
+                scratch.recover()
                 scratch.new.mkdir()
                 yield scratch
             finally:
-                scratch.settle()
+                scratch.recover()
     except filelock.Timeout as error:
         raise InputError(f"another process is writing {target}") from error
     except OSError as error:
@@ -113,7 +113,7 @@ def scratch_for(target: Path, *, inside: bool) -> Iterator[Scratch]:
 
 
 def _remove_lock(path: Path) -> None:
-    """POSIX must remove it while it is held, lest it be another's. Windows can only after that."""
+    """Remove the lock while holding it, or it could be another writer's. Windows must let go."""
     import filelock
 
     try:

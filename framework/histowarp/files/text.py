@@ -36,7 +36,7 @@ def open_text(path: Path) -> Iterator[TextIO]:
     from charset_normalizer import from_bytes
 
     with _unpacked(path) as file:
-        sample = _telling_part(file)
+        sample = _encoding_sample(file)
         fitting = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100, steps=1)
         found = min(fitting, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
         if found is None or "\0" in str(found):
@@ -60,7 +60,7 @@ def new_text(path: Path, ending: str = ".txt") -> Iterator[TextIO]:
         yield opened.enter_context(io.TextIOWrapper(file, "utf-8", "backslashreplace", newline=""))
 
 
-def _telling_part(file: Any) -> bytes:
+def _encoding_sample(file: Any) -> bytes:
     """Return the first stretch that is not plain ASCII, and end it between two characters."""
     sample = bytes(file.read(_SAMPLE))
     for _ in range(_MOST_SAMPLES):

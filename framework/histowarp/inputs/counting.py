@@ -13,7 +13,7 @@ from histowarp.values.transform import Affine
 def to_pixels(
     counting: Counting, record: ImageRecord, frame: Frame, units: str | None = None
 ) -> Affine:
-    """`units` are the user's --point-units."""
+    """Map a file's coordinates to an image's pixels. `units` are the user's --point-units."""
     if units is not None and units.lower() not in ("px", *MICROMETRES_PER):
         raise InputError(f"--point-units must be px, um or mm, not {units!r}")
     if counting.bounds is None and any(record.viewer_origin):
@@ -22,8 +22,8 @@ def to_pixels(
             "slide's bounds: add a column `class` if it is, and else write X and Y"
         )
     image = record.path if record.table_origin is None else None
-    as_known = not units or units.lower() == counting.unit == "um"
-    own = counting.on_image(image) if counting.on_image and image and as_known else None
+    in_own_unit = not units or units.lower() == counting.unit == "um"
+    own = counting.on_image(image) if counting.on_image and image and in_own_unit else None
     if own is not None:
         return own
     unit = counting.unit if counting.stated or units is None else units.lower()

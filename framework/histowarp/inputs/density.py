@@ -24,7 +24,6 @@ from histowarp.values.grid import Grid, Window
 from histowarp.values.marks import PointFile
 from histowarp.values.source import Channel, ImageInfo, ImageSource, check_size
 
-_TABLE_ENDINGS = ".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xls"
 _FEWEST_POINTS = 100
 _MOST_POINTS = 2_000_000
 """A longer table is thinned at random to this many, so that memory does not grow with it."""
@@ -44,10 +43,6 @@ class _Cloud(NamedTuple):
     rows: float
     box: Points
     in_micrometres: bool
-
-
-def is_table(path: Path) -> bool:
-    return path.is_file() and path.name.lower().removesuffix(".gz").endswith(_TABLE_ENDINGS)
 
 
 def open_density(path: Path, registry: Registry) -> ImageSource:

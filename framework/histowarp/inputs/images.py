@@ -11,10 +11,11 @@ import numpy as np
 from histowarp import numerics
 from histowarp.composition.choosing import reader_for
 from histowarp.composition.registry import Registry
-from histowarp.inputs.density import is_table, open_density
-from histowarp.inputs.labelled import LabelledSource, is_labelled
-from histowarp.inputs.patching import Patched
-from histowarp.inputs.unread import CONVERT, is_unsupported, unread_kind
+from histowarp.files.tables.finding import is_named_as_table
+from histowarp.inputs.density import open_density
+from histowarp.inputs.gap_filling import GapFilled
+from histowarp.inputs.unsupported import CONVERT, is_unsupported, unsupported_kind
+from histowarp.inputs.xarrays import XarraySource, is_xarray
 from histowarp.interfaces.formats import Reader, Selection, head_of
 from histowarp.values.arrays import Array
 from histowarp.values.errors import HistowarpError, InputError, PluginError
@@ -42,8 +43,8 @@ def open_image(
     """
     if isinstance(image, ImageSource):
         return image
-    if is_labelled(image):
-        return LabelledSource(image, Selection(scene, plane))
+    if is_xarray(image):
+        return XarraySource(image, Selection(scene, plane))
     if not isinstance(image, str | PathLike):
         return ArraySource(np.asarray(image))
     path = Path(image)
@@ -53,12 +54,12 @@ def open_image(
         if not (head or path.is_dir()):
             raise InputError("it is empty")
         reader = reader_for(Reader, path, head, registry)
-        if reader is None and is_table(path):
+        if reader is None and is_named_as_table(path):
             return open_density(path, registry)
         if reader is None:
             names = ", ".join(sorted(cls.name for cls in registry.all_of(Reader)))
             unknown = f"it is not an image that any reader knows ({names})"
-            raise InputError(unread_kind(path, head) or unknown)
+            raise InputError(unsupported_kind(path, head) or unknown)
     with naming(path, reader):
         return _NamedSource(reader, path, Selection(scene, plane))
 
@@ -73,7 +74,7 @@ def image_files(path: Path, registry: Registry, scene: int | None = None) -> lis
 
 @contextmanager
 def naming(path: Path, reader: Reader | None = None) -> Iterator[None]:
-    """Decoders fail on a damaged file in more ways than can be listed."""
+    """Name the file in any error, since decoders fail in more ways than can be listed."""
     refuse_address(path)
     try:
         yield
@@ -123,7 +124,7 @@ class _NamedSource(ImageSource):
 def with_channel(scan: "numerics.Scan", channel: str | None) -> "numerics.Scan":
     """Return the chosen channel, or all of them, with the coarse levels kept in memory."""
     if scan.source.info.dtype.kind == "f":
-        scan = numerics.Scan(Patched(scan.source), scan.grid)
+        scan = numerics.Scan(GapFilled(scan.source), scan.grid)
     if not channel:
         return scan.with_overview()
     info = scan.source.info

@@ -60,7 +60,7 @@ def mask_files(given: ImageLike | None, registry: Registry) -> list[Path]:
 
 
 def _marked(source: ImageSource, own: Grid, grid: Grid) -> Array:
-    """Stored values decide, but where a palette image uses black, that is the outside."""
+    """Return the pixels that are not zero or, in a palette image that shows black, not black."""
 
     def non_zero(as_shown: bool) -> Array:
         return np.asarray(

@@ -156,7 +156,7 @@ def open_side(
     source = open_image(given.image, scene=given.scene, plane=given.plane, registry=registry)
     grid, pixel_size_source = calibrated_grid(source, given.pixel_size, f"--{frame}-pixel-size")
     try:
-        scan, appearance = _look(numerics.Scan(source, grid), given.channel)
+        scan, appearance = _first_appearance(numerics.Scan(source, grid), given.channel)
     except UnreadableError:
         raise
     except InputError as error:
@@ -193,7 +193,9 @@ def calibrated_grid(source: ImageSource, pixel_size: str | None, option: str) ->
     return Grid(info.shape, info.pixel_size, unit="um"), info.pixel_size_source or "the file"
 
 
-def _look(scan: "numerics.Scan", channel: str | None) -> tuple["numerics.Scan", Appearance]:
+def _first_appearance(
+    scan: "numerics.Scan", channel: str | None
+) -> tuple["numerics.Scan", Appearance]:
     rows, columns = scan.grid.shape
     if min(rows, columns) < _SMALLEST_SIDE:
         raise InputError(

@@ -23,7 +23,7 @@ from histowarp.values.paths import FilePath
 PointsLike: TypeAlias = FilePath | ArrayLike
 
 _CORNER = 0.08
-"""Of the image's width and height."""
+"""The corner in which a wrong unit puts all points, as a share of the image's sides."""
 _BLANK = 0.05
 """A corner shows no tissue if nearly all of it is within this share of the image's range."""
 _HINT = "they may belong to another image, pyramid level or unit (see --point-units)"
@@ -32,6 +32,7 @@ _HINT = "they may belong to another image, pyramid level or unit (see --point-un
 def check_inside(pixels: Points, grid: Grid, name: str) -> None:
     if not np.isfinite(pixels).all():
         raise InputError(f"{name} holds NaN or infinity")
+    # As a share of the image. A few points may lie just outside it, but none a whole image away.
     beyond = (np.abs(pixels / grid.shape[::-1] - 0.5) - 0.5).max(axis=1, initial=0)
     if len(beyond) and (beyond.max() > 1 or (beyond > 0.1).mean() > 0.25):
         x, y = pixels[beyond.argmax()]
@@ -93,12 +94,8 @@ def load_point_pairs(
     moving, others = load_points(given[1], records[1], "moving", units, what, registry)
     if cut:
         count = min(len(fixed), len(moving))
-        fixed, moving, groups, others = (
-            fixed[:count],
-            moving[:count],
-            groups[:count],
-            others[:count],
-        )
+        fixed, moving = fixed[:count], moving[:count]
+        groups, others = groups[:count], others[:count]
     if len(fixed) != len(moving):
         names = [f" ({g})" if isinstance(g, str | PathLike) else "" for g in given]
         raise InputError(

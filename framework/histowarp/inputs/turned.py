@@ -1,4 +1,4 @@
-"""Images as runs of format 1 saw them: turned by their EXIF or TIFF orientation."""
+"""Turns images by their EXIF or TIFF orientation: for pictures, and for runs of format 1."""
 
 import attrs
 import numpy as np
@@ -13,10 +13,21 @@ def turned(source: ImageSource) -> ImageSource:
     return _Turned(source, orientation) if 2 <= orientation <= 8 else source
 
 
+def upright(pixels: Array, orientation: int) -> Array:
+    """Turn pixels as their EXIF orientation asks."""
+    flipped = np.flip(pixels, tuple(np.flatnonzero(_flips(orientation))))
+    return flipped.swapaxes(0, 1) if 5 <= orientation <= 8 else flipped
+
+
+def _flips(orientation: int) -> tuple[bool, bool]:
+    """Say whether the stored rows, and the stored columns, are reversed."""
+    return orientation in (3, 4, 6, 7), orientation in (2, 3, 7, 8)
+
+
 class _Turned(ImageSource):
     def __init__(self, source: ImageSource, orientation: int) -> None:
-        self._source, self._swap = source, orientation >= 5
-        self._flips = orientation in (3, 4, 6, 7), orientation in (2, 3, 7, 8)
+        self._source, self._orientation = source, orientation
+        self._flips, self._swap = _flips(orientation), orientation >= 5
         size = source.info.pixel_size
         self.info = attrs.evolve(
             source.info,
@@ -26,10 +37,10 @@ class _Turned(ImageSource):
         )
 
     def read(self, level: int, window: Window) -> Array:
-        return self._shown(self._source.read(level, self._stored(level, window)))
+        return upright(self._source.read(level, self._stored(level, window)), self._orientation)
 
     def read_labels(self, window: Window) -> Array:
-        return self._shown(self._source.read_labels(self._stored(0, window)))
+        return upright(self._source.read_labels(self._stored(0, window)), self._orientation)
 
     def _turned(self, level: Grid) -> Grid:
         last = level.to_world([np.array(level.shape[::-1]) - 1])[0]
@@ -46,7 +57,3 @@ class _Turned(ImageSource):
             for side, length, flip in zip(sides, shape, self._flips, strict=True)
         )
         return rows, columns
-
-    def _shown(self, pixels: Array) -> Array:
-        flipped = np.flip(pixels, tuple(axis for axis in (0, 1) if self._flips[axis]))
-        return flipped.swapaxes(0, 1) if self._swap else flipped

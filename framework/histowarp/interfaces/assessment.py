@@ -45,7 +45,7 @@ class Judge(Component, ABC):
 class Trial:
     """One pair under one candidate: the state before the first tuned stage, and the stages left.
 
-    `held` are those stages under the candidate that an alternating search holds fixed.
+    `held` are the same stages under the last round's values, which an alternating search keeps.
     """
 
     start: State
@@ -64,7 +64,7 @@ class Objective(Component, ABC):
 
     @property
     def alternation(self) -> tuple[int, float] | None:
-        """For a search as in the paper's Fig. 2: its rounds, and each one's share of the ranges."""
+        """For the paper's Fig. 2: the rounds, and the share of its range that a value may move."""
         return None
 
     @abstractmethod

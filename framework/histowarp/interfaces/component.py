@@ -43,7 +43,7 @@ class Component:
         if faults:
             raise SpecError(*faults)
         for entry in options_of(type(self)):
-            object.__setattr__(self, entry.name, entry.held(getattr(self, entry.name)))
+            object.__setattr__(self, entry.name, entry.normalised(getattr(self, entry.name)))
 
 
 @contextmanager
@@ -190,13 +190,15 @@ class Option:
         shown = str(value) if isinstance(value, Path) else value
         return f"must be {self.accepts}, not {shown!r}"
 
-    def held(self, value: Any) -> Any:
+    def normalised(self, value: Any) -> Any:
         """Return a valid value as a component holds it: hashable, and the same in any folder."""
         if value is None or self.holds_component:
             return value
-        return tuple(map(self._held_one, value)) if self.listed else self._held_one(value)
+        return (
+            tuple(map(self._normalised_one, value)) if self.listed else self._normalised_one(value)
+        )
 
-    def _held_one(self, value: Any) -> Any:
+    def _normalised_one(self, value: Any) -> Any:
         if self.type is Path:
             return Path(value).absolute()
         if self.type in (int, float):

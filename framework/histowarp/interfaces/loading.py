@@ -1,4 +1,4 @@
-"""The place for what is slow to load, such as a network, since components keep no state."""
+"""Caches what is slow to load, such as a network, since components keep no state."""
 
 import inspect
 import threading

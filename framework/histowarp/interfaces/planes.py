@@ -75,7 +75,7 @@ class Support:
 class Fit:
     """Parallel `planes`, one for each section, that map its grid's world to the volume's.
 
-    `match` runs from 0, for no likeness, to 1. The best fit may give each section's `supports`.
+    `match` runs from 0, for no similarity, to 1. The best fit may give each section's `supports`.
     It is `by_outlines` if the section and the scan were found to share little else.
     """
 

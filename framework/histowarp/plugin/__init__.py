@@ -97,7 +97,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """Their names can be imported from here too."""
+    """Let the names of `formats` and `volumes` be imported from here too."""
     for module in (formats, volumes):
         if name in module.__all__:
             return getattr(module, name)

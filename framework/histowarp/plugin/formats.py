@@ -1,4 +1,4 @@
-"""What a reader, a writer, or a format of points or annotations needs besides."""
+"""The further names that a reader, a writer, or a format of points or annotations needs."""
 
 from histowarp.files.budget import MemoryBudget
 from histowarp.files.nifti import write_nifti

@@ -1,4 +1,4 @@
-"""What a method for a stack or a scan needs besides."""
+"""The further names that a method for a stack or a scan needs."""
 
 from histowarp.interfaces.planes import Fit, PlaneFinder, PlaneLimits, Section, Support
 from histowarp.interfaces.stacks import Alignment, Link, StackAligner, StackImage

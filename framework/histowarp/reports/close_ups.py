@@ -6,12 +6,13 @@ import attrs
 import numpy as np
 
 from histowarp import numerics
-from histowarp.reports.pictures import Pictures, upright
+from histowarp.inputs.turned import upright
+from histowarp.reports.pictures import Pictures
 from histowarp.values.arrays import Array, Points
 from histowarp.values.grid import Grid
 
 _SIDE, _LEAST_SIDE = 256, 24
-_EACH = 2
+_OF_EACH_KIND = 2
 _ALIKE = 0.05
 """A place is typical if its radius is within this share of the run's typical one."""
 _BLANK = 0.4
@@ -35,11 +36,11 @@ def close_ups(pictures: Pictures, nodes: Grid, tissue: Array, radii: Array | Non
     side = int(np.clip(np.sqrt(tissue.sum()) * nodes.pixel / pixel / 4, _LEAST_SIDE, _SIDE))
     free = _on_tissue(pictures, nodes, tissue, side * pixel / nodes.pixel)
     points, found = nodes.points().reshape(*nodes.shape, 2), []
-    for kind, allowed, merit in _wishes(pictures, nodes, tissue, radii):
-        for _ in range(_EACH):
+    for kind, allowed, score in _kinds(pictures, nodes, tissue, radii):
+        for _ in range(_OF_EACH_KIND):
             if not (choices := free & allowed).any():
                 break
-            at = np.unravel_index(np.argmax(np.where(choices, merit, -np.inf)), nodes.shape)
+            at = np.unravel_index(np.argmax(np.where(choices, score, -np.inf)), nodes.shape)
             free &= np.abs(points - points[at]).max(axis=2) > side * pixel
             radius = None if radii is None else float(radii[at])
             found.append(_close_up(pictures, kind, points[at], side, pixel, radius))
@@ -60,7 +61,7 @@ def _on_tissue(pictures: Pictures, nodes: Grid, tissue: Array, width: float) -> 
     return np.asarray(chosen)
 
 
-def _wishes(
+def _kinds(
     pictures: Pictures, nodes: Grid, tissue: Array, radii: Array | None
 ) -> Iterator[tuple[str, Array, Array]]:
     """Yield each kind of close-up, where it may lie, and how well each node stands for it."""
@@ -71,8 +72,8 @@ def _wishes(
         yield "Typical", np.abs(excess) <= _ALIKE, -np.abs(excess)
         return
     if run.confidence:
-        doubt = 1 - run.confidence.on(nodes, fill=1)[..., 0]
-        yield "Worst", doubt > 0.5, doubt
+        mismatch = 1 - run.confidence.on(nodes, fill=1)[..., 0]
+        yield "Worst", mismatch > 0.5, mismatch
     yield "Sample", tissue, numerics.gaussian(tissue, max(nodes.shape) / 16)
 
 

@@ -24,7 +24,7 @@ _IN_PLACE = 0.5
 _MISSED, _ALONE = (255, 150, 0), (40, 110, 255)
 _HATCH_PITCH = 10
 _STRETCH = (33, 102, 172), (120, 175, 215), (245, 245, 245), (240, 140, 100), (178, 24, 43)
-_DOUBT = (40, 120, 190), (110, 200, 180), (255, 240, 130), (250, 140, 50), (190, 0, 40)
+_UNCERTAINTY = (40, 120, 190), (110, 200, 180), (255, 240, 130), (250, 140, 50), (190, 0, 40)
 
 
 def deformed_lines(transform: Transform, grid: Grid) -> list[Array]:
@@ -97,9 +97,11 @@ def uncertainty_map(run: Run, radii: Array, tissue: Array) -> Map:
     factor, unit = length_unit(run)
     first = float(f"{(run.typical_uncertainty or 1.0) * factor * 0.7:.1g}")
     steps = np.log2(np.nan_to_num(radii, nan=first) * factor / first + 1e-9)
-    labels = [figure(first * 2**n) for n in range(len(_DOUBT))]
+    labels = [figure(first * 2**n) for n in range(len(_UNCERTAINTY))]
     labels[-1] += f" {unit}"
-    return Map(_rgba(_ramp(steps, _DOUBT), 0.7 * (tissue & np.isfinite(radii))), _DOUBT, labels)
+    return Map(
+        _rgba(_ramp(steps, _UNCERTAINTY), 0.7 * (tissue & np.isfinite(radii))), _UNCERTAINTY, labels
+    )
 
 
 def piece_outlines(run: Run, frame: Frame, grid: Grid) -> list[dict[str, object]]:

@@ -41,27 +41,27 @@ class Overlay:
 
     @classmethod
     def fitted(
-        cls, pictures: tuple[Array, Array], grounds: tuple[Array, Array], shared: Array
+        cls, pictures: tuple[Array, Array], backgrounds: tuple[Array, Array], shared: Array
     ) -> "Overlay":
-        """`grounds` are the colours around the specimens, and `shared` is where both have one."""
+        """`backgrounds` are the colours around the specimens, and `shared` is where both lie."""
         shared = shared if shared.sum() > 200 else np.ones_like(shared)
         levels = [_brightness(picture) for picture in pictures]
         first, second = (
-            _gaps(own[shared], int(ground.sum()))
-            for own, ground in zip(levels, grounds, strict=True)
+            _contrasts(own[shared], int(background.sum()))
+            for own, background in zip(levels, backgrounds, strict=True)
         )
         knots = [
-            np.percentile(gaps[own[shared]], _QUANTILES)
-            for gaps, own in zip((first, second), levels, strict=True)
+            np.percentile(contrasts[own[shared]], _QUANTILES)
+            for contrasts, own in zip((first, second), levels, strict=True)
         ]
         common = np.sqrt(knots[0] * knots[1]) if all(map(np.any, knots)) else knots[0] + knots[1]
         fixed, moving = _inks(first, knots[0], common), _inks(second, knots[1], common)
         inner = numerics.erode(shared, round(_BROAD * max(shared.shape)))
         if _correlation(fixed[levels[0]], moving[levels[1]], inner) > _OPPOSED:
             return cls((fixed, moving))
-        reversed_gaps = np.maximum(knots[1][-1] + knots[1][0] - second, 0)
-        own = np.percentile(reversed_gaps[levels[1][shared]], _QUANTILES)
-        return cls((fixed, moving), _inks(reversed_gaps, own, common))
+        inverted = np.maximum(knots[1][-1] + knots[1][0] - second, 0)
+        own = np.percentile(inverted[levels[1][shared]], _QUANTILES)
+        return cls((fixed, moving), _inks(inverted, own, common))
 
     def __call__(self, pictures: tuple[Array, Array], specimens: tuple[Array, Array]) -> Array:
         """The `specimens` are masks over the pictures' extent, at any size."""
@@ -116,21 +116,24 @@ def _brightness(picture: Array) -> Array:
     return np.asarray(picture[..., 0].astype(np.intp) + picture[..., 1] + picture[..., 2])
 
 
-def _gaps(tissue: Array, ground: int) -> Array:
-    """Return each brightness's distance from the ground, towards the tissue, 1 if typical.
+def _contrasts(tissue: Array, background: int) -> Array:
+    """Return each brightness's contrast with the background, over the tissue's typical contrast.
 
-    If the tissue lies on both sides of the ground, as in an MRI, it counts from the tissue's end.
+    Tissue that is both darker and brighter, as in an MRI, counts from the end of its own range.
     """
-    towards = 1 if tissue.mean() > ground else -1
-    gaps = towards * (np.arange(_LEVELS) - ground)
-    gaps = np.maximum(gaps - min(np.percentile(gaps[tissue], _QUANTILES[0]), 0), 0)
-    own = gaps[tissue]
+    towards = 1 if tissue.mean() > background else -1
+    contrasts = towards * (np.arange(_LEVELS) - background)
+    contrasts = np.maximum(contrasts - min(np.percentile(contrasts[tissue], _QUANTILES[0]), 0), 0)
+    own = contrasts[tissue]
     typical = np.average(own, weights=own) if own.any() else _LEVELS
-    return np.asarray(gaps / typical)
+    return np.asarray(contrasts / typical)
 
 
-def _inks(gaps: Array, knots: Array, common: Array) -> Array:
+def _inks(contrasts: Array, knots: Array, common: Array) -> Array:
+    """Match a picture's quantiles, the `knots`, to the `common` ones, and turn them into ink."""
     steps = np.diff(knots, prepend=0) + 1e-6
     tones = np.cumsum(np.minimum(np.diff(common, prepend=0), _STEEPEST * steps))
-    matched = np.interp(gaps, [0, *np.cumsum(steps)], [0, *tones]) + np.maximum(gaps - knots[-1], 0)
+    matched = np.interp(contrasts, [0, *np.cumsum(steps)], [0, *tones]) + np.maximum(
+        contrasts - knots[-1], 0
+    )
     return np.asarray(1 - (1 - _TYPICAL_INK) ** (matched**1.5), np.float32)

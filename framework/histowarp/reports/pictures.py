@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 from histowarp import numerics
+from histowarp.inputs.turned import upright
 from histowarp.reports.overlay import Overlay
 from histowarp.reports.specimens import Specimen, grid_over
 from histowarp.runs.opened import OpenRun
@@ -18,15 +19,15 @@ from histowarp.values.transform import IDENTITY, Affine, Transform
 
 SPARE_COLOURS = (0, 90, 255), (0, 255, 0), (255, 0, 0), (0, 255, 255), (255, 0, 255), (255, 255, 0)
 _TONE_SIDE, _MASK_SIDE = 384, 192
-_LEAST_GROUND = 0.02
-"""The share of a specimen's frame that must lie beside it, to tell the colour of the ground."""
+_LEAST_BACKGROUND = 0.02
+"""The share of a specimen's box that must lie beside it, to tell the background's colour."""
 
 
 class Display:
     """Shows any scan in colour, with one contrast for all its pictures. None shows as blank.
 
     `only` names the channels to show, in lower case; by default it is all of them. With a
-    `specimen`, the contrast is fitted to it, and the background is the ground that it lies on.
+    `specimen`, the contrast is fitted to it, and the background is what lies around it.
     """
 
     def __init__(
@@ -40,7 +41,7 @@ class Display:
             self.background = np.full(3, 255, np.uint8)
             return
         info = scan.source.info
-        self._fill = _ground(scan, specimen)
+        self._fill = _background(scan, specimen)
         self._as_is = info.rgb and info.dtype == np.uint8
         if not self._as_is:
             grid = grid_over(specimen.box, 128, scan.grid) if specimen else scan.grid.fitted(128)
@@ -95,7 +96,7 @@ class Pictures:
         return cls(run, run.view("fixed"), run.view("moving"))
 
     def grid(self, longest: int) -> Grid:
-        """Return the specimen's frame, with `longest` pixels along its longer side."""
+        """Return a grid over the specimen, with `longest` pixels along its longer side."""
         return grid_over(self._box, longest, self.run.fixed.grid)
 
     @cached_property
@@ -122,7 +123,7 @@ class Pictures:
 
     @cached_property
     def start(self) -> Transform:
-        """Without pixel sizes, a run starts pixel for pixel, which shows a speck of a slide."""
+        """The start, rescaled if pixel sizes are unknown, or it may show a speck of the slide."""
         run = self.run
         start = run.steps[0].transform or IDENTITY
         before, after = (numerics.nearest_affine(t, run.grid).scale for t in (start, run.transform))
@@ -155,18 +156,11 @@ class Pictures:
         return Image.fromarray(np.hstack([before, rule, after]))
 
 
-def _ground(scan: "numerics.Scan", specimen: Specimen | None) -> Array:
-    """Return each channel's value beside the specimen. One that fills its image has no beside."""
+def _background(scan: "numerics.Scan", specimen: Specimen | None) -> Array:
+    """Return each channel's value around the specimen or, if it fills its image, the image's."""
     if specimen:
         grid, beside = specimen.surroundings()
-        if beside.sum() > _LEAST_GROUND * beside.size:
+        if beside.sum() > _LEAST_BACKGROUND * beside.size:
             values = np.nan_to_num(scan.on(grid)[beside], posinf=0, neginf=0)
             return np.asarray(np.median(values, axis=0), values.dtype)
     return scan.background()
-
-
-def upright(picture: Array, orientation: int) -> Array:
-    """Turn a picture as its EXIF orientation asks."""
-    flips = [axis for axis, ways in enumerate(((3, 4, 6, 7), (2, 3, 7, 8))) if orientation in ways]
-    flipped = np.flip(picture, tuple(flips))
-    return flipped.swapaxes(0, 1) if 5 <= orientation <= 8 else flipped

@@ -6,9 +6,10 @@ import numpy as np
 from PIL import Image
 
 from histowarp import numerics
+from histowarp.inputs.turned import upright
 from histowarp.reports import layers
 from histowarp.reports.pages import embedded
-from histowarp.reports.pictures import Display, Pictures, upright
+from histowarp.reports.pictures import Display, Pictures
 from histowarp.reports.specimens import grid_over
 from histowarp.runs.corrections import guides_of, outlined_regions
 from histowarp.runs.summaries import length_unit

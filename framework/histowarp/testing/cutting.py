@@ -35,8 +35,8 @@ class Cut:
         flat = np.einsum("ni,ij->nj", points, turn) / self.shrinkage + random.normal(0, 600, 2)
         heading = random.uniform(0, 2 * np.pi)
         flat, in_gap = _floated(flat, heading + 4.4, self.apart)
-        closed, in_tear = _crack(flat, heading, self.tear)
-        spread, in_fold = _crack(flat, heading + 2.4, -self.fold)
+        closed, in_tear = _wedge(flat, heading, self.tear)
+        spread, in_fold = _wedge(flat, heading + 2.4, -self.fold)
         bends = _waves(flat, random, self.stretch, 38_000) + _waves(flat, random, self.ripple, 2500)
         return flat + closed + spread + bends, (1 - in_tear + in_fold) * ~in_gap
 
@@ -57,7 +57,7 @@ def _floated(points: Points, heading: float, distance: float) -> tuple[Points, A
     return np.where(on_piece[:, None], home, points), beyond(points) & ~on_piece
 
 
-def _crack(points: Points, heading: float, width: float) -> tuple[Points, Array]:
+def _wedge(points: Points, heading: float, width: float) -> tuple[Points, Array]:
     """Undo a wedge that opens towards the rim; a negative `width` overlaps instead."""
     along = points[:, 0] * np.cos(heading) + points[:, 1] * np.sin(heading)
     across = points[:, 1] * np.cos(heading) - points[:, 0] * np.sin(heading)

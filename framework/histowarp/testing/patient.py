@@ -1,6 +1,5 @@
 """A patient's case as a hospital has it: a thick-slice DICOM series, and sections in quadrants."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 from histowarp.files.nifti import write_nifti
 from histowarp.files.tables.writing import write_table
 from histowarp.testing.anatomy import Block
+from histowarp.testing.annotations import write_tumour
 from histowarp.testing.phantoms import Phantom, phantom
 from histowarp.testing.scans import block_to_scan, phantom_scan
 from histowarp.values.arrays import Array
@@ -120,13 +120,5 @@ def _write_slide(stem: Path, section: Phantom, pixels: Array, sources: Array) ->
     columns = "X", "Y", "true_x_mm", "true_y_mm", "true_z_mm"
     table = np.hstack([marks[:, ::-1], true]).tolist()
     write_table(stem.with_suffix(".csv"), [dict(zip(columns, row, strict=True)) for row in table])
-    features = [
-        {
-            "type": "Feature",
-            "geometry": {"type": "Polygon", "coordinates": [(ring[:, ::-1] - 0.5).tolist()]},
-            "properties": {"objectType": "annotation", "classification": {"name": "Tumor"}},
-        }
-        for ring in find_contours(np.pad(tumour, 1), 0.5)
-    ]
-    collection = {"type": "FeatureCollection", "features": features}
-    stem.with_suffix(".geojson").write_text(json.dumps(collection), "utf-8")
+    outlines = [ring[:, ::-1] - 1 for ring in find_contours(np.pad(tumour, 1), 0.5)]
+    write_tumour(stem.with_suffix(".geojson"), outlines)

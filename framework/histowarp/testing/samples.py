@@ -1,6 +1,5 @@
 """Writes phantoms as the files that a lab would bring."""
 
-import json
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from histowarp.files.nifti import write_nifti
 from histowarp.files.output import new_folder
 from histowarp.files.tables.writing import write_table
 from histowarp.testing import Phantom, phantom
+from histowarp.testing.annotations import write_tumour
 from histowarp.testing.patient import write_patient
 from histowarp.testing.rounds import write_rounds
 from histowarp.testing.scans import phantom_scan
@@ -115,17 +115,7 @@ def write_phantom(pair: Phantom, folder: Path, name: str) -> dict[str, object]:
     _write_points(
         paths["fixed_guides"], pair.fixed_landmarks[: pair.groups.count("fiducial")], pair.groups
     )
-    features = [
-        {
-            "type": "Feature",
-            "geometry": {"type": "Polygon", "coordinates": [(outline + 0.5).round(2).tolist()]},
-            "properties": {"objectType": "annotation", "classification": {"name": "Tumor"}},
-        }
-        for outline in pair.tumour_outlines()
-    ]
-    paths["annotations"].write_text(
-        json.dumps({"type": "FeatureCollection", "features": features}), "utf-8"
-    )
+    write_tumour(paths["annotations"], pair.tumour_outlines())
     relative = {column: path.relative_to(folder).as_posix() for column, path in paths.items()}
     depth = f"{pair.z + _MOST_DEPTH / 2:g}um"
     return {

@@ -1,4 +1,4 @@
-"""Known misalignments, so that every sort of solver has one that it can mend."""
+"""Known misalignments of a phantom, so that every sort of solver has one that it can correct."""
 
 from collections.abc import Iterator
 from functools import cache

@@ -1,4 +1,4 @@
-"""The names of a pair's two images."""
+"""The names of a pair's two images, and so of their frames of reference."""
 
 from typing import Literal, TypeAlias
 

@@ -32,7 +32,7 @@ class Colours:
 class Image:
     """Grey `pixels` (float32, 0 to 1) on a `grid`, and whether each is `valid` to match on.
 
-    Both are (rows, columns), and neither may be changed. Pixels that are not valid hold the
+    Both arrays are (rows, columns), and may not be changed. Pixels that are not valid hold the
     `background`, the tone of glass or wax. `rgb` says whether `colours` are red, green and blue.
     `frame` says which of the user's images it shows. Trust it over an argument's name, since
     `two-way` also calls its solver with the two swapped.

@@ -16,7 +16,7 @@ class Landmarks:
     groups: tuple[str, ...]
 
     def misses(self, transform: Transform, frame: Frame = "fixed") -> Points:
-        """Return the (n, 2) gaps, in one image's world, to the partners that `transform` brings."""
+        """Return (n, 2) vectors from one image's points to their mapped partners, in its world."""
         if frame == "fixed":
             return transform.inverse()(self.moving) - self.fixed
         return transform(self.fixed) - self.moving

@@ -18,7 +18,7 @@ _SLIVER = 0.05
 
 @attrs.frozen(kw_only=True)
 class Counting:
-    """How a file counts its coordinates. By default they are pixels, with centres at whole numbers.
+    """A file's unit and origin. By default it counts pixels, with centres at whole numbers.
 
     The `unit` "fiji" is the one that Fiji shows the image in. "itk" is the physical space that
     ITK gives the image's file. `--point-units` replaces a unit that is not `stated` in the file.
@@ -50,15 +50,15 @@ class PointFile:
 
     `groups` names each row's group, such as "fiducial", if there are any. `paired` (n,) marks the
     rows that count as landmarks. `original` is whatever the format needs to write the rest of the
-    rows again. They are written in the counting `rewritten`, by default the one that was read.
+    rows again. `rewritten` is the counting in which they are written, if that differs from theirs.
     `added` are more numbers (n,) to write, by their column's name. `labels` returns the rows'
     classes and names, either of which may be empty, for when they become annotations.
 
     With `outlines`, the successive rows of one name are a polygon's vertices, and a block holds
     whole polygons. `parts` tells apart polygons that share a name, as a cell's nuclei do.
 
-    `more` are the rows' further pairs of coordinates, which are carried too. If they are `guessed`,
-    each must give about the same places as `points`. `left` names columns that look like
+    `more` are the rows' further pairs of coordinates, which are carried too. If they were `guessed`
+    from the header, each must roughly agree with `points`. `left` names columns that look like
     coordinates and are not carried, so that the user is told. If the table says so, `on_tissue`
     (n,) marks the rows that lie on tissue, as only some of Visium's spots do.
     """

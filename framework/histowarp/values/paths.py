@@ -1,4 +1,4 @@
-"""What users may give for a file, and what may be said of it."""
+"""Checks users' paths, and keeps their folders out of text that is shared."""
 
 import os
 import re
@@ -28,7 +28,7 @@ def refuse_address(given: FilePath) -> None:
 
 
 def relative_to(path: Path, home: Path) -> str:
-    """Return the way from a folder to a file, or its whole path if it is on another drive."""
+    """Return a path relative to a folder, or the whole path if it is on another drive."""
     same_drive = path.resolve().anchor == home.resolve().anchor
     return Path(os.path.relpath(path.resolve(), home.resolve()) if same_drive else path).as_posix()
 

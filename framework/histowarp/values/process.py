@@ -12,6 +12,6 @@ def claim_process() -> None:
     gc.set_threshold(500_000)
     # tifffile logs what it dislikes in a file; what matters of that comes back as an error.
     logging.getLogger("tifffile").addHandler(logging.NullHandler())
-    # glibc returns to the system only what exceeds twice the largest block, below 32 MB, that it
-    # has seen freed. Freeing one now spares every stage the page faults of fresh memory.
+    # glibc raises its mmap and trim thresholds to the largest block, below 32 MB, that was freed.
+    # After this one, it reuses arrays' memory, and stages are spared the faults of fresh pages.
     bytes(31 * 2**20)

@@ -1,4 +1,4 @@
-"""How long jobs tell their caller where they stand."""
+"""The callback through which a long job reports its progress, and the logger."""
 
 import logging
 from collections.abc import Callable

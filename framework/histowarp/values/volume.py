@@ -1,4 +1,4 @@
-"""An MRI or CT, and planes in it. Its world is in millimetres, to the right, front and top."""
+"""An MRI or CT, and planes in it. Its world is in mm, towards the right, front and top (RAS)."""
 
 from functools import cached_property
 from typing import Literal, TypeAlias

@@ -26,7 +26,7 @@ LayerData: TypeAlias = tuple[Any, dict[str, Any], str]
 
 RUN_KEY = "histowarp"
 """A layer's metadata holds its run's name and the run under this key."""
-_TONES = {"good": "#00b050", "doubtful": "#ffa000", "failed": "#ff2d55"}
+_VERDICT_COLOURS = {"good": "#00b050", "doubtful": "#ffa000", "failed": "#ff2d55"}
 _CHANNELS_SHOWN = 4
 _MAP_SIDE = 384
 
@@ -70,7 +70,7 @@ def image_layers(
     name: str, scan: "numerics.Scan", transform: Transform, grid: Grid
 ) -> list[LayerData]:
     """Return one colour layer, or one for each channel."""
-    image = LazyImage(_Recent(Warped(scan, transform, Canvas(grid, grid, None))), grid)
+    image = LazyImage(_CachedSource(Warped(scan, transform, Canvas(grid, grid, None))), grid)
     info, sample = image.source.info, np.nan_to_num(image.levels[-1][:], posinf=0, neginf=0)
     levels = image.levels
     shared = {"multiscale": len(levels) > 1, **placing(grid)}
@@ -90,7 +90,7 @@ def image_layers(
     single = len(info.channels) == 1
     return [
         layer(
-            [_Plane(level, n) for level in levels],
+            [_LazyChannel(level, n) for level in levels],
             sample[..., n],
             name=name if single else f"{name} {channel.name or n + 1}",
             rgb=False,
@@ -154,7 +154,7 @@ def _pieces(run: OpenRun, name: str, visible: bool) -> LayerData:
     options = {
         "name": f"{name} pieces",
         "shape_type": "path",
-        "edge_color": [_TONES[verdict] for *_, verdict in rings],
+        "edge_color": [_VERDICT_COLOURS[verdict] for *_, verdict in rings],
         "edge_width": max(run.fixed.grid.shape) / 600,
         "features": {"piece": [r[1] for r in rings], "verdict": [r[2] for r in rings]},
         "visible": visible and len(run.pieces) > 1,
@@ -162,7 +162,7 @@ def _pieces(run: OpenRun, name: str, visible: bool) -> LayerData:
     return [ring for ring, *_ in rings], options | placing(run.fixed.grid), "shapes"
 
 
-class _Recent(ImageSource):
+class _CachedSource(ImageSource):
     """Keeps the last windows, since each channel's layer asks for the same ones."""
 
     def __init__(self, source: ImageSource) -> None:
@@ -180,7 +180,7 @@ def _read_box(
 
 
 @attrs.frozen(eq=False)
-class _Plane:
+class _LazyChannel:
     """One channel of a lazy image, as (rows, columns)."""
 
     image: LazyImage

@@ -21,7 +21,7 @@ _OUTLINE_STEPS = 1000
 
 
 @attrs.frozen
-class Desk:
+class MarkingView:
     """The fixed image where it is, and the moving one to its right at the same height."""
 
     run: OpenRun

@@ -16,7 +16,7 @@ from histowarp.runs.opened import OpenRun
 from histowarp.runs.storage import RECORD
 from histowarp.values.errors import HistowarpError
 from histowarp.viewer.layers import RUN_KEY, LayerData
-from histowarp.viewer.marking import Desk
+from histowarp.viewer.marking import MarkingView
 from histowarp.viewer.tries import Try, beside, summary
 
 _ADVICE = {
@@ -36,7 +36,7 @@ class Panel(QtWidgets.QWidget):  # type: ignore[misc]
     def __init__(self, napari_viewer: "napari.Viewer") -> None:
         super().__init__()
         self._viewer: Any = napari_viewer
-        self._desk: list[Any] = []
+        self._marking: list[Any] = []
         self._hidden: list[Any] = []
         self._runs: dict[str, OpenRun] = {}
         self._tries: dict[str, list[Try]] = {}
@@ -69,10 +69,12 @@ class Panel(QtWidgets.QWidget):  # type: ignore[misc]
 
     def mark(self, what: str) -> None:
         """Show the section as scanned beside the fixed image, and take clicks."""
-        if not self._desk or any(layer not in self._viewer.layers for layer in self._desk):
-            self._clear_desk()
-            self._desk = add_layers(self._viewer, Desk(self.run).layers(self.choice.currentText()))
-            self._desk[-1].events.data.connect(self._number_guides)
+        if not self._marking or any(layer not in self._viewer.layers for layer in self._marking):
+            self._end_marking()
+            self._marking = add_layers(
+                self._viewer, MarkingView(self.run).layers(self.choice.currentText())
+            )
+            self._marking[-1].events.data.connect(self._number_guides)
             self._number_guides()
             self._viewer.reset_view()
         shown = [
@@ -81,7 +83,7 @@ class Panel(QtWidgets.QWidget):  # type: ignore[misc]
         self._hidden += shown
         for layer in shown:
             layer.visible = False
-        layer = self._desk[-1 if what == "guides" else -2]
+        layer = self._marking[-1 if what == "guides" else -2]
         self._viewer.layers.selection.active = layer
         layer.mode = "add" if what == "guides" else "add_polygon"
         self.status.setText(_ADVICE[what])
@@ -89,8 +91,10 @@ class Panel(QtWidgets.QWidget):  # type: ignore[misc]
     def register_again(self) -> None:
         run, name = self.run, self.choice.currentText()
         try:
-            desk = self._desk
-            correction = Desk(run).correction(desk[-1].data, desk[-2]) if desk else None
+            marking = self._marking
+            correction = (
+                MarkingView(run).correction(marking[-1].data, marking[-2]) if marking else None
+            )
         except HistowarpError as error:
             self._fail(error)
             return
@@ -112,13 +116,13 @@ class Panel(QtWidgets.QWidget):  # type: ignore[misc]
         self.status.setText("The last try is undone.")
 
     def _tries_of(self, name: str) -> list[Try]:
-        """They lapse when the user opens another run under the same name."""
+        """Return a run's tries, or none once the user has opened another run of that name."""
         tries = self._tries.get(name, [])
         return tries if tries and tries[-1].run is self._runs.get(name) else []
 
     def _show(self, name: str, tries: list[Try]) -> None:
         """Show the last try in its place, and the one before it to its left."""
-        self._clear_desk()
+        self._end_marking()
         for layer in list(self._viewer.layers):
             if layer.metadata.get(RUN_KEY, ("",))[0] == name:
                 self._viewer.layers.remove(layer)
@@ -170,21 +174,21 @@ class Panel(QtWidgets.QWidget):  # type: ignore[misc]
         self.status.setText(f"Error: {error}")
 
     def _number_guides(self, _: object = None) -> None:
-        layer = self._desk[-1]
-        numbers = Desk(self.run).numbers(layer.data)
+        layer = self._marking[-1]
+        numbers = MarkingView(self.run).numbers(layer.data)
         layer.features = {"number": numbers}
         layer.text = {"string": "{number}", "color": "#ffe000", "anchor": "upper_left", "size": 14}
 
-    def _clear_desk(self) -> None:
-        desk, self._desk = self._desk, []
-        for layer in desk:
+    def _end_marking(self) -> None:
+        marking, self._marking = self._marking, []
+        for layer in marking:
             if layer in self._viewer.layers:
                 self._viewer.layers.remove(layer)
         while self._hidden:
             self._hidden.pop().visible = True
 
     def _chosen(self, _: int) -> None:
-        self._clear_desk()
+        self._end_marking()
         self._refresh()
 
     def _refresh(self, _: object = None) -> None:

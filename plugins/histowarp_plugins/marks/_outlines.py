@@ -1,4 +1,4 @@
-"""What formats share that hold only plain outlines, lines and points."""
+"""What ASAP, Aperio and ImageJ share: they hold only plain outlines, lines and points."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,7 +11,7 @@ from histowarp.plugin.formats import Annotations
 
 
 @attrs.frozen
-class Entry:
+class Annotation:
     """One shape, and the `original` that its own format read it from.
 
     `kept` marks the points that remain of a set that lost some.
@@ -25,19 +25,19 @@ class Entry:
     kept: Array | None = None
 
 
-def as_block(entries: Sequence[Entry], document: Any = None) -> Annotations:
-    shapes = np.full(len(entries), None)
-    shapes[:] = [entry.shape for entry in entries]
+def as_block(annotations: Sequence[Annotation], document: Any = None) -> Annotations:
+    shapes = np.full(len(annotations), None)
+    shapes[:] = [annotation.shape for annotation in annotations]
     return Annotations(
         shapes,
-        tuple(entry.kind for entry in entries),
-        (document, [entry.original for entry in entries]),
-        tuple(entry.name for entry in entries),
-        tuple(entry.colour for entry in entries),
+        tuple(annotation.kind for annotation in annotations),
+        (document, [annotation.original for annotation in annotations]),
+        tuple(annotation.name for annotation in annotations),
+        tuple(annotation.colour for annotation in annotations),
     )
 
 
-def entries_of(blocks: Sequence[Annotations]) -> Iterator[Entry]:
+def annotations_in(blocks: Sequence[Annotations]) -> Iterator[Annotation]:
     """Yield the shapes that are to be written."""
     for block in blocks:
         for n, (shape, kind) in enumerate(zip(block.shapes, block.classes, strict=True)):
@@ -45,7 +45,7 @@ def entries_of(blocks: Sequence[Annotations]) -> Iterator[Entry]:
                 name, colour = (some[n] if some else None for some in (block.names, block.colours))
                 original = block.original and block.original[1][n]
                 kept = block.kept.get(n)
-                yield Entry(shape, kind, name or "", colour, original, kept)  # type: ignore[arg-type]
+                yield Annotation(shape, kind, name or "", colour, original, kept)  # type: ignore[arg-type]
 
 
 def shape_of(vertices: Points, *, closed: bool) -> Any:

@@ -10,7 +10,7 @@ from histowarp.plugin import Frame, InputError
 from histowarp.plugin.formats import Counting, Table, column_name
 from histowarp_plugins.marks._companions import merscope_to_pixels, visium_to_pixels
 
-Pair = tuple[str, str]
+Columns = tuple[str, str]
 
 _MICROMETRES = Counting(unit="um", corner=True)
 _QUPATH = Counting(corner=True, bounds=True)
@@ -45,7 +45,7 @@ VISIUM_COLUMNS = 5, 4
 """Where x and y stand in Visium's older table, which has no header."""
 VISIUM_IN_TISSUE = 1
 
-_OTHER_KINDS = {
+_UNSUPPORTED = {
     ".annotations": "HALO's annotations: export them from HALO as GeoJSON",
     ".ndpa": "NDP.view's annotations: import them into QuPath, and export GeoJSON",
     ".qpdata": "QuPath's own data: export its objects as GeoJSON",
@@ -55,14 +55,14 @@ _OTHER_KINDS = {
     ".rds": "R data: export its coordinates as CSV",
     ".xml": "XML of neither ASAP nor Aperio: export GeoJSON from its program",
 }
-_OTHER_HEADS = {
+_UNSUPPORTED_HEADS = {
     rb"\W*(<\?xml[^>]*>\s*)?<Annotations>\s*<Annotation LineColor": ".annotations",
     rb"[^\w,;\n]*<[?!\w]": ".xml",
     rb"\x89HDF": ".h5",
 }
 
 
-def known_pairs(header: list[str], frame: Frame) -> list[Pair]:
+def known_pairs(header: list[str], frame: Frame) -> list[Columns]:
     """Return the x and y columns that count on the image of this `frame`."""
     names = set(map(column_name, header))
     if names.issuperset(_KEYPOINTS["fixed"] + _KEYPOINTS["moving"]):
@@ -90,7 +90,7 @@ def other_coordinates(table: Table, used: set[int]) -> tuple[str, ...]:
     )
 
 
-def refuse_local(table: Table, pairs: list[Pair], others: tuple[str, ...]) -> None:
+def refuse_local(table: Table, pairs: list[Columns], others: tuple[str, ...]) -> None:
     """Beside global coordinates, a plain x and y count within a tile or a field of view."""
     if pairs == [_PLAIN] and (wider := [name for name in others if "global" in name.casefold()]):
         raise InputError(
@@ -99,7 +99,7 @@ def refuse_local(table: Table, pairs: list[Pair], others: tuple[str, ...]) -> No
         )
 
 
-def counting_of(table: Table, columns: Pair, *, named: bool) -> Counting:
+def counting_of(table: Table, columns: Columns, *, named: bool) -> Counting:
     pair = column_name(columns[0]), column_name(columns[1])
     if pair == ("x_centroid", "y_centroid") and _is_mcmicro(table):
         return Counting()
@@ -125,7 +125,7 @@ def _is_merscope(names: set[str]) -> bool:
     return bool(names & {"barcode_id", "global_z", "fov"})
 
 
-def _counts_on_merscopes_stage(pair: Pair, names: set[str]) -> bool:
+def _counts_on_merscopes_stage(pair: Columns, names: set[str]) -> bool:
     """A table of cells has the corners of each one's box beside its centre."""
     if pair in (_MERSCOPE_CENTRES, ("min_x", "min_y"), ("max_x", "max_y")):
         return names >= _MERSCOPE_CELLS
@@ -143,7 +143,7 @@ def is_visium_row(cells: list[str]) -> bool:
     return len(cells) == 6 and bool(_BARCODE.fullmatch(cells[0]))
 
 
-def other_kind(path: Path, head: bytes) -> str | None:
+def unsupported_kind(path: Path, head: bytes) -> str | None:
     """Name a file that is no table and that no format reads, with a way out."""
-    by_head = (ending for pattern, ending in _OTHER_HEADS.items() if re.match(pattern, head))
-    return _OTHER_KINDS.get(path.suffix.lower()) or _OTHER_KINDS.get(next(by_head, ""))
+    by_head = (ending for pattern, ending in _UNSUPPORTED_HEADS.items() if re.match(pattern, head))
+    return _UNSUPPORTED.get(path.suffix.lower()) or _UNSUPPORTED.get(next(by_head, ""))

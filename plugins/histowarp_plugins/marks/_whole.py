@@ -1,4 +1,4 @@
-"""For formats whose files can only be read or written in one piece."""
+"""For formats whose files can only be read or written all at once."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,7 +17,7 @@ BYTES_PER_SHAPE, BYTES_PER_VERTEX = 1500, 48
 def gathering(write: Callable[[list[B]], None]) -> Iterator[Callable[[B], None]]:
     """Yield a function that takes blocks, and `write` them all at the end."""
     blocks: list[B] = []
-    budget = MemoryBudget("a file that must be written in one piece", "write GeoJSON")
+    budget = MemoryBudget("a file that must be written all at once", "write GeoJSON")
 
     def add(block: B) -> None:
         if isinstance(block, Annotations):

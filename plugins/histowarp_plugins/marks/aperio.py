@@ -15,7 +15,7 @@ import numpy as np
 from histowarp.plugin import Points, component
 from histowarp.plugin.formats import AnnotationFormat, Annotations, Counting
 from histowarp_plugins.marks import _curves, _outlines, _xml
-from histowarp_plugins.marks._outlines import Entry
+from histowarp_plugins.marks._outlines import Annotation
 from histowarp_plugins.marks._whole import gathering
 
 _FREEHAND, _RECTANGLE, _ELLIPSE, _ARROW, _RULER, _POINT = "012345"
@@ -40,49 +40,55 @@ class Aperio(AnnotationFormat):
         with _xml.reading(path, "Aperio", "Vertex") as document:
             root = document.root
             layers = enumerate(root.iterfind("Annotation"))
-            entries = [entry for n, layer in layers for entry in _entries(document, layer, n)]
+            annotations = [
+                annotation for n, layer in layers for annotation in _annotations(document, layer, n)
+            ]
         for regions in root.iterfind("Annotation/Regions"):
             regions[:] = [child for child in regions if child.tag != "Region"]
         stated = root.attrib.pop(_PIXEL_SIZE, "").replace(",", ".")
         size = float(stated) if re.fullmatch(r"\d{0,9}\.?\d+", stated) else None
-        yield attrs.evolve(_outlines.as_block(entries, root), pixel_size=size or None)
+        yield attrs.evolve(_outlines.as_block(annotations, root), pixel_size=size or None)
 
     def create(self, path: Path) -> AbstractContextManager[Callable[[Annotations], None]]:
         return gathering(partial(_write, path))
 
 
-def _entries(document: _xml.Document, layer: Element, number: int) -> list[Entry]:
-    """An entry's `original` is its layer's number, its region, and the negative ones in it."""
+def _annotations(document: _xml.Document, layer: Element, number: int) -> list[Annotation]:
+    """Each one's `original` is its layer's number, its region, and the negative regions in it."""
     red, green, blue, _ = (int(layer.get("LineColor", 0xFF00)) % 2**32).to_bytes(4, "little")
     kind = layer.get("Name") or f"Layer {layer.get('Id', number + 1)}"
-    drawn: list[Entry] = []
-    holes: list[Entry] = []
+    drawn: list[Annotation] = []
+    holes: list[Annotation] = []
     for region in layer.iterfind("Regions/Region"):
         shape = _shape(region.get("Type"), document.vertices_in(region.find("Vertices")))
-        entry = Entry(shape, kind, region.get("Text", ""), (red, green, blue), (number, region, []))
-        (holes if region.get("NegativeROA") == "1" else drawn).append(entry)
+        annotation = Annotation(
+            shape, kind, region.get("Text", ""), (red, green, blue), (number, region, [])
+        )
+        (holes if region.get("NegativeROA") == "1" else drawn).append(annotation)
     return _without_holes(drawn, holes) if holes else drawn
 
 
-def _without_holes(entries: list[Entry], holes: list[Entry]) -> list[Entry]:
+def _without_holes(annotations: list[Annotation], holes: list[Annotation]) -> list[Annotation]:
     """Cut negative regions out of those around them. One that cuts nothing stays, with no class."""
     import shapely
 
-    tree = shapely.STRtree([entry.shape for entry in entries])
+    tree = shapely.STRtree([annotation.shape for annotation in annotations])
     for hole in holes:
         area = shapely.make_valid(hole.shape, method="structure")
         around = [
             n
             for n in tree.query(area, "intersects").tolist()
-            if not area.covers(entries[n].shape) and entries[n].shape.area > 0 < area.area
+            if not area.covers(annotations[n].shape) and annotations[n].shape.area > 0 < area.area
         ]
         for n in around:
-            cut = shapely.make_valid(entries[n].shape, method="structure").difference(area)
-            entries[n] = attrs.evolve(entries[n], shape=cut)
-            entries[n].original[2].append(hole.original[1])
+            cut = shapely.make_valid(annotations[n].shape, method="structure").difference(area)
+            annotations[n] = attrs.evolve(annotations[n], shape=cut)
+            annotations[n].original[2].append(hole.original[1])
         if not around:
-            entries.append(attrs.evolve(hole, kind=None, name=f"{hole.name} (negative)".strip()))
-    return entries
+            annotations.append(
+                attrs.evolve(hole, kind=None, name=f"{hole.name} (negative)".strip())
+            )
+    return annotations
 
 
 def _shape(kind: str | None, vertices: Points) -> Any:
@@ -107,12 +113,12 @@ def _write(path: Path, blocks: list[Annotations]) -> None:
         vertices[_xml.emptied(region, "Vertices")] = points
         return region
 
-    for entry in _outlines.entries_of(blocks):
-        new = Element("Region", Id="", Type=_FREEHAND, Text=entry.name, NegativeROA="0")
-        key, region, holes = entry.original or (entry.kind, new, [])
+    for annotation in _outlines.annotations_in(blocks):
+        new = Element("Region", Id="", Type=_FREEHAND, Text=annotation.name, NegativeROA="0")
+        key, region, holes = annotation.original or (annotation.kind, new, [])
         if key not in layers:
-            layers[key] = _new_layer(root, entry)
-        for part in _parts(entry.shape):
+            layers[key] = _new_layer(root, annotation)
+        for part in _parts(annotation.shape):
             draw(layers[key], region, part)
             for n, ring in enumerate(getattr(part, "interiors", ())):
                 hole = draw(layers[key], holes[n] if n < len(holes) else region, ring)
@@ -125,9 +131,9 @@ def _write(path: Path, blocks: list[Annotations]) -> None:
     _xml.write(path, root, vertices, _VERTEX)
 
 
-def _new_layer(root: Element, entry: Entry) -> Element:
-    colour = int.from_bytes([part % 256 for part in entry.colour or _GREEN], "little")
-    facts = {"Id": str(len(root) + 1), "Name": entry.kind or "", "LineColor": str(colour)}
+def _new_layer(root: Element, annotation: Annotation) -> Element:
+    colour = int.from_bytes([part % 256 for part in annotation.colour or _GREEN], "little")
+    facts = {"Id": str(len(root) + 1), "Name": annotation.kind or "", "LineColor": str(colour)}
     layer = SubElement(root, "Annotation", facts | {"Type": "4", "Visible": "1"})
     SubElement(layer, "Regions")
     return layer

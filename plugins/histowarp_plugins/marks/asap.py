@@ -11,7 +11,7 @@ from xml.etree.ElementTree import Element, SubElement
 from histowarp.plugin import Points, component
 from histowarp.plugin.formats import AnnotationFormat, Annotations, Counting
 from histowarp_plugins.marks import _outlines, _xml
-from histowarp_plugins.marks._outlines import Entry
+from histowarp_plugins.marks._outlines import Annotation
 from histowarp_plugins.marks._whole import gathering
 
 _NO_GROUP = "None", "Unclassified", "", None
@@ -33,24 +33,24 @@ class Asap(AnnotationFormat):
         with _xml.reading(path, "ASAP", "Coordinate") as document:
             root = document.root
             groups = {at.get("Name"): _colour(at) for at in root.iterfind("AnnotationGroups/Group")}
-            entries = [
-                _entry(element, document.vertices_in(element.find("Coordinates")), groups)
+            found = [
+                _annotation(element, document.vertices_in(element.find("Coordinates")), groups)
                 for element in root.iterfind("Annotations/Annotation")
             ]
         _xml.emptied(root, "Annotations")
-        yield _outlines.as_block(entries, root)
+        yield _outlines.as_block(found, root)
 
     def create(self, path: Path) -> AbstractContextManager[Callable[[Annotations], None]]:
         return gathering(partial(_write, path))
 
 
-def _entry(element: Element, vertices: Points, groups: Mapping[str | None, Any]) -> Entry:
+def _annotation(element: Element, vertices: Points, groups: Mapping[str | None, Any]) -> Annotation:
     """ASAP draws an annotation in its group's colour, and only one without a group in its own."""
     import shapely
 
     kind, group = element.get("Type"), element.get("PartOfGroup")
     shape = _outlines.shape_of(vertices, closed=kind not in ("Measurement", "Dot"))
-    return Entry(
+    return Annotation(
         shapely.MultiPoint(vertices) if kind == "PointSet" else shape,
         "Unclassified" if group in _NO_GROUP else group,
         element.get("Name", ""),
@@ -75,15 +75,17 @@ def _write(path: Path, blocks: list[Annotations]) -> None:
     root = copy.deepcopy(own[0]) if own else Element("ASAP_Annotations")
     annotations, vertices = _xml.emptied(root, "Annotations"), {}
     groups: dict[str, str] = {}
-    for entry in _outlines.entries_of(blocks):
-        colour = "#" + bytes(c % 256 for c in entry.colour or _USUAL_COLOUR).hex().upper()
-        group = "None" if entry.kind in _NO_GROUP else str(entry.kind)
-        if entry.colour or group not in groups:
+    for annotation in _outlines.annotations_in(blocks):
+        colour = "#" + bytes(c % 256 for c in annotation.colour or _USUAL_COLOUR).hex().upper()
+        group = "None" if annotation.kind in _NO_GROUP else str(annotation.kind)
+        if annotation.colour or group not in groups:
             groups[group] = colour
-        for part in _outlines.simple_parts(entry.shape):
-            name = entry.name or f"Annotation {len(annotations)}"
+        for part in _outlines.simple_parts(annotation.shape):
+            name = annotation.name or f"Annotation {len(annotations)}"
             new = Element("Annotation", Name=name, Type="", PartOfGroup=group, Color=colour)
-            annotations.append(new if entry.original is None else copy.deepcopy(entry.original))
+            annotations.append(
+                new if annotation.original is None else copy.deepcopy(annotation.original)
+            )
             vertices[_xml.emptied(annotations[-1], "Coordinates")] = _draw(annotations[-1], part)
     if not own:
         listed = _xml.emptied(root, "AnnotationGroups")

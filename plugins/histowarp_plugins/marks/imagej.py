@@ -17,7 +17,7 @@ import numpy as np
 from histowarp.plugin import InputError, component
 from histowarp.plugin.formats import AnnotationFormat, Annotations, Counting, MemoryBudget
 from histowarp_plugins.marks import _outlines
-from histowarp_plugins.marks._outlines import Entry
+from histowarp_plugins.marks._outlines import Annotation
 from histowarp_plugins.marks._roi_shapes import CENTRE, CLOSE, LINE_TO, MOVE_TO, shape_of_roi
 from histowarp_plugins.marks._whole import BYTES_PER_SHAPE, BYTES_PER_VERTEX, gathering
 
@@ -45,12 +45,12 @@ class ImageJRois(AnnotationFormat):
     def read(self, path: Path) -> Iterator[Annotations]:
         budget = MemoryBudget(str(path), "split it, or convert it to GeoJSON")
         try:
-            entries = [_entry(data, name, budget) for name, data in _stored(path, budget)]
+            annotations = [_annotation(data, name, budget) for name, data in _stored(path, budget)]
         except InputError:
             raise
         except _DAMAGE as error:
             raise InputError(f"cannot read the ROIs of {path}: {error}") from error
-        yield _outlines.as_block(entries)
+        yield _outlines.as_block(annotations)
 
     def create(self, path: Path) -> AbstractContextManager[Callable[[Annotations], None]]:
         return gathering(partial(_write, path))
@@ -71,7 +71,7 @@ def _stored(path: Path, budget: MemoryBudget) -> Iterator[tuple[str, bytes]]:
                 yield Path(member.filename).stem, file.read(member.file_size)
 
 
-def _entry(data: bytes, name: str, budget: MemoryBudget) -> Entry:
+def _annotation(data: bytes, name: str, budget: MemoryBudget) -> Annotation:
     import shapely
     from roifile import ROI_TYPE, ImagejRoi
 
@@ -85,11 +85,11 @@ def _entry(data: bytes, name: str, budget: MemoryBudget) -> Entry:
     colour = (red, green, blue) if any(roi.stroke_color) else None
     stated = _CLASS.search(roi.props)
     kind = stated[1] if stated else f"Group {roi.group}" if roi.group else "Unclassified"
-    return Entry(shape, kind, roi.name or name, colour, roi)
+    return Annotation(shape, kind, roi.name or name, colour, roi)
 
 
 def _write(path: Path, blocks: list[Annotations]) -> None:
-    rois = [_described(roi, e) for e in _outlines.entries_of(blocks) for roi in _drawn(e.shape)]
+    rois = [_described(roi, e) for e in _outlines.annotations_in(blocks) for roi in _drawn(e.shape)]
     if path.suffix.lower() == ".roi":
         if len(rois) != 1:
             raise InputError(f"{path.name} can hold one ROI, not {len(rois)}: write .zip")
@@ -135,19 +135,19 @@ def _composite(rings: list[Any]) -> Any:
     )
 
 
-def _described(roi: Any, entry: Entry) -> Any:
+def _described(roi: Any, annotation: Annotation) -> Any:
     from roifile import ROI_TYPE
 
-    facts: dict[str, Any] = {"name": entry.name or entry.kind or "ROI"}
-    if entry.original:
-        facts |= {key: getattr(entry.original, key) for key in _KEPT}
-        if roi.roitype == ROI_TYPE.POINT and entry.original.counters is not None:
-            kept = slice(None) if entry.kept is None else entry.kept
-            facts |= {key: getattr(entry.original, key)[kept] for key in _OF_EACH_POINT}
+    facts: dict[str, Any] = {"name": annotation.name or annotation.kind or "ROI"}
+    if annotation.original:
+        facts |= {key: getattr(annotation.original, key) for key in _KEPT}
+        if roi.roitype == ROI_TYPE.POINT and annotation.original.counters is not None:
+            kept = slice(None) if annotation.kept is None else annotation.kept
+            facts |= {key: getattr(annotation.original, key)[kept] for key in _OF_EACH_POINT}
     else:
-        facts["props"] = f"class: {' '.join(entry.kind.split())}\n" if entry.kind else ""
-        if entry.colour:
-            facts["stroke_color"] = bytes([255, *(part % 256 for part in entry.colour)])
+        facts["props"] = f"class: {' '.join(annotation.kind.split())}\n" if annotation.kind else ""
+        if annotation.colour:
+            facts["stroke_color"] = bytes([255, *(part % 256 for part in annotation.colour)])
     for key in ("name", "props"):
         facts[key] = _JavaText(facts[key].encode(errors="replace").decode())
     return dataclasses.replace(roi, **facts)

@@ -94,7 +94,7 @@ class PointTable(PointFormat):
             yield add
 
     def _open(self, path: Path, frame: Frame) -> tuple[Table, list[_Coordinates]]:
-        if kind := _programs.other_kind(path, unpacked_head(path)):
+        if kind := _programs.unsupported_kind(path, unpacked_head(path)):
             raise InputError(f"histowarp cannot read {path}, which is {kind}")
         if table := find_table(path, lambda cells: bool(self._pairs_in(cells, frame))):
             return table, [

@@ -1,4 +1,4 @@
-"""Whether points come back."""
+"""Inverse consistency: whether points that are carried there and back return to their start."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Overlap of the tissue."""
+"""The Dice overlap of the tissue. It needs no landmarks, but sees only the outlines."""
 
 from histowarp.plugin import Landmarks, Metric, State, component
 
@@ -7,7 +7,7 @@ from histowarp.plugin import Landmarks, Metric, State, component
 class Dice(Metric):
     """The Dice overlap of the two tissue masks, the user's or the automatic ones, from 0 to 1.
 
-    Where tissue fills an image, its frame is the mask.
+    Where tissue fills an image, the mask is all of it.
     """
 
     best_when_high = ("overlap",)

@@ -1,4 +1,4 @@
-"""Local change of area."""
+"""The Jacobian determinant: the local change of area, which shows folds and distorted cells."""
 
 import numpy as np
 

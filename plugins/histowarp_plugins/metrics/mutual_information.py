@@ -1,4 +1,7 @@
-"""Mutual information, from the joint histogram of the two grey images."""
+"""Mutual information, from the joint histogram of the two grey images.
+
+It assumes no relation between their values, so it suits different stains and modalities.
+"""
 
 import numpy as np
 

@@ -1,4 +1,7 @@
-"""The paper's own objective, Eq. 3."""
+"""The paper's own objective, Eq. 3: SIFTFlow's energy, for a flow that is held fixed.
+
+It is here to repeat the paper's study. Unlike the other objectives, it measures no error.
+"""
 
 from histowarp.plugin import DenseSolver, InputError, Objective, Trial, component, option
 

@@ -1,4 +1,8 @@
-"""An error that needs no landmarks."""
+"""An error that needs no landmarks: the consistency of a registration under a synthetic warp.
+
+The moving image is bent by a smooth random field and registered again. A right result differs from
+the first by exactly that field, whatever the true transform is.
+"""
 
 import attrs
 import numpy as np
@@ -46,8 +50,8 @@ class KnownWarp(Objective):
         kept = ~is_excluded(start.fixed, expected)
         return float(np.hypot(*(misses[kept] / start.fixed.grid.spacing).T).mean())
 
-    def _field(self, frame: Grid, length: float) -> Transform:
-        nodes = frame.around(frame.corners, max(length / self.waves / 12, max(frame.extent) / 1024))
+    def _field(self, grid: Grid, length: float) -> Transform:
+        nodes = grid.around(grid.corners, max(length / self.waves / 12, max(grid.extent) / 1024))
         sigma = length / self.waves / 4 / nodes.pixel
         pad = int(3 * sigma) + 1
         noise = np.random.default_rng(self.seed).standard_normal((*np.add(nodes.shape, 2 * pad), 2))

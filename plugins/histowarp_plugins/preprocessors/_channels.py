@@ -1,4 +1,9 @@
-"""Chooses and weighs the channels of fluorescence images."""
+"""Chooses and weighs the channels of fluorescence images.
+
+Markers differ from round to round, but nuclei are in every round and in brightfield stains. So a
+nuclear channel is used alone if the other image shows nuclei. Otherwise the channels that hold more
+than noise are brought to one range and summed.
+"""
 
 import re
 

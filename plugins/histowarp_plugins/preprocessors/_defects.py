@@ -1,4 +1,8 @@
-"""Finds values that no tissue gave: a saturated speck, hot pixels, and marks for no data."""
+"""Finds values that no tissue gave: a saturated speck, hot pixels, and codes for no data.
+
+In 16-bit and float images, a few of them would squeeze all the tissue into one grey. They are told
+by their distance from the bulk of the values, between two percentiles.
+"""
 
 from functools import partial
 
@@ -40,41 +44,41 @@ def tissue_range(pixels: Array) -> tuple[float, float]:
 
 
 def without_defects(side: Side) -> Side:
-    """Mend the values before they are averaged, which would spread each over its neighbours."""
-    look = side.appearance
+    """Replace the values before they are averaged, which would spread each over its neighbours."""
+    appearance = side.appearance
     if side.scan.source.info.dtype == np.uint8:
         return side
-    pixels = look.grey.on(side.grid.fitted(_SAMPLE_SIDE), fill=np.nan)[:-1, :-1, 0]
-    marks = _no_data_marks(pixels[np.isfinite(pixels)])
-    pixels = _mended(marks, (-np.inf, np.inf), np.nan, pixels)
+    pixels = appearance.grey.on(side.grid.fitted(_SAMPLE_SIDE), fill=np.nan)[:-1, :-1, 0]
+    codes = _no_data_codes(pixels[np.isfinite(pixels)])
+    pixels = _cleaned(codes, (-np.inf, np.inf), np.nan, pixels)
     limits, fill = tissue_range(pixels), _value_of_missing_glass(pixels)
-    if not marks and np.isinf(limits[0]) and np.isnan(fill):
+    if not codes and np.isinf(limits[0]) and np.isnan(fill):
         return side
-    mended = Appearance.of(look.grey.mapped(partial(_mended, marks, limits, fill)))
-    return attrs.evolve(side, appearance=mended)
+    cleaned = Appearance.of(appearance.grey.mapped(partial(_cleaned, codes, limits, fill)))
+    return attrs.evolve(side, appearance=cleaned)
 
 
-def _mended(marks: list[float], limits: tuple[float, float], fill: float, pixels: Array) -> Array:
+def _cleaned(codes: list[float], limits: tuple[float, float], fill: float, pixels: Array) -> Array:
     missing = ~np.isfinite(pixels)
-    for mark in marks:
-        missing |= np.isclose(pixels, mark, rtol=1e-5, atol=0)
+    for code in codes:
+        missing |= np.isclose(pixels, code, rtol=1e-5, atol=0)
     return np.where(missing, np.float32(fill), pixels.clip(*limits))
 
 
-def _no_data_marks(values: Array) -> list[float]:
-    """One value over a large area, with a gulf between it and all the others, marks no data."""
-    marks = []
+def _no_data_codes(values: Array) -> list[float]:
+    """Find an extreme value that covers a large area and lies far from all others, like -9999."""
+    codes = []
     for extreme in (float(values.min()), float(values.max())) if len(values) else ():
         same = np.isclose(values, extreme, rtol=1e-5, atol=0)
         if same.mean() > _NO_DATA_SHARE and not same.all():
             low, high = np.percentile(values[~same][::5], _BULK)
             if max(low - extreme, extreme - high) > _FAR * (high - low) > 0:
-                marks.append(extreme)
-    return marks
+                codes.append(extreme)
+    return codes
 
 
 def _value_of_missing_glass(pixels: Array) -> float:
-    """Where all around the tissue is missing, that is its glass, and its outline is real."""
+    """Return a background value if all around the tissue is NaN, so that its outline counts."""
     missing = np.isnan(pixels)
     rim = np.concatenate([missing[0], missing[-1], missing[:, 0], missing[:, -1]])
     if rim.mean() < 0.75 or missing.all():

@@ -1,4 +1,8 @@
-"""Turns any image into grey values that span the tissue's own range."""
+"""Turns any image into grey values that span the tissue's own range.
+
+It is a percentile stretch, since stains and cameras use very different parts of their range. Where
+a few bright structures dwarf the rest, a square root keeps the faint ones visible.
+"""
 
 from functools import partial
 
@@ -8,14 +12,16 @@ import numpy as np
 from histowarp.plugin import Appearance, Array, Note, Preprocessor, Side, State, component, option
 
 _OVERVIEW = 256
-_SIGNAL, _SPARSE = 0.02, 0.16
-"""Signal is what lies above the first share of the range. Its median is sparse below the second."""
-_ROOM = 0.2
-"""The overview is smoother than the working image, which must not saturate."""
+_SIGNAL = 0.02
+"""Signal lies above the background by this share of the range."""
+_SPARSE = 0.16
+"""Signal is sparse if its median is below this share of the range."""
+_HEADROOM = 0.2
+"""The range is widened by this share at each end, since finer levels have more contrast."""
 
 
 @component("contrast")
-class Contrast(Preprocessor):
+class ContrastStretch(Preprocessor):
     """Chooses channels by what they hold, and stretches faint stains and 16-bit data.
 
     Empty channels are left out. Against a brightfield stain, a nuclear channel is used alone.
@@ -49,15 +55,19 @@ class Contrast(Preprocessor):
         if len(values) == 0:
             return side
         darkest, brightest = np.percentile(values, [self.clip, 100 - self.clip]).tolist()
-        look = side.appearance
-        if brightest - darkest < 1e-4 * abs(look.white - look.black):  # A speck on an empty slide.
+        appearance = side.appearance
+        if brightest - darkest < 1e-4 * abs(
+            appearance.white - appearance.black
+        ):  # A speck on an empty slide.
             return side
-        if _is_sparse(values, look.background, darkest, brightest):
-            lifted = look.grey.mapped(partial(_lifted, look.background, brightest))
-            return attrs.evolve(side, appearance=Appearance(lifted, 0.0, 1 + 2 * _ROOM, 0.0))
-        room = _ROOM * (brightest - darkest)
-        ends = (darkest - room, brightest + room)[:: 1 if look.white > look.black else -1]
-        return attrs.evolve(side, appearance=attrs.evolve(look, black=ends[0], white=ends[1]))
+        if _is_sparse(values, appearance.background, darkest, brightest):
+            scaled = appearance.grey.mapped(partial(_root_scaled, appearance.background, brightest))
+            return attrs.evolve(side, appearance=Appearance(scaled, 0.0, 1 + 2 * _HEADROOM, 0.0))
+        room = _HEADROOM * (brightest - darkest)
+        ends = (darkest - room, brightest + room)[
+            :: 1 if appearance.white > appearance.black else -1
+        ]
+        return attrs.evolve(side, appearance=attrs.evolve(appearance, black=ends[0], white=ends[1]))
 
 
 def _is_sparse(values: Array, background: float, darkest: float, brightest: float) -> bool:
@@ -70,7 +80,7 @@ def _is_sparse(values: Array, background: float, darkest: float, brightest: floa
     )
 
 
-def _lifted(background: float, brightest: float, pixels: Array) -> Array:
+def _root_scaled(background: float, brightest: float, pixels: Array) -> Array:
     """The root, but straight near zero, where it would blow up the noise."""
     shares = (pixels - np.float32(background)) / np.float32(brightest - background)
     return np.asarray(shares / np.sqrt(np.abs(shares) + np.float32(_SIGNAL)))

@@ -1,4 +1,8 @@
-"""Makes tissue bright in both images or dark in both, once they are roughly aligned."""
+"""Makes tissue bright in both images or dark in both, once they are roughly aligned.
+
+The sign of the correlation of their normalised gradients decides. Unlike the background's tone,
+that also works where tissue fills the image.
+"""
 
 import attrs
 import numpy as np

@@ -1,4 +1,7 @@
-"""Chooses the grid that solvers work on."""
+"""Chooses the grid that solvers work on.
+
+It is sized by the tissue, so that solvers' options in pixels mean the same on any slide.
+"""
 
 import attrs
 import numpy as np

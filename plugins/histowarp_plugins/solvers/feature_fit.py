@@ -1,4 +1,8 @@
-"""The paper's linear registration, Eq. 1."""
+"""The paper's linear registration, Eq. 1.
+
+An optimizer moves a parametric transform until the descriptors of sampled pixels are nearest,
+coarse to fine. Descriptors, unlike grey values, stay comparable between a photograph and a stain.
+"""
 
 from collections.abc import Callable
 

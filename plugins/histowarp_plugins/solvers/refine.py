@@ -1,4 +1,8 @@
-"""Adds detail at finer scales than one working image can hold."""
+"""Adds detail at finer scales than one working image can hold.
+
+On each level a dense solver finds the residual flow in overlapping tiles, which are blended with
+linear weights. What is left after the coarser level is small, so a tile holds its own partner.
+"""
 
 import math
 
@@ -25,6 +29,7 @@ from histowarp_plugins._geometry import coarser_pixel, in_fixed_units
 _STEP = 4
 """Pixels between the nodes of a level's field."""
 _MARGIN = 48
+"""Pixels by which a tile reaches into each neighbour."""
 _MAX_PIXELS = 2**31
 
 

@@ -1,4 +1,8 @@
-"""The cubic B-spline free-form deformation."""
+"""The cubic B-spline free-form deformation.
+
+A fit to points is penalised least squares (a P-spline) on top of their affine. Each control point
+moves only its neighbourhood, which suits the local bends of a section.
+"""
 
 from functools import cache
 
@@ -49,7 +53,7 @@ class BSpline(ParametricModel):
             )
         )
         weighted = design.T @ sparse.diags_array(weights / weights.sum())
-        # Second differences price bends, and a trace of the first holds empty corners.
+        # Second differences penalise bends. A little of the first pins corners without points.
         steps, bends = (np.diff(np.eye(count), order, axis=0) for order in (1, 2))
         along = sparse.csr_array(bends.T @ bends + 0.01 * steps.T @ steps)
         system = weighted @ design + self.stiffness * sparse.kronsum(along, along)

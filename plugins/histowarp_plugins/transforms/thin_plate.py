@@ -1,4 +1,7 @@
-"""The thin-plate spline."""
+"""The thin-plate spline, on top of the points' affine.
+
+It needs no lattice, so it suits few and unevenly spread points, such as guides or an outline.
+"""
 
 import numpy as np
 

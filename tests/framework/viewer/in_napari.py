@@ -13,7 +13,7 @@ from test_nothing_lost import STORED, locate
 import histowarp
 from histowarp.plugin import IDENTITY, Grid
 from histowarp.plugin.formats import Channel, ImageInfo, ImageSource
-from histowarp.viewer.marking import Desk
+from histowarp.viewer.marking import MarkingView
 from histowarp.viewer.panel import Panel
 
 HUGE = Grid((100_000, 100_000), (0.5, 0.5), unit="um")
@@ -56,7 +56,7 @@ def rescues(viewer, folder):
         wait_for(lambda: QApplication.processEvents() or not panel.busy, 300)
 
     panel.buttons["Place guides"].click()
-    desk, guides = Desk(panel.run), viewer.layers.selection.active
+    desk, guides = MarkingView(panel.run), viewer.layers.selection.active
     for number in spread_landmarks(pair):
         guides.add(desk.grid("fixed").to_world(pair.fixed_landmarks)[number, ::-1])
         panel.buttons["Register again"].click()
@@ -77,7 +77,9 @@ def rescues(viewer, folder):
     panel.buttons["Draw regions to ignore"].click()
     regions = viewer.layers.selection.active
     assert len(regions.data) == 1
-    kept = Desk(rescued).correction(viewer.layers["guides"].data, regions).applied_to(rescued)
+    kept = (
+        MarkingView(rescued).correction(viewer.layers["guides"].data, regions).applied_to(rescued)
+    )
     assert np.array_equal(kept["moving_exclude"], rescued.hints["moving_exclude"])
     regions.selected_data = {0}
     regions.remove_selected()

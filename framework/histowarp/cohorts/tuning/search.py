@@ -1,4 +1,9 @@
-"""Finds the best candidate, and says how much of its gain would hold for new tissue."""
+"""Finds the best candidate, and says how much of its gain would hold for new tissue.
+
+A Halton sequence covers the ranges, since the error has plateaus and several minima, and an
+optimizer refines its best point. The gain is estimated by leave-one-group-out cross-validation over
+the sequence's scores, which needs no further registration.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,7 +20,7 @@ _COARSE_SHARE = 0.6
 
 
 @attrs.frozen(eq=False)
-class Found:
+class SearchResult:
     """The scores are each pair's: at the `start`, and under a choice that never saw its group.
 
     That choice is the pair's entry in `folds`. A score that was not measured is NaN. `helps` says
@@ -43,13 +48,13 @@ class _BudgetSpent(BaseException):
 
 
 @attrs.frozen
-class Search:
+class CandidateSearch:
     space: Space
     scorer: Scorer
     optimizer: Optimizer
     evaluations: int
 
-    def coarse_then_fine(self, groups: Sequence[str]) -> Found:
+    def coarse_then_fine(self, groups: Sequence[str]) -> SearchResult:
         candidates = [{}, *self.space.spread(max(int(_COARSE_SHARE * self.evaluations) - 1, 1))]
         table = self.scorer.table("Coarse search", candidates, {})
         penalised = self.scorer.penalised(table)
@@ -58,12 +63,14 @@ class Search:
         bounds = np.tile([0.0, 1.0], (len(self.space.axes), 1))
         refined = self._refine(best, means.min(), bounds, self.evaluations - len(candidates))
         if (choices := cross_validate(penalised, groups)) is None:
-            return Found(refined, table[:, 0])
+            return SearchResult(refined, table[:, 0])
         own = np.arange(len(table)), choices
         folds = [candidates[choice] for choice in choices]
-        return Found(refined, table[:, 0], table[own], folds, penalised[own].mean() < means[0])
+        return SearchResult(
+            refined, table[:, 0], table[own], folds, penalised[own].mean() < means[0]
+        )
 
-    def alternate(self, rounds: int, step: float) -> Found:
+    def alternate(self, rounds: int, step: float) -> SearchResult:
         """Hold the last round's flows, move the options a limited step, and solve again."""
         best: Candidate = {}
         scores = []
@@ -72,7 +79,7 @@ class Search:
             score = self.scorer.penalised(scores[-1]).mean()
             bounds = np.clip(self.space.shares(best)[:, None] + [-step, step], 0, 1)
             best = self._refine(best, score, bounds, self.evaluations // rounds - 1)
-        return Found(best, scores[0][:, 0])
+        return SearchResult(best, scores[0][:, 0])
 
     def _refine(self, start: Candidate, score: float, bounds: Array, budget: int) -> Candidate:
         seen = {tuple(start.items()): score}

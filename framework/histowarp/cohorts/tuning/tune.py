@@ -12,7 +12,7 @@ from histowarp.cohorts.compare import run_each
 from histowarp.cohorts.comparison import COMPARISON_FILES, Comparison
 from histowarp.cohorts.manifest import Row
 from histowarp.cohorts.specimens import specimens_of
-from histowarp.cohorts.tuning.findings import (
+from histowarp.cohorts.tuning.report import (
     conclusion,
     fold_table,
     values_section,
@@ -20,7 +20,7 @@ from histowarp.cohorts.tuning.findings import (
     write_validation,
 )
 from histowarp.cohorts.tuning.scoring import Scorer
-from histowarp.cohorts.tuning.search import Search
+from histowarp.cohorts.tuning.search import CandidateSearch
 from histowarp.cohorts.tuning.space import Candidate, Space
 from histowarp.cohorts.workers import start_workers
 from histowarp.composition.composer import create
@@ -95,7 +95,7 @@ def tune(
     ):
         scorer = Scorer(start, goal, first, rows, Path(states).absolute(), workers)
         scorer.prepare()
-        search = Search(space, scorer, refiner, evaluations)
+        search = CandidateSearch(space, scorer, refiner, evaluations)
         specimens = specimens_of(rows)
         groups = specimens if len(set(specimens)) > 1 else [row.name for row in rows]
         limits = goal.alternation
@@ -123,14 +123,14 @@ def tune(
 
 
 def _objective(given: Objective | None, rows: Sequence[Row], registry: Registry) -> Objective:
-    unmarked = [row.name for row in rows if "fixed_landmarks" not in row.options]
-    usual, unmarked_goal = (
+    without_landmarks = [row.name for row in rows if "fixed_landmarks" not in row.options]
+    usual, fallback = (
         registry.defaults("objectives")[f"{way}_landmarks"] for way in ("with", "without")
     )
-    goal = given or create(Objective, unmarked_goal if unmarked else usual, registry)
-    if goal.needs_landmarks and unmarked:
+    goal = given or create(Objective, fallback if without_landmarks else usual, registry)
+    if goal.needs_landmarks and without_landmarks:
         raise InputError(
-            f"the objective {goal.name!r} needs landmarks, and {unmarked[0]} has none: "
-            f"use --objective {unmarked_goal}"
+            f"the objective {goal.name!r} needs landmarks, and {without_landmarks[0]} has none: "
+            f"use --objective {fallback}"
         )
     return goal

@@ -69,16 +69,17 @@ class _Body:
         if width > _MAX_COLUMNS:
             raise InputError(f"{path} is past the limit of {_MAX_COLUMNS:,} columns")
         self._path, self._separator, self._header, self._width = path, separator, header, width
+        # An empty row, a remark, or the header again, as in tables that were joined.
         again = f'|"?{re.escape(header[0])}"?[{separator}]' if header else ""
-        self._untidy = re.compile(f"\n(?:[ \t{separator}]*\n|#{again})")
+        self._irregular_line = re.compile(f"\n(?:[ \t{separator}]*\n|#{again})")
 
     def blocks(self, opener: Opener, skip: int) -> Iterator[tuple[list[Any], Array]]:
         with opener() as file:
             line = sum(1 for _ in islice(iter(file.readline, ""), skip)) + 1
             while text := self._whole_rows(file, line):
                 count = text.count("\n")
-                tidy = self._tidy(text, line, count)
-                yield from [tidy] if tidy else self._row_by_row(text, line)
+                regular = self._by_arrow(text, line, count)
+                yield from [regular] if regular else self._row_by_row(text, line)
                 line += count
 
     def _whole_rows(self, file: TextIO, line: int) -> str:
@@ -96,7 +97,7 @@ class _Body:
         text += rest + tail.getvalue()
         return text + "\n" if text and not text.endswith("\n") else text
 
-    def _tidy(self, text: str, line: int, count: int) -> tuple[list[Any], Array] | None:
+    def _by_arrow(self, text: str, line: int, count: int) -> tuple[list[Any], Array] | None:
         """Let Arrow split a block in which each line is one full row."""
         import pyarrow as pa
         from pyarrow import csv as arrow
@@ -105,7 +106,7 @@ class _Body:
             text.count('"') % 2
             or len(text) > 2 * _BLOCK + _OPENING
             or f'{self._separator} "' in text
-            or self._untidy.search("\n" + text)
+            or self._irregular_line.search("\n" + text)
         ):
             return None
         names, data = [str(number) for number in range(self._width)], text.encode()
@@ -138,7 +139,7 @@ class _Body:
                 if last and not text.endswith('\n"\n'):
                     raise csv.Error("a quote before this line is never closed")
                 if self._is_row(cells, text[start : start + 4]):
-                    yield line + reader.line_num - 1, self._fitted(cells)
+                    yield line + reader.line_num - 1, self._padded(cells)
                 start = lines.tell()
         except csv.Error as error:
             raise InputError(f"{self._path}, line {line + reader.line_num - 1}: {error}") from error
@@ -155,7 +156,7 @@ class _Body:
             return one_label and len(cells) == self._width
         return [cell.lstrip(" ") for cell in cells] != self._header
 
-    def _fitted(self, cells: list[str]) -> list[str]:
+    def _padded(self, cells: list[str]) -> list[str]:
         if "".join(cells[self._width :]).strip():
             raise _own_csv().Error(
                 f"{len(cells)} cells in a table of {self._width} columns; "

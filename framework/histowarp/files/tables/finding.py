@@ -11,10 +11,16 @@ from histowarp.files.tables.delimited import find_in_text
 from histowarp.files.tables.parquet import open_parquet
 from histowarp.files.tables.table import Table
 from histowarp.files.tables.workbooks import sheets_of
+from histowarp.files.tables.writing import TABLE_ENDINGS
 from histowarp.files.text import open_text, unpacked_head
 from histowarp.values.errors import InputError
 
+_ENDINGS = *TABLE_ENDINGS, ".xlsx", ".xlsm", ".xls", ".ods"
 _WORKBOOK_HEADS = b"PK\3\4", b"\xd0\xcf\x11\xe0"
+
+
+def is_named_as_table(path: Path) -> bool:
+    return path.name.lower().endswith(_ENDINGS) and path.is_file()
 
 
 def find_table(

@@ -62,7 +62,10 @@ def _unpacked_bytes(path: Path, group: Any) -> int:
 
 
 def _longest_texts(file: Any, group: int, names: list[str]) -> int:
-    """A dictionary holds a text once, and every row may get a copy. Its first row brings it."""
+    """Sum each text column's longest value, of which every row may get a copy.
+
+    Reading one row loads the group's whole dictionary.
+    """
     from pyarrow import compute
 
     first = next(file.iter_batches(1, [group], names, use_threads=False)) if names else ()

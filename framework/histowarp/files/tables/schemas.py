@@ -38,7 +38,7 @@ def schema_for(first: Rows) -> Any:
 
 def _types_of_text(first: Rows) -> list[Any]:
     mark = "[.,]" if first.table.separator == ";" else r"\."
-    columns = [_Spelling(name, mark) for name in first.header]
+    columns = [_ColumnType(name, mark) for name in first.header]
     for rows in first.table.blocks():
         for number, cells in enumerate(rows.columns):
             if number not in first.changed:
@@ -49,8 +49,8 @@ def _types_of_text(first: Rows) -> list[Any]:
 
 
 @attrs.define
-class _Spelling:
-    """How a text column spells its cells, which tells measurements from labels such as 1.10.
+class _ColumnType:
+    """Infers a text column's type from its cells, and tells measurements from labels like 1.10.
 
     A program pads all of a measurement's cells with zeros to one width, or none of them.
     """

@@ -13,7 +13,7 @@ from xml.parsers import expat
 from histowarp.files.budget import MemoryBudget
 from histowarp.values.errors import InputError
 
-_BYTES_PER_PLACE, _BYTES_PER_VALUE, _BYTES_PER_CHARACTER = 40, 100, 8
+_BYTES_PER_CELL, _BYTES_PER_VALUE, _BYTES_PER_CHARACTER = 40, 100, 8
 _BYTES_PER_BINARY_BYTE = 8
 
 
@@ -52,10 +52,10 @@ def _check_size(path: Path) -> None:
         for member in members:
             if re.search(r"(?i)(sharedstrings|sheets/[^/]*|^content)\.xml$", member.filename):
                 with archive.open(member) as file:
-                    _Census(budget, text_lengths).count(file)
+                    _SizeCounter(budget, text_lengths).count(file)
 
 
-class _Census:
+class _SizeCounter:
     """Charges a budget for one XML part of an .xlsx or .ods file, and keeps none of it."""
 
     def __init__(self, budget: MemoryBudget, text_lengths: list[int]) -> None:
@@ -102,10 +102,10 @@ class _Census:
             self._column = 26 * self._column + ord(letter) - ord("A") + 1
 
     def _hold_value(self) -> None:
-        places = self._height * self._width
+        cells = self._height * self._width
         self._height, self._width = max(self._height, self._row), max(self._width, self._column)
         self._budget.spend(
-            _BYTES_PER_VALUE + _BYTES_PER_PLACE * (self._height * self._width - places)
+            _BYTES_PER_VALUE + _BYTES_PER_CELL * (self._height * self._width - cells)
         )
 
     def _text(self, text: str) -> None:

@@ -1,4 +1,8 @@
-"""Takes the geometries out of features, and puts others in their places."""
+"""Takes the geometries out of features, and puts others in their places.
+
+All else is kept as a JSON template with a placeholder for each geometry, so that members which
+histowarp does not know pass through unchanged.
+"""
 
 import json
 import re
@@ -14,16 +18,16 @@ import shapely
 from histowarp.plugin import Array, InputError
 from histowarp.plugin.formats import Annotations, new_text, open_text
 from histowarp_plugins.marks.geojson._geometry import shapes_of, texts_of
-from histowarp_plugins.marks.geojson._measurements import mark_measurements, resolve_marks
+from histowarp_plugins.marks.geojson._measurements import resolve_tags, tag_measurements
 from histowarp_plugins.marks.geojson._stream import Envelope, FeatureStream
 
 MAX_NESTING = 64
 _BLOCK = 2 * 2**20
 _NEW_AT_ONCE = 20_000
 _GEOMETRY_KEYS = ("geometry", "nucleusGeometry")
-_GAP = uuid.uuid4().hex
+_PLACEHOLDER = uuid.uuid4().hex
 """The key that stands for a geometry's type and coordinates, and holds its number in the block."""
-_GAPS = re.compile(f'"{_GAP}":(\\d+)')
+_PLACEHOLDERS = re.compile(f'"{_PLACEHOLDER}":(\\d+)')
 _dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
 
@@ -54,13 +58,13 @@ def _block(features: list[Any], envelope: Envelope) -> Annotations:
         stale = ("type", "coordinates", "geometries", "isEllipse", "bbox")
         others = {key: value for key, value in member.items() if key not in stale}
         member.clear()
-        member.update({_GAP: number}, **others)
+        member.update({_PLACEHOLDER: number}, **others)
         owner.pop("bbox", None)
         properties = owner.get("properties") or {}
         kind, colour = _class_of(properties)
         classes.append(None if member is owner.get("nucleusGeometry") else kind)
         names.append("" if properties.get("name") is None else str(properties["name"]))
-        mark_measurements(properties, number)
+        tag_measurements(properties, number)
         colours.append(colour)
     original = envelope, _dumps(features)
     return Annotations(shapes, tuple(classes), original, tuple(names), tuple(colours))
@@ -82,23 +86,23 @@ def new_features(path: Path) -> Iterator[Callable[[Annotations], None]]:
     def add(block: Annotations) -> None:
         nonlocal envelope
         if block.original:
-            envelope, outline = block.original
-            write(resolve_marks(outline, block.resized), block.shapes)
+            envelope, template = block.original
+            write(resolve_tags(template, block.resized), block.shapes)
             return
         present = np.flatnonzero(~shapely.is_missing(block.shapes)).tolist()
         for first in range(0, len(present), _NEW_AT_ONCE):
             rows = present[first : first + _NEW_AT_ONCE]
             write(_dumps(_new_features(block, rows)), block.shapes[rows])
 
-    def write(outline: str, shapes: Array) -> None:
+    def write(template: str, shapes: Array) -> None:
         nonlocal envelope, written
         texts = texts_of(shapes)
         if left_out := {number for number, text in enumerate(texts) if text is None}:
-            features = _without(json.loads(outline), left_out)[0]
-            outline = _dumps(features)
+            features = _without(json.loads(template), left_out)[0]
+            template = _dumps(features)
             if envelope.kind == "single" and len(features) != 1:
                 envelope = Envelope()
-        body = _GAPS.sub(lambda gap: texts[int(gap[1])] or "", outline[1:-1])
+        body = _PLACEHOLDERS.sub(lambda slot: texts[int(slot[1])] or "", template[1:-1])
         file.write((_opening(envelope) if written is None else "," * bool(written and body)) + body)
         written = bool(written or body)
 
@@ -120,14 +124,14 @@ def _closing(envelope: Envelope) -> str:
 
 
 def _new_features(block: Annotations, rows: list[int]) -> list[dict[str, Any]]:
-    def feature(gap: int, number: int) -> dict[str, Any]:
+    def feature(slot: int, number: int) -> dict[str, Any]:
         kind = block.classes[number]
         colour = {"color": c} if block.colours and (c := block.colours[number]) else {}
         name = {"name": block.names[number]} if block.names and block.names[number] else {}
         classed = kind and kind != "Unclassified"
         shown = {"classification": {"name": kind, **colour}} if classed else colour
         properties = {"objectType": "annotation", **name, **shown}
-        return {"type": "Feature", "geometry": {_GAP: gap}, "properties": properties}
+        return {"type": "Feature", "geometry": {_PLACEHOLDER: slot}, "properties": properties}
 
     return [feature(*entry) for entry in enumerate(rows)]
 
@@ -138,10 +142,10 @@ def _without(node: Any, members: set[int]) -> list[Any]:
         return [[kept for item in node for kept in _without(item, members)]]
     if "features" in node:
         return [node | {"features": _without(node["features"], members)[0]}]
-    children, gone = [], node.get(_GAP) in members
+    children, gone = [], node.get(_PLACEHOLDER) in members
     for holder in _holders(node):
-        gone |= (holder.get("geometry") or {}).get(_GAP) in members
-        if (holder.get("nucleusGeometry") or {}).get(_GAP) in members:
+        gone |= (holder.get("geometry") or {}).get(_PLACEHOLDER) in members
+        if (holder.get("nucleusGeometry") or {}).get(_PLACEHOLDER) in members:
             del holder["nucleusGeometry"]
         if holder.get("childObjects"):
             holder["childObjects"] = _without(holder["childObjects"], members)[0]

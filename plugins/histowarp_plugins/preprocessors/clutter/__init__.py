@@ -7,7 +7,7 @@ from histowarp.plugin import Note, Preprocessor, State, component
 
 
 @component("clutter")
-class Clutter(Preprocessor):
+class TileShading(Preprocessor):
     """Evens out the shading that repeats with each camera field of a stitched scan.
 
     Unrelated slides share that pattern too, so it is no evidence. Run it before `contrast`.

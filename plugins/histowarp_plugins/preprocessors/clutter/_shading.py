@@ -1,4 +1,9 @@
-"""Evens out shading that repeats along the rows and columns of a stitched scan."""
+"""Evens out shading that repeats along the rows and columns of a stitched scan.
+
+It is a retrospective flat-field correction, separable by axis. The median slope of the log image
+across many lines cancels the tissue, and a peak in its autocorrelation shows that it repeats with
+the camera's field. The image is divided by the slopes' integral.
+"""
 
 import attrs
 import numpy as np
@@ -8,10 +13,14 @@ from histowarp.plugin import Array, Grid, Side, Window
 from histowarp.plugin.formats import ImageSource
 
 _OVERVIEW, _LINES = 512, 48
-_SHORTEST, _FEWEST_FIELDS = 10, 3
+"""So many lines are sampled along each axis, from an overview of so many pixels."""
+_SHORTEST_FIELD = 10
+"""In the overview's pixels."""
+_FEWEST_FIELDS = 3
 _REPEATS = 0.55
 """The slopes must correlate this much with themselves one field on, along both axes."""
 _LEAST_DEPTH = 0.015
+"""Shading by a smaller share of the brightness is left alone."""
 
 
 def evened(side: Side) -> Side | None:
@@ -32,15 +41,15 @@ def _gains(lines: Array) -> Array | None:
     """Return what to multiply each place along the lines by, if their slopes repeat."""
     length = lines.shape[1]
     usable = np.isfinite(lines).all(axis=1) & (np.nan_to_num(lines).min(axis=1) > 0)
-    if usable.sum() < len(lines) / 2 or length < 2 * _SHORTEST * _FEWEST_FIELDS:
+    if usable.sum() < len(lines) / 2 or length < 2 * _SHORTEST_FIELD * _FEWEST_FIELDS:
         return None
     # Tissue is in a minority of the lines or slopes either way, so the median is the shading's.
     slopes = np.median(np.diff(np.log(lines[usable]), axis=1), axis=0)
     slopes -= slopes.mean()
-    alike = np.correlate(slopes, slopes, "full")[len(slopes) - 1 :]
-    lags = np.arange(_SHORTEST, length // _FEWEST_FIELDS + 1)
-    repeats = alike[lags] / (alike[0] + 1e-12) / (1 - lags / length)
-    if repeats.max() < _REPEATS or alike[1 : lags[repeats.argmax()]].min() > 0:
+    autocorrelation = np.correlate(slopes, slopes, "full")[len(slopes) - 1 :]
+    lags = np.arange(_SHORTEST_FIELD, length // _FEWEST_FIELDS + 1)
+    repeats = autocorrelation[lags] / (autocorrelation[0] + 1e-12) / (1 - lags / length)
+    if repeats.max() < _REPEATS or autocorrelation[1 : lags[repeats.argmax()]].min() > 0:
         return None
     profile = np.append(0, np.cumsum(slopes))[None]
     profile = (profile - numerics.gaussian(profile, (float(lags[repeats.argmax()]), 0.0)))[0]

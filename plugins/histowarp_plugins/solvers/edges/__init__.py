@@ -1,4 +1,8 @@
-"""The paper's baseline, section 2.3: registration by the tissue's outline alone."""
+"""The paper's baseline, section 2.3: registration by the tissue's outline alone.
+
+Elliptic Fourier descriptors give starting poses, iterated closest points (ICP) refine them, and a
+spline bends one outline onto the other. It needs no shared texture, and so can correct none.
+"""
 
 import attrs
 

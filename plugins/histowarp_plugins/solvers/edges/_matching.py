@@ -1,4 +1,4 @@
-"""Matches two outlines."""
+"""Matches two outlines, by Fourier descriptors and iterated closest points."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -22,7 +22,7 @@ def align_outlines(
     fixed = outline(state.fixed, "fixed", points)
     moving = outline(state.moving, "moving", points)
 
-    def settled(start: Affine) -> tuple[float, Transform]:
+    def converged(start: Affine) -> tuple[float, Transform]:
         brought = start.inverse()(moving)
         fit: Transform = IDENTITY
         for _ in range(rounds):
@@ -32,7 +32,7 @@ def align_outlines(
         return float(np.hypot(*(fit(source) - target).T).mean()), fit.then(start)
 
     likely = starts(fixed, moving, harmonics, mirror, same_units(state))
-    return min(map(settled, likely), key=lambda pair: pair[0])[1]
+    return min(map(converged, likely), key=lambda pair: pair[0])[1]
 
 
 def bend_outlines(state: State, model: TransformModel, points: int, rounds: int) -> Transform:
@@ -60,11 +60,11 @@ def starts(
     wanted = np.fft.fft(moving @ (1, 1j)) * kept
     for flip in (IDENTITY, Affine(np.diag([-1, 1, 1])))[: 1 + mirror]:
         own = flip(fixed)[:: -1 if flip.mirrored else 1]
-        agreement = np.abs(np.fft.ifft(wanted * np.fft.fft(own @ (1, 1j)).conj()))
+        correlation = np.abs(np.fft.ifft(wanted * np.fft.fft(own @ (1, 1j)).conj()))
         peaks = np.flatnonzero(
-            (agreement >= np.roll(agreement, 1)) & (agreement >= np.roll(agreement, -1))
+            (correlation >= np.roll(correlation, 1)) & (correlation >= np.roll(correlation, -1))
         )
-        for shift in peaks[np.argsort(-agreement[peaks])][:_STARTS_EACH_WAY]:
+        for shift in peaks[np.argsort(-correlation[peaks])][:_STARTS_EACH_WAY]:
             turn = numerics.fit_similarity(
                 own, np.roll(moving, -shift, 0), scale=1.0 if rigid else None
             )

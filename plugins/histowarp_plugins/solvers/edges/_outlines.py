@@ -7,7 +7,7 @@ from skimage.measure import find_contours
 from histowarp import numerics
 from histowarp.plugin import InputError, Points, Side
 
-_MOST_ON_FRAME = 0.5
+_MOST_ON_BORDER = 0.5
 _CLOSING = 0.03
 """Gaps up to twice this share of the tissue's width are tears, not outline."""
 
@@ -23,8 +23,8 @@ def outline(side: Side, frame: str, count: int) -> Points:
     if not rings:
         raise InputError(f"the {frame} image's tissue is too small to outline: {advice}")
     ring = max(rings, key=lambda line: shapely.Polygon(line).area)
-    on_frame = ((ring < 1) | (ring > np.array(grid.shape[::-1]) - 2)).any(axis=1)
-    if on_frame.mean() > _MOST_ON_FRAME and side.mask is None:
+    on_border = ((ring < 1) | (ring > np.array(grid.shape[::-1]) - 2)).any(axis=1)
+    if on_border.mean() > _MOST_ON_BORDER and side.mask is None:
         raise InputError(f"the tissue fills the {frame} image, so it has no outline: {advice}")
     piece = shapely.Polygon(grid.to_world(ring))
     gap = _CLOSING * np.sqrt(piece.area)

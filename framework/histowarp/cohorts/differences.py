@@ -25,7 +25,7 @@ class Reading(StrEnum):
 
 
 @attrs.frozen(kw_only=True)
-class Contrast:
+class Difference:
     """`first` minus `second`, over the `pairs` that both measured. `means` are their own there.
 
     `corrected` is the p after Holm's correction for so many `tests`.
@@ -35,15 +35,15 @@ class Contrast:
     second: str
     pairs: int
     means: tuple[float, float]
-    difference: Estimate
+    estimate: Estimate
     corrected: float
     tests: int
     reading: Reading
 
     @property
-    def belief(self) -> str:
-        """Say in a sentence how far the difference can be believed."""
-        found = self.difference
+    def significance(self) -> str:
+        """Say in a sentence whether the difference may be chance."""
+        found = self.estimate
         if self.reading == Reading.TOO_FEW:
             return (
                 "These are too few specimens to tell a difference from chance: "
@@ -59,14 +59,14 @@ class Contrast:
         )
 
 
-def contrasts(
+def differences(
     figures: Mapping[str, Array], specimens: Sequence[str], *, tuned: bool = False
-) -> list[Contrast]:
-    """Contrast every two pipelines. `figures` has each one's for every pair, or NaN."""
+) -> list[Difference]:
+    """Compare every two pipelines. `figures` has each one's for every pair, or NaN."""
     names = list(itertools.combinations(figures, 2))
     found = [estimate(figures[first] - figures[second], specimens) for first, second in names]
 
-    def contrast(first: str, second: str, difference: Estimate, corrected: float) -> Contrast:
+    def between(first: str, second: str, difference: Estimate, corrected: float) -> Difference:
         both = np.array([figures[first], figures[second]])
         both = both[:, np.isfinite(both).all(axis=0)]
         if both.size == 0:
@@ -82,16 +82,16 @@ def contrasts(
         if reading not in (Reading.REAL, Reading.CHANCE):
             difference, corrected = Estimate(difference.mean, difference.specimens), np.nan
         one, other = both.mean(axis=1).tolist() if both.size else (np.nan, np.nan)
-        return Contrast(
+        return Difference(
             first=first,
             second=second,
             pairs=both.shape[1],
             means=(one, other),
-            difference=difference,
+            estimate=difference,
             corrected=corrected,
             tests=len(names),
             reading=reading,
         )
 
-    chances = holm([each.p for each in found]).tolist()
-    return [contrast(*two, mean, p) for two, mean, p in zip(names, found, chances, strict=True)]
+    corrected = holm([each.p for each in found]).tolist()
+    return [between(*two, mean, p) for two, mean, p in zip(names, found, corrected, strict=True)]

@@ -1,14 +1,14 @@
-"""What a lab needs to believe a tuning: its conclusion, tables and plots."""
+"""A tuning's conclusion, tables and plots."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from histowarp.cohorts.contrasts import contrasts
+from histowarp.cohorts.differences import differences
 from histowarp.cohorts.manifest import Row
 from histowarp.cohorts.tuning.scoring import Scorer
-from histowarp.cohorts.tuning.search import Found
+from histowarp.cohorts.tuning.search import SearchResult
 from histowarp.cohorts.tuning.space import Candidate, Space
 from histowarp.files.tables.writing import write_table
 from histowarp.interfaces.assessment import Objective
@@ -18,14 +18,14 @@ from histowarp.values.arrays import Array
 _CURVE_POINTS = 7
 
 
-def conclusion(found: Found, goal: Objective, specimens: Sequence[str]) -> str:
-    if goal.alternation:
-        return f"{goal.name} is no error, so this is not validated: judge it by the landmarks."
+def conclusion(found: SearchResult, objective: Objective, specimens: Sequence[str]) -> str:
+    if objective.alternation:
+        return f"{objective.name} measures no error and is not validated: check the landmarks."
     if found.gain is None or found.held_out is None:
         return "One pair cannot be cross-validated, so these values may suit no other."
     left_out = "specimen" if 1 < len(set(specimens)) < len(specimens) else "pair"
     change = (
-        f"{'raised' if found.gain < 0 else 'lowered'} the mean error ({goal.name}) by "
+        f"{'raised' if found.gain < 0 else 'lowered'} the mean error ({objective.name}) by "
         f"{abs(found.gain):.1%}, leaving out one {left_out} at a time"
     )
     scores = {"held out": found.held_out, "start": found.start}
@@ -33,9 +33,9 @@ def conclusion(found: Found, goal: Objective, specimens: Sequence[str]) -> str:
     gaps = " Pairs that could not run are left out of that: {} held out, and {} at the start."
     gaps = gaps.format(*failures) * any(failures)
     if not found.helps:
-        change = change if found.gain else f"left the mean error ({goal.name}) as it was"
+        change = change if found.gain else f"left the mean error ({objective.name}) as it was"
         return f"Tuning did not help: it {change}.{gaps} The starting values are kept."
-    return f"Tuning {change}.{gaps} {contrasts(scores, specimens)[0].belief}"
+    return f"Tuning {change}.{gaps} {differences(scores, specimens)[0].significance}"
 
 
 def values_section(space: Space, values: Candidate) -> PageSection:
@@ -52,7 +52,7 @@ def values_section(space: Space, values: Candidate) -> PageSection:
     return PageSection("Values", "In each option's own unit: see `histowarp plugins NAME`.", table)
 
 
-def fold_table(rows: Sequence[Row], space: Space, found: Found) -> list[dict[str, object]]:
+def fold_table(rows: Sequence[Row], space: Space, found: SearchResult) -> list[dict[str, object]]:
     """Return each pair's scores, and the values that were chosen without its specimen."""
     held_out = np.full(len(rows), np.nan) if found.held_out is None else found.held_out
     chosen = [{a.path: fold.get(a.path, a.start) for a in space.axes} for fold in found.folds]
@@ -64,14 +64,14 @@ def fold_table(rows: Sequence[Row], space: Space, found: Found) -> list[dict[str
 
 
 def write_validation(
-    folder: Path, table: Sequence[Mapping[str, object]], goal: Objective
+    folder: Path, table: Sequence[Mapping[str, object]], objective: Objective
 ) -> PageSection:
     write_table(folder / "validation.csv", table)
     note = (
-        f"Each pair's {goal.name} at the start, and under the values that the other specimens or "
-        "pairs chose. The tables further down use the final values, which saw every pair."
+        f"Each pair's {objective.name} at the start, and under the values that the other specimens "
+        "or pairs chose. The tables further down use the final values, which saw every pair."
     )
-    unit = f"({goal.unit}; lower is better)"
+    unit = f"({objective.unit}; lower is better)"
     headings = {"start": f"start {unit}", "held_out": f"held out {unit}"}
     return PageSection("Cross-validation", note, table, headings=headings)
 
@@ -85,7 +85,7 @@ def _means(table: Array) -> Array:
 def write_figures(folder: Path, space: Space, scorer: Scorer, best: Candidate) -> list[PageSection]:
     from histowarp.reports.plots import plot_grids, plot_sensitivity
 
-    curves, shown, goal = {}, {}, scorer.objective
+    curves, shown, objective = {}, {}, scorer.objective
     for axis in (*space.axes, *space.plotted):
         values = [axis.value(share) for share in np.linspace(0, 1, _CURVE_POINTS)]
         table = scorer.table(axis.path, [best | {axis.path: value} for value in values], best)
@@ -94,7 +94,7 @@ def write_figures(folder: Path, space: Space, scorer: Scorer, best: Candidate) -
         for kind, value in (("low", values[0]), ("chosen", chosen), ("high", values[-1])):
             shown[f"{axis.path} = {value:g} ({kind})"] = best | {axis.path: value}
     plot_sensitivity(
-        folder / "sensitivity", curves, f"mean {goal.name} ({goal.unit})\nlower is better"
+        folder / "sensitivity", curves, f"mean {objective.name} ({objective.unit})\nlower is better"
     )
     plot_grids(folder / "grids", dict(zip(shown, scorer.grids([*shown.values()]), strict=True)), 3)
     return [

@@ -35,7 +35,7 @@ _BY_HEAD = {
 _UNSUPPORTED = re.compile("not supported|unsupported|requires|cannot handle|not a known", re.I)
 
 
-def unread_kind(path: Path, head: bytes) -> str | None:
+def unsupported_kind(path: Path, head: bytes) -> str | None:
     if name := _BY_ENDING.get(path.suffix.lower()):
         return f"it is {name}, which histowarp does not read: {CONVERT}"
     kinds = (kind for pattern, kind in _BY_HEAD.items() if re.match(pattern, head, re.DOTALL))

@@ -8,8 +8,8 @@ from histowarp.values.grid import Window
 from histowarp.values.source import ImageSource
 
 
-class Patched(ImageSource):
-    """An average is NaN if one of its pixels is, so a few would blank every overview."""
+class GapFilled(ImageSource):
+    """Fills NaN by normalised convolution, or a few would blank every overview's averages."""
 
     def __init__(self, source: ImageSource) -> None:
         self._source = source

@@ -25,11 +25,11 @@ _AXES = {
 }
 
 
-def is_labelled(image: object) -> bool:
+def is_xarray(image: object) -> bool:
     return hasattr(image, "dims") and hasattr(image, "coords")
 
 
-class LabelledSource(ImageSource):
+class XarraySource(ImageSource):
     def __init__(self, image: Any, selection: Selection) -> None:
         selection.index("scene", 1)
         arrays = [_only_array(node) for node in getattr(image, "children", {}).values() or [image]]
