@@ -21,6 +21,7 @@ from histowarp.cli.main import main
 
 DOCS = ROOT / "docs"
 PAGES = sorted(path.name for path in DOCS.glob("*.md"))
+INLINE = ROOT / "tests" / "docs" / "inline_benchmark.py"
 # The same commands on fewer and smaller phantoms.
 SMALLER = {
     r"--count (10|5|4)": "--count 2",
@@ -74,9 +75,15 @@ def test_a_pages_commands_and_snippets_run(page, folder, cli):
                 if program == "histowarp":
                     assert cli(*words).out
                 else:
-                    benchmark = [sys.executable, ROOT / words[0], *words[1:]]
+                    benchmark = [sys.executable, INLINE, ROOT / words[0], *words[1:]]
                     done = subprocess.run(benchmark, capture_output=True, text=True)
                     assert done.returncode == 0 and done.stdout, done.stderr
+
+
+def test_a_benchmarks_contender_is_measured_in_a_process_of_its_own():
+    measuring = runpy.run_path(str(ROOT / "tests" / "benchmarks" / "measuring.py"))
+    threads, megabytes = measuring["called"]("os", "getenv", "HISTOWARP_THREADS", threads=3)
+    assert threads == "3" and megabytes > 1
 
 
 def test_the_tutorial_quotes_the_example_plugin_whole():

@@ -15,6 +15,8 @@ from histowarp import HistowarpError
 from histowarp.cohorts.workers import Failure, start_workers
 from histowarp.values.progress import silent
 
+pytestmark = pytest.mark.own_workers
+
 
 def has_ended(process_id):
     with suppress(psutil.NoSuchProcess):

@@ -31,7 +31,8 @@ def with_plugins(tmp_path):
         (info := tmp_path / f"{name}-1.0.dist-info").mkdir()
         (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n")
         (info / "entry_points.txt").write_text(f"[histowarp]\nbuiltin = {name}_plugin\n")
-    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    folders = filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")])
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(folders)}
     return lambda *words: subprocess.run(
         [*COMMAND, *words], env=environment, capture_output=True, text=True
     )
