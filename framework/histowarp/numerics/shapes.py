@@ -12,7 +12,7 @@ from histowarp.numerics.territories import Territories
 from histowarp.values.arrays import Array, Points, placed
 from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid
-from histowarp.values.marks import DECIMALS, Annotations, mended
+from histowarp.values.marks import DECIMALS, Annotations, mended, united
 from histowarp.values.transform import Transform
 
 MAX_VERTICES = 20_000_000
@@ -29,11 +29,11 @@ def carried(annotations: Annotations, transform: Transform) -> tuple[Annotations
     given = annotations.shapes
     pointwise = (shapely.get_dimensions(given) == 0) & (around_pieces(transform) is not None)
     shapes, lost = _carried(np.where(pointwise, None, given), transform)  # type: ignore[call-overload]
-    rows = np.flatnonzero(pointwise)
+    shapes, rows = _rounded(shapes), np.flatnonzero(pointwise)
     shapes[rows], kept = _carried_points(given[rows], transform)
     lost[rows[list(kept)]] = True
     moved = attrs.evolve(
-        annotations, shapes=mended(shapes), kept={int(rows[n]): own for n, own in kept.items()}
+        annotations, shapes=shapes, kept={int(rows[n]): own for n, own in kept.items()}
     )
     return moved, attrs.evolve(annotations, shapes=np.where(lost, given, None))  # type: ignore[call-overload]
 
@@ -74,9 +74,9 @@ def _carried_points(shapes: Array, transform: Transform) -> tuple[Array, dict[in
 
 def _carried(shapes: Array, transform: Transform) -> tuple[Array, Array]:
     if (found := around_pieces(transform)) is None:
-        return _smoothly(shapes, transform, DECIMALS), np.zeros(len(shapes), bool)
+        return _smoothly(shapes, transform), np.zeros(len(shapes), bool)
     before, pieces, after = found
-    inner = _smoothly(shapes, before)
+    inner = mended(_smoothly(shapes, before))
     result, lost = np.full(len(shapes), None), np.zeros(len(shapes), bool)
     parts: dict[int, list[Any]] = {}
     for number, rows, cut in _by_route(inner, pieces):
@@ -89,7 +89,7 @@ def _carried(shapes: Array, transform: Transform) -> tuple[Array, Array]:
             if _exists(shape):
                 parts.setdefault(row, []).append(shape)
     for row, own in parts.items():
-        result[row] = own[0] if len(own) == 1 else shapely.union_all(mended(np.array(own, object)))
+        result[row] = own[0] if len(own) == 1 else united(mended(np.array(own, object)))
     return result, lost | (_exists(shapes) & ~_exists(result))
 
 
@@ -101,17 +101,31 @@ def _along_route(shapes: Array, pieces: Piecewise, number: int) -> Array:
     return _within(moved, _polygon(pieces.target, own, shapely.total_bounds(moved).reshape(2, 2)))
 
 
+def _rounded(shapes: Array) -> Array:
+    """Return valid shapes with few decimals.
+
+    A shape keeps more if rounding would make its edges cross. That happens to a slide's outline on
+    a far coarser image, and mending each crossing would lose detail and take minutes.
+    """
+    result = shapely.transform(shapes, lambda at: at.round(DECIMALS))
+    broken = _exists(result) & ~shapely.is_valid(result)
+    result[broken] = mended(shapes[broken])
+    return np.asarray(result)
+
+
 def _exists(shapes: Any) -> Any:
     return ~(shapely.is_missing(shapes) | shapely.is_empty(shapes))
 
 
-def _smoothly(shapes: Array, transform: Transform, decimals: int = 9) -> Array:
+def _smoothly(shapes: Array, transform: Transform) -> Array:
     lengths, longest = np.nan_to_num(shapely.length(shapes)), transform.detail
     if lengths.sum() / longest > MAX_VERTICES:
         raise InputError(f"the outlines need more than the limit of {MAX_VERTICES:,} vertices")
-    dense = shapes.copy()
-    dense[lengths > longest] = shapely.segmentize(shapes[lengths > longest], longest)
-    return np.asarray(shapely.transform(dense, lambda at: transform(at).round(decimals)))
+    dense, long = shapes.copy(), np.flatnonzero(lengths > longest)
+    points, owners = shapely.get_coordinates(shapes[long], return_index=True)
+    long = long[np.unique(owners[1:][np.hypot(*np.diff(points, axis=0).T) > longest])]
+    dense[long] = shapely.segmentize(shapes[long], longest)
+    return np.asarray(shapely.transform(dense, lambda at: transform(at).round(9)))
 
 
 def _by_route(shapes: Array, pieces: Piecewise) -> Iterator[tuple[int, Array, Array]]:
@@ -131,9 +145,10 @@ def _by_route(shapes: Array, pieces: Piecewise) -> Iterator[tuple[int, Array, Ar
 
 
 def _within(shapes: Array, region: Any) -> Array:
+    """Cut valid shapes to a region."""
     shapely.prepare(region)
     cut, spanning = shapes.copy(), ~shapely.covers(region, shapes)
-    cut[spanning] = [_part_in(shape, region) for shape in mended(shapes[spanning])]
+    cut[spanning] = [_part_in(shape, region) for shape in shapes[spanning]]
     return cut
 
 
@@ -142,7 +157,7 @@ def _part_in(shape: Any, region: Any) -> Any:
     parts = shapely.get_parts(shapely.intersection(shape, region))
     if shape.geom_type != "GeometryCollection":
         parts = parts[shapely.get_dimensions(parts) == shapely.get_dimensions(shape)]
-    return shapely.union_all(parts)
+    return united(parts)
 
 
 def _polygon(territories: Territories, labels: tuple[int, ...], extent: Points) -> Any:

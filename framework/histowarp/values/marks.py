@@ -1,6 +1,7 @@
 """What users mark on an image: rows of points, and shapes."""
 
 from collections.abc import Callable, Mapping
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -12,6 +13,7 @@ from histowarp.values.arrays import Array, Points, as_points
 from histowarp.values.transform import Affine
 
 DECIMALS = 3
+_MANY_VERTICES = 10_000
 _SLIVER = 0.05
 """Half the width, in pixels, that is left of a polygon which a fold has flattened."""
 
@@ -149,7 +151,30 @@ def mended(shapes: Array) -> Array:
     polygons = shapely.GeometryType.POLYGON, shapely.GeometryType.MULTIPOLYGON
     broken = np.isin(shapely.get_type_id(shapes), polygons) & ~shapely.is_valid(shapes)
     valid = shapes.copy()
-    valid[broken] = shapely.make_valid(shapes[broken], method="structure", keep_collapsed=False)
+    repaired = partial(shapely.make_valid, method="structure", keep_collapsed=False)
+    large = broken & (shapely.get_num_coordinates(shapes) > _MANY_VERTICES)
+    valid[broken & ~large] = repaired(shapes[broken & ~large])
+    for row in np.flatnonzero(large):
+        valid[row] = united(repaired(shapely.get_parts(shapes[row])))
     flat = broken & shapely.is_empty(valid)
     valid[flat] = shapely.buffer(shapely.convex_hull(shapes[flat]), _SLIVER, quad_segs=1)
     return valid
+
+
+def united(shapes: Array) -> Any:
+    """Return the union of valid shapes, with the largest joined last.
+
+    GEOS unites their parts in a balanced tree, and goes over a large one again at every level.
+    """
+    import shapely
+
+    if len(shapes) == 1:
+        return shapes[0]
+    parts = shapely.get_parts(shapes)
+    all_polygons = len(parts) and (shapely.get_type_id(parts) == shapely.GeometryType.POLYGON).all()
+    if all_polygons and (together := shapely.multipolygons(parts)).is_valid:
+        return together
+    counts = shapely.get_num_coordinates(shapes)
+    large = counts > max(_MANY_VERTICES, counts.sum() / 8)
+    small = [] if large.all() and large.any() else [shapely.union_all(shapes[~large])]
+    return reduce(shapely.union, [*small, *shapes[large]])

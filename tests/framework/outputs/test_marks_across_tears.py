@@ -14,6 +14,7 @@ from histowarp import InputError, NoPlaceWarning, carry_points, warp
 from histowarp.files.tables import delimited
 from histowarp.numerics import Piecewise, Route, Territories
 from histowarp.plugin import Affine, Grid
+from histowarp.values.marks import mended
 
 pytestmark = pytest.mark.filterwarnings("ignore::histowarp.NoPlaceWarning")
 FIXED, MOVING = Grid((100, 200)), Grid((100, 320))
@@ -63,6 +64,26 @@ def test_an_outlines_margin_stays_off_the_other_piece_as_its_labels_do(tmp_path)
     (shape,) = carry_shapes(tmp_path, shapely.box(125, 20, 180, 60))
     assert shape.equals(shapely.box(100, 20, 140, 60))
     assert shape.area == np.array(Image.open(tmp_path / "labels.png")).sum()
+
+
+@pytest.mark.parametrize("teeth", [28, 56_000])
+def test_a_comb_across_the_tear_comes_back_as_one_polygon_of_its_own_area(tmp_path, teeth):
+    """At the larger size, its teeth are narrower than the usual rounding."""
+    across = np.linspace(92, 148, 2 * teeth + 1)
+    edge = np.column_stack([across, 60 + 5 * (np.arange(len(across)) % 2)])
+    comb = shapely.Polygon([(92, 20), *edge, (148, 20)])
+    (shape,) = carry_shapes(tmp_path, comb)
+    expected = comb.area - comb.intersection(shapely.box(100, 0, 140, 100)).area
+    assert shape.is_valid and shape.geom_type == "Polygon"
+    assert shape.area == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_large_shape_whose_parts_cross_is_mended_without_losing_any():
+    disc = shapely.Point(0, 0).buffer(10, quad_segs=4000)
+    bow = shapely.Polygon([(20, 0), (22, 2), (22, 0), (20, 2)])
+    given = shapely.MultiPolygon([disc, bow, shapely.box(0, 0, 15, 15)])
+    (shape,) = mended(np.array([given]))
+    assert shape.is_valid and shape.area == pytest.approx(0.75 * np.pi * 100 + 2 + 225)
 
 
 def test_a_shape_that_would_land_wholly_on_the_other_piece_has_no_place(tmp_path):
