@@ -53,14 +53,14 @@ def test_patches_equal_plain_numpy():
 def test_agreement_equals_plain_numpy(step):
     random = np.random.default_rng(0)
     there, back = random.normal(0, 2, (2, -(-21 // step), -(-30 // step), 2)).astype(np.float32)
-    own, other = random.random((2, 21, 30), np.float32)
+    own, other = random.random((2, 11, 15), np.float32)  # One for each 2 x 2 pixels.
     found = agreed_sums(Flow(there, step=step), Flow(back, step=step), (own, other), 2, 1.5)
     vectors = there[:: 2 // step, :: 2 // step]
     y, x = np.mgrid[:21:2, :30:2] + np.moveaxis(vectors, 2, 0)[::-1]
     returns = bilinear(back, x / step, y / step)
-    arrived = np.pad(other, 20)[np.rint(y).astype(int) + 20, np.rint(x).astype(int) + 20]
+    arrived = np.pad(other, 20)[*(np.rint([y, x]).astype(int) // 2 + 20)]
     misses = np.linalg.norm(vectors + returns, axis=2) / 1.5
-    weights = np.minimum(own[::2, ::2], arrived) / (1 + misses**4) ** 2
+    weights = np.minimum(own, arrived) / (1 + misses**4) ** 2
     expected = np.dstack([(vectors - returns) / 2 * weights[..., None], weights])
     assert np.allclose(found, expected, atol=1e-5)
 
