@@ -1,5 +1,6 @@
 """Large images that are not tiled JPEG: 16-bit channels, strips, and one plain JPEG."""
 
+from functools import partial
 from pathlib import Path
 
 import measuring
@@ -11,6 +12,7 @@ import histowarp
 from histowarp.testing import phantom
 
 _CHANNELS = 4
+_SIDE = 8192
 
 
 def _section(side):
@@ -60,41 +62,51 @@ def write_places(run, path):
     np.savez(path, places=places.reshape(*nodes.shape, 2).astype(np.float32), shape=grid.shape)
 
 
-def compare(folder):
-    times = {}
-    for layout, side in (("strips", 2590), ("strips", 8192), ("tiles", 8192)):
-        image, run, output = folder / f"{layout}.ome.tif", folder / "run", folder / "out.ome.tif"
-        measuring.called("images", "write_round", image, side, layout)
-        measuring.called("images", "write_run", run, image, threads=2)
-        times[layout, side] = measuring.histowarp(
-            "warp", run, "-o", output, "--overwrite", threads=1
-        )
-    strips, tiles = times["strips", 8192], times["tiles", 8192]
-    measuring.report("warp, strips", strips, "a tenth of the pixels", times["strips", 2590])
-    measuring.report("warp, strips", strips, "tiles", tiles)
-    measuring.called("images", "write_places", run, folder / "places.npz")
-    for level in range(1, 7):  # The fastest whose file is within a tenth of ours.
-        files = image, folder / "places.npz", folder / "vips.tif"
-        peer = measuring.whole("peers", "libvips", *files, level)
-        if (share := output.stat().st_size / files[2].stat().st_size) > 0.9:
-            break
-    print(f"  at libvips's level {level}, our file is {share:.2f} of its size")
-    measuring.report("warp, 16 bits", tiles, "libvips", peer)
-    words = (
-        "merge",
-        run,
-        "-o",
-        output,
-        "--onto",
-        folder / "onto.ome.tif",
-        "--channels",
-        "tiles",
-        "--overwrite",
-    )
-    output.replace(folder / "onto.ome.tif")
-    measuring.report("merge, 16 bits", measuring.histowarp(*words, threads=1), "libvips", peer)
+def _registered(folder, side, layout):
+    """Write a round and its run. Return the round, and the command that warps it."""
+    image, run = folder / f"{layout}.ome.tif", folder / "run"
+    measuring.called("images", "write_round", image, side, layout, threads=2)
+    measuring.called("images", "write_run", run, image, threads=2)
+    words = "warp", run, "-o", folder / "warped.ome.tif", "--overwrite"
+    return image, partial(measuring.histowarp, *words, threads=1)
 
+
+def channels(folder):
+    image, warp = _registered(folder, _SIDE, "tiles")
+    run, warped, theirs = folder / "run", folder / "warped.ome.tif", folder / "vips.tif"
+
+    def libvips(level):
+        return measuring.whole("peers", "libvips", image, folder / "places.npz", theirs, level)
+
+    def merge(output):
+        words = "merge", run, "-o", folder / output, "--onto", warped, "--channels", "tiles"
+        return measuring.histowarp(*words, "--overwrite", threads=1)
+
+    measuring.called("images", "write_places", run, folder / "places.npz")
+    ours = warp, partial(merge, "merged.ome.tif"), partial(merge, "merged.ome.zarr")
+    warping, to_tiff, to_zarr = measuring.best_of(2, *ours)
+    for level in range(1, 7):  # The fastest whose file is within a tenth of ours.
+        peer = libvips(level)
+        if (share := warped.stat().st_size / theirs.stat().st_size) > 0.9:
+            break
+    peer = min(peer, libvips(level))
+    print(f"  at libvips's level {level}, our file is {share:.2f} of its size")
+    measuring.report("warp, 16 bits", warping, "libvips", peer, least_gain=2)
+    measuring.report("merge, 16 bits", to_tiff, "libvips", peer, least_gain=2)
+    measuring.report("merge to OME-Zarr", to_zarr, "OME-TIFF", to_tiff, most=1.2)
+
+
+def untiled(folder):
+    sizes = (_SIDE / 10**0.5, "strips"), (_SIDE, "strips"), (_SIDE, "tiles")
+    tenth, strips, tiles = (
+        measuring.best_of(2, _registered(folder, int(side), layout)[1])[0] for side, layout in sizes
+    )
+    measuring.report("warp, strips", strips, "a tenth of the pixels", tenth)
+    measuring.report("warp, strips", strips, "tiles", tiles)
     measuring.called("images", "write_jpeg", folder)
-    words = "register", folder / "block.png", folder / "section.jpg", "-o", run, "--overwrite"
-    shown, bare = (measuring.histowarp(*words, *more, threads=1) for more in ([], ["--no-report"]))
+    words = "register", folder / "block.png", folder / "section.jpg", "-o", folder / "run"
+    shown, bare = (
+        measuring.histowarp(*words, "--overwrite", *more, threads=1)
+        for more in ([], ["--no-report"])
+    )
     measuring.report("register, 208 megapixels of JPEG", shown, "without the report", bare)

@@ -1,5 +1,6 @@
 """Runs a benchmark's contender in a process of its own, for its peak memory and its threads."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -7,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+_HERE = Path(__file__).resolve().parent
 _SETTINGS = "HISTOWARP_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS", "VIPS_CONCURRENCY"
 
 
@@ -32,7 +34,7 @@ def histowarp(*words, threads):
 
 def _call(module, function, arguments, threads):
     code = (
-        f"import json, sys; sys.path.insert(0, {str(Path(__file__).parent)!r}); import {module}; "
+        f"import json, sys; sys.path.insert(0, {str(_HERE)!r}); import {module}; "
         f"print(json.dumps({module}.{function}(*sys.argv[1:])))"
     )
     return timed([sys.executable, "-c", code, *arguments], threads)
@@ -49,7 +51,34 @@ def whole(module, function, *arguments):
     return _call(module, function, arguments, 1)[:2]
 
 
-def report(work, ours, peer, theirs):
-    """Print a ratio of times. Each side is its seconds, and its megabytes if they were measured."""
+def best_of(rounds, *contenders):
+    """Let the contenders take turns, and return each one's quickest timing."""
+    turns = [[contender() for contender in contenders] for _ in range(rounds)]
+    return list(map(min, zip(*turns, strict=True)))
+
+
+def inside(folder):
+    """Make a folder, and work in it."""
+    folder.mkdir()
+    return contextlib.chdir(folder)
+
+
+def report(work, ours, peer, theirs, *, most=None, least_gain=None):
+    """Print a ratio of times, and whether it meets its target, if it has one.
+
+    Each side is its seconds, and its megabytes if they were measured. The target is the `most` of
+    the peer's time that ours may take, or the `least_gain`: how many times as fast it must be.
+    """
     own, other = (f"{s:.3g} s" + (f", {mb:.0f} MB" if mb else "") for s, mb in (ours, theirs))
-    print(f"{work} ({own}): {ours[0] / theirs[0]:.3g} of the time of {peer} ({other})", flush=True)
+    share = ours[0] / theirs[0]
+    if least_gain:
+        ratio = f"{1 / share:.3g} times as fast as"
+        target = must(f"at least {least_gain:g}", 1 / share >= least_gain)
+    else:
+        ratio = f"{share:.3g} of the time of"
+        target = must(f"at most {most:g}", share <= most) if most else ""
+    print(f"{work} ({own}): {ratio} {peer} ({other}){target}", flush=True)
+
+
+def must(target, met):
+    return f"; must be {target}: {'met' if met else 'MISSED'}"

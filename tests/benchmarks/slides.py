@@ -22,13 +22,10 @@ from histowarp.testing import phantom
 from histowarp.values.progress import silent
 
 
-def generate(folder, gigapixels):
-    """Enlarge a phantom, and add grain so that JPEG has as much to do as on a real slide."""
-    pair = phantom(0, section_pixel=30)
-    scan = numerics.Scan.of(pair.section, pair.section_grid)
-    side = math.isqrt(int(float(gigapixels) * 1e9))
-    grid = pair.section_grid.with_shape((side, side))
-    resampler = scan.resampler(grid, fill=244)
+def write_enlarged(path, section, section_grid, side):
+    """Enlarge a section, and add grain so that JPEG has as much to do as on a real slide."""
+    grid = section_grid.with_shape((side, side))
+    resampler = numerics.Scan.of(section, section_grid).resampler(grid, fill=244)
     grain = np.random.default_rng(0).integers(0, 4, (512, 512, 1), np.uint8)
 
     def paint(window):
@@ -38,13 +35,12 @@ def generate(folder, gigapixels):
         ) * np.uint8(6)
 
     layout = Layout(grid=grid, dtype=np.dtype(np.uint8), channels=RGB, lossy=True)
-    write_planes(
-        Path(folder) / "slide.ome.tif",
-        layout,
-        lambda _: paint,
-        histowarp.create(Writer, "ome-tiff"),
-        silent,
-    )
+    write_planes(Path(path), layout, lambda _: paint, histowarp.create(Writer, "ome-tiff"), silent)
+
+
+def generate(folder, gigapixels):
+    pair, side = phantom(0, section_pixel=30), math.isqrt(int(float(gigapixels) * 1e9))
+    write_enlarged(Path(folder) / "slide.ome.tif", pair.section, pair.section_grid, side)
     Image.fromarray(pair.blockface).save(Path(folder) / "blockface.png")
     return pair.pixel_sizes["fixed_pixel_size"]
 
