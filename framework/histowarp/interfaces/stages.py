@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import ClassVar
 
 import attrs
+import numpy as np
 
 from histowarp import numerics
 from histowarp.interfaces.component import Component, blaming, check_array
@@ -52,7 +53,9 @@ class Flow:
 
     def field(self, grid: Grid) -> "numerics.Field":
         """Return the flow between two images on `grid` as a transform in that grid's world."""
-        return numerics.Field.from_vectors(grid.every(self.step), self.vectors * grid.spacing)
+        # numpy is several times as slow along a last axis of two, so whole rows are multiplied.
+        spacing = np.tile(grid.spacing, (self.vectors.shape[1], 1))
+        return numerics.Field.from_vectors(grid.every(self.step), self.vectors * spacing)
 
 
 class DenseSolver(Solver):

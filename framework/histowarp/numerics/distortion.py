@@ -1,6 +1,7 @@
 """How a transform stretches, and how a field of vectors is kept from folding."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -8,9 +9,13 @@ from histowarp.numerics.compiling import kernel
 from histowarp.numerics.filters import gaussian
 from histowarp.numerics.mapping import map_grid
 from histowarp.numerics.piecewise import around_pieces, branches
+from histowarp.numerics.threads import parallel_ranges
 from histowarp.values.arrays import Array, Points
 from histowarp.values.grid import Grid
 from histowarp.values.transform import Transform
+
+_LEAST_SHARE = 20_000
+"""A thread needs this many nodes to be worth waking."""
 
 
 def area_ratios(transform: Transform, grid: Grid, *, true_size: bool = False) -> Array:
@@ -54,14 +59,19 @@ def unfold(vectors: Array, least_area: float = 0.15) -> Array:
         raise ValueError("unfold takes (rows, columns, 2) vectors, and a least area below 1")
     tight = np.zeros(result.shape[:2], np.float32)
     attempt = 0
-    while _mark_tight(result, least_area, tight):
+    mark = partial(_mark_tight, result, least_area, tight)
+    while True:
+        parallel_ranges(mark, len(tight), _LEAST_SHARE // result.shape[1] + 1)
+        if not tight.any():
+            return result
         sigma = 1.0 + attempt / 3
-        blend = np.minimum(gaussian(tight, sigma) * (6 * sigma), 1)[..., None]
-        result += blend * (gaussian(result, sigma) - result)
+        blend = gaussian(tight, sigma) * (6 * sigma)
+        near = np.divmod(np.flatnonzero(blend > 0), blend.shape[1])
+        change = gaussian(result, sigma)[near] - result[near]
+        result[near] += np.minimum(blend[near], 1)[:, None] * change
         attempt += 1
         if attempt > 30:
             result *= 0.9  # Certain to end: no displacement, no fold.
-    return result
 
 
 @kernel
@@ -76,11 +86,10 @@ def _areas(corners: Array, areas: Array) -> None:
 
 
 @kernel
-def _mark_tight(vectors: Array, least_area: float, tight: Array) -> int:
+def _mark_tight(vectors: Array, least_area: float, tight: Array, start: int, stop: int) -> None:
     """A bilinear cell's Jacobian is least at a corner, so test each node's four quadrants."""
     rows, columns = tight.shape
-    count = 0
-    for y in range(rows):
+    for y in range(start, stop):
         for x in range(columns):
             least = np.inf
             for dy in (-1, 1):
@@ -93,8 +102,6 @@ def _mark_tight(vectors: Array, least_area: float, tight: Array) -> int:
                     yx = dx * (vectors[y, near_x, 1] - vectors[y, x, 1])
                     least = min(least, xx * yy - xy * yx)
             tight[y, x] = least < least_area
-            count += least < least_area
-    return count
 
 
 def return_misses(transform: Transform, points: Points) -> Points:

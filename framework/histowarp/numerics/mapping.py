@@ -3,32 +3,45 @@
 import numpy as np
 
 from histowarp.numerics.compiling import kernel
+from histowarp.numerics.threads import parallel_ranges
 from histowarp.values.arrays import Array, Points, as_points
 from histowarp.values.grid import Grid
 from histowarp.values.transform import Affine, Transform
 
+_LEAST_SHARE = 40_000
+"""A thread needs this many points to be worth waking."""
+
 
 def map_grid(transform: Transform, grid: Grid) -> Points:
     """Return `transform(grid.points())`, several times as fast."""
-    points = np.empty((grid.size, 2))
-    _centres(grid.origin, grid.spacing, grid.shape[1], points)
-    for part in transform.parts:
-        if isinstance(part, Affine):
-            _move(part.matrix, points)
-        else:
-            points = as_points(part(points))
+    points, (rows, columns) = np.empty((grid.size, 2)), grid.shape
+
+    def fill(first_row: int, last_row: int) -> None:
+        band = points[first_row * columns : last_row * columns]
+        _centres(grid.origin, grid.spacing, first_row, columns, band)
+        for part in transform.parts:
+            if isinstance(part, Affine):
+                _move(part.matrix, band)
+            else:
+                band[:] = as_points(part(band))
+
+    parallel_ranges(fill, rows, _LEAST_SHARE // columns + 1)
     return points
 
 
 @kernel
 def _centres(
-    origin: tuple[float, float], spacing: tuple[float, float], columns: int, points: Points
+    origin: tuple[float, float],
+    spacing: tuple[float, float],
+    first_row: int,
+    columns: int,
+    points: Points,
 ) -> None:
     for row in range(len(points) // columns):
         line = points[row * columns :]
         for column in range(columns):
             line[column, 0] = origin[0] + spacing[0] * column
-            line[column, 1] = origin[1] + spacing[1] * row
+            line[column, 1] = origin[1] + spacing[1] * (first_row + row)
 
 
 @kernel

@@ -12,12 +12,15 @@ from numpy.typing import ArrayLike
 from histowarp.numerics.piece_resampler import resampler_for
 from histowarp.numerics.resampler import Resampler, read_reduced
 from histowarp.numerics.rounding import shrunk
+from histowarp.numerics.threads import parallel_ranges
 from histowarp.values.arrays import Array
 from histowarp.values.grid import Grid, Window
 from histowarp.values.source import ArraySource, Channel, ImageSource
 from histowarp.values.transform import IDENTITY, Transform
 
 _OVERVIEW_VALUES = 16_000_000
+_BAND = 2**18
+"""Channels are mixed in bands of so many pixels, which threads share and the cache holds."""
 _FLAT, _BRIGHT = 0.12, 0.55
 """Glass has under the first share of tissue's texture, and brightfield over the second of white."""
 
@@ -132,7 +135,16 @@ class _Mapped(ImageSource):
 
     def read(self, level: int, window: Window) -> Array:
         pixels = self._source.read(level, window)
-        return np.asarray(self._to_grey(pixels), np.float32).reshape(*pixels.shape[:2], 1)
+        grey = np.empty((*pixels.shape[:2], 1), np.float32)
+        height = _BAND // max(pixels.shape[1], 1) + 1
+
+        def fill(start: int, stop: int) -> None:
+            for top in range(start, stop, height):
+                rows = slice(top, min(top + height, stop))
+                grey[rows] = np.reshape(self._to_grey(pixels[rows]), grey[rows].shape)
+
+        parallel_ranges(fill, len(grey), height)
+        return grey
 
 
 class _Overview(ImageSource):

@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from typing import TypeVar
@@ -15,13 +15,13 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _MOST_HELPERS = 256
-_budget: ContextVar[int | None] = ContextVar("threads", default=None)
+_budget: ContextVar[Callable[[], int] | None] = ContextVar("threads", default=None)
 
 
 def thread_count() -> int:
     """The limit in force: `thread_limit`, else `HISTOWARP_THREADS`, else the usable cores."""
     if budget := _budget.get():
-        return budget
+        return budget()
     if setting := os.environ.get("HISTOWARP_THREADS"):
         if not setting.isdecimal() or int(setting) < 1:
             raise InputError(f"HISTOWARP_THREADS must be a number from 1, not {setting!r}")
@@ -29,10 +29,14 @@ def thread_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-@contextmanager
-def thread_limit(count: int) -> Iterator[None]:
+def thread_limit(count: int) -> AbstractContextManager[None]:
     """Use at most `count` threads for what is called inside."""
-    token = _budget.set(max(count, 1))
+    return _budgeted(lambda: max(count, 1))
+
+
+@contextmanager
+def _budgeted(budget: Callable[[], int]) -> Iterator[None]:
+    token = _budget.set(budget)
     try:
         yield
     finally:
@@ -49,14 +53,20 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     if workers <= 1:
         return [function(item) for _, item in waiting]
     results: dict[int, R] = {}
+    finished: list[None] = []
+
+    def share() -> int:
+        """A worker that finds nothing left to do leaves its threads to the others."""
+        return budget // (workers - len(finished))
 
     def work() -> None:
         try:
-            with thread_limit(budget // workers):
+            with _budgeted(share):
                 for index, item in _draining(waiting):
                     results[index] = function(item)
         finally:
             waiting.clear()  # After an error, the others stop too.
+            finished.append(None)
 
     helpers = [_helpers(os.getpid()).submit(work) for _ in range(workers - 1)]
     try:

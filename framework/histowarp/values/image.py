@@ -48,7 +48,7 @@ class Image:
         default=None, kw_only=True, repr=False
     )
     _derived: dict[Hashable, Any] = attrs.field(factory=dict, init=False, repr=False)
-    _lock: threading.RLock = attrs.field(factory=threading.RLock, init=False, repr=False)
+    _locks: dict[Hashable, threading.Lock] = attrs.field(factory=dict, init=False, repr=False)
 
     def colours(self) -> Colours:
         """Return the colours or channels on the same grid. They are read on the first call.
@@ -60,7 +60,7 @@ class Image:
     def derive(self, compute: Callable[..., T], *arguments: Hashable) -> T:
         """Return `compute(self, *arguments)`, computed once however often it is asked for."""
         key = (compute, arguments)
-        with self._lock:
+        with self._locks.setdefault(key, threading.Lock()):
             if key not in self._derived:
                 self._derived[key] = compute(self, *arguments)
             result: T = self._derived[key]

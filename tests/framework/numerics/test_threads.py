@@ -1,9 +1,12 @@
 import threading
+import time
 
 import numpy as np
 import pytest
 
 from histowarp import numerics
+from histowarp.numerics.mapping import map_grid
+from histowarp.plugin import Affine, Grid
 
 
 def test_workers_run_together_and_share_the_budget():
@@ -11,11 +14,44 @@ def test_workers_run_together_and_share_the_budget():
 
     def task(name):
         both_began.wait()
-        return name, numerics.thread_count()
+        count = numerics.thread_count()
+        both_began.wait()
+        return name, count
 
     with numerics.thread_limit(6):
         assert numerics.parallel_map(task, "ab") == [("a", 3), ("b", 3)]
         assert numerics.thread_count() == 6
+
+
+def test_the_last_worker_gets_the_threads_of_those_that_have_finished():
+    both_began = threading.Barrier(2, timeout=60)
+
+    def task(waits):
+        both_began.wait()
+        deadline = time.monotonic() + 60
+        while waits and numerics.thread_count() < 6 and time.monotonic() < deadline:
+            time.sleep(0.001)
+        return numerics.thread_count()
+
+    with numerics.thread_limit(6):
+        assert numerics.parallel_map(task, (True, False)) == [6, 3]
+
+
+def test_large_arrays_come_out_alike_on_any_number_of_threads():
+    random, grid = np.random.default_rng(0), Grid((700, 801), (0.3, 0.7), (5.0, -2.0))
+    vectors = random.normal(0, 0.25, (*grid.shape, 2))
+    transform = numerics.Field.from_vectors(grid, vectors).then(
+        Affine.about(2 * np.eye(2), (1, 2), (3, 4))
+    )
+    colours = random.integers(0, 256, (*grid.shape, 3), np.uint8)
+    unfolded = []
+    for threads in (1, 3):
+        with numerics.thread_limit(threads):
+            assert np.allclose(map_grid(transform, grid), transform(grid.points()))
+            grey = numerics.Scan.of(colours, grid).mixed([0.5, 0, 2]).on(grid)
+            assert np.array_equal(grey[..., 0], colours @ [0.5, 0, 2])
+            unfolded.append(numerics.unfold(vectors))
+    assert np.array_equal(*unfolded) and not np.allclose(unfolded[0], vectors, atol=0.01)
 
 
 def test_an_error_in_any_thread_reaches_the_caller():

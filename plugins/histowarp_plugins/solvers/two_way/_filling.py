@@ -5,6 +5,8 @@ pyramid, with each level's result as a weak prior for the next finer one. So wel
 keeps its detail, and glass, however wide, follows the nearest tissue.
 """
 
+from functools import partial
+
 import numpy as np
 
 from histowarp import numerics
@@ -15,6 +17,8 @@ _PRIOR_WEIGHT = 0.08
 """What the coarser level's estimate weighs, where a trusted vector weighs 1."""
 _REST_WEIGHT = 0.01
 """What no motion weighs, which is the prior of the coarsest level."""
+_LEAST_SHARE = 40_000
+"""A thread needs this many nodes to be worth waking."""
 
 
 def filled(sums: Array, sigma: float) -> tuple[Array, Array]:
@@ -27,13 +31,17 @@ def filled(sums: Array, sigma: float) -> tuple[Array, Array]:
         smooth = numerics.gaussian(level, sigma)
         coarser = estimate
         estimate = np.empty((*level.shape[:2], 2), np.float32)
-        _blend(smooth, coarser, _REST_WEIGHT if level is levels[-1] else _PRIOR_WEIGHT, estimate)
+        prior = _REST_WEIGHT if level is levels[-1] else _PRIOR_WEIGHT
+        blend = partial(_blend, smooth, coarser, prior, estimate)
+        numerics.parallel_ranges(blend, len(level), _LEAST_SHARE // level.shape[1] + 1)
     return estimate, smooth[..., 2]
 
 
 @numerics.kernel
-def _blend(smooth: Array, coarser: Array, prior: float, estimate: Array) -> None:
-    for y in range(estimate.shape[0]):
+def _blend(
+    smooth: Array, coarser: Array, prior: float, estimate: Array, start: int, stop: int
+) -> None:
+    for y in range(start, stop):
         for x in range(estimate.shape[1]):
             vector = vector_at(coarser, 0.5 * x - 0.25, 0.5 * y - 0.25)
             share = 1 / (smooth[y, x, 2] + prior)
