@@ -53,10 +53,13 @@ def shrunk(
 
     Pixels that are `rgb` and of 8 bits are no counts, and are rounded to the nearest value.
     """
+    halving, odd = factor in (2, (2, 2)), (pixels.shape[0] % 2, pixels.shape[1] % 2)
     if not may_be_counts(pixels.dtype, rgb=rgb):
+        if halving and any(odd) and pixels.dtype == np.uint8 and pixels.ndim == 3:
+            # Even sides are halved several times as fast, and a repeated edge keeps its mean.
+            pixels = np.pad(pixels, ((0, odd[0]), (0, odd[1]), (0, 0)), "edge")
         return block_mean(pixels, factor)
-    even = pixels.shape[0] % 2 == pixels.shape[1] % 2 == 0
-    if factor in (2, (2, 2)) and even and pixels.ndim == 3 and pixels.dtype.itemsize <= 2:
+    if halving and not any(odd) and pixels.ndim == 3 and pixels.dtype.itemsize <= 2:
         return _halved(pixels, corner)
     return rounded(block_mean(as_fractions(pixels), factor), pixels.dtype, corner, seed=0)
 

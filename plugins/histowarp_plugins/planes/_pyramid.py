@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import ndimage
 
+from histowarp import numerics
 from histowarp.plugin import Array
 from histowarp.plugin.volumes import Volume
 from histowarp_plugins.planes import _kernels
@@ -85,10 +86,7 @@ class ScanPyramid:
         ]
         volume = fine[-1]
         sigmas = np.sqrt(np.maximum((_BLUR * pixel / volume.spacing) ** 2 - 0.2, 0))
-        return Volume(
-            ndimage.gaussian_filter(volume.voxels, sigmas, mode="nearest", truncate=2.5),
-            volume.affine,
-        )
+        return Volume(_gaussian(volume.voxels, sigmas), volume.affine)
 
 
 _KNOWN: "WeakKeyDictionary[Volume, ScanPyramid]" = WeakKeyDictionary()
@@ -112,6 +110,23 @@ def cut(level: Volume, poses: Array, basis: Array, steps: Array | None = None) -
     cuts = np.empty((2, len(poses), basis.shape[1]), np.float32)
     _kernels.cut(level.voxels, in_voxels, basis, steps, cuts)
     return cuts
+
+
+def _gaussian(voxels: Array, sigmas: Array) -> Array:
+    """Smooth across the slabs and then each slab, several times as fast as scipy's filter."""
+    across, down, along = map(_weights, sigmas)
+    smooth = numerics.convolve(voxels.reshape(len(voxels), -1), np.ones(1), across)
+    for slab in (smooth := smooth.reshape(voxels.shape)):
+        slab[:] = numerics.convolve(slab, along, down)
+    return smooth
+
+
+def _weights(sigma: float) -> Array:
+    """Return scipy's kernel, as its response to one bright voxel."""
+    radius = round(2.5 * sigma)
+    return np.asarray(
+        ndimage.gaussian_filter(np.pad([1.0], radius), sigma, mode="constant", radius=radius)
+    )
 
 
 def _factors(volume: Volume, pixel: float) -> Array:

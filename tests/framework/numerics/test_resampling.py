@@ -98,3 +98,13 @@ def test_halving_counts_in_whole_numbers_equals_rounding_their_means(dtype, chan
     means = pixels.reshape(19, 2, 25, 2, channels).mean(axis=(1, 3))
     expected = rounded(means, np.dtype(dtype), (5, 9), seed=0)
     assert np.array_equal(numerics.shrunk(pixels.astype(dtype), 2, (5, 9)), expected)
+
+
+@pytest.mark.parametrize("shape", [(7, 10), (8, 9), (1, 5)])
+def test_a_photograph_with_an_odd_side_is_halved_to_its_blocks_means(shape):
+    pixels = np.random.default_rng(0).integers(0, 256, (*shape, 3), np.uint8)
+    halved = numerics.shrunk(pixels, 2, rgb=True)
+    assert halved.shape[:2] == ((shape[0] + 1) // 2, (shape[1] + 1) // 2)
+    for y, x in np.ndindex(halved.shape[:2]):
+        mean = pixels[2 * y : 2 * y + 2, 2 * x : 2 * x + 2].mean(axis=(0, 1))
+        assert np.array_equal(halved[y, x], np.floor(mean + 0.5))
