@@ -81,7 +81,7 @@ def over_pairs(name, manifest, most):
 
 
 def over_sets(sets):
-    """Return the mean seconds of `default` on each list of pairs. Each pair's best round counts."""
+    """Return the mean seconds of `default` on each list of pairs."""
     sets = json.loads(sets)
 
     def seconds(pair):
@@ -89,8 +89,9 @@ def over_sets(sets):
         histowarp.register(*pair)
         return time.perf_counter() - began
 
-    rounds = [[list(map(seconds, pairs)) for pairs in sets] for _ in range(2)]
-    return [np.minimum(*both).mean() for both in zip(*rounds, strict=True)]
+    for pairs in sets:  # They may need kernels that are not loaded yet.
+        list(map(seconds, pairs[:2]))
+    return [np.mean(list(map(seconds, pairs))) for pairs in sets]
 
 
 def at_size(side):
