@@ -9,7 +9,7 @@ rest by kriging too, since its pull fades away from the guides, where a thin-pla
 from collections.abc import Callable
 
 import numpy as np
-from scipy.spatial import KDTree, distance
+import scipy  # It loads `spatial` on first use, which a pair without guides is spared.
 
 from histowarp import numerics
 from histowarp.plugin import Affine, Array, Grid, InputError, Points, State, Transform
@@ -170,7 +170,7 @@ def guided_radius(state: State, measured: "numerics.Scan") -> "numerics.Scan":
         if len(kept) >= 3:
             some = kept[:: len(kept) // _MOST_PREDICTED + 1]
             usual = max(np.percentile(_left_out(fixed[some], moving[some])[0], 90), allowed / 4)
-            distances = KDTree(fixed[kept]).query(grid.points())[0]
+            distances = scipy.spatial.KDTree(fixed[kept]).query(grid.points())[0]
             radii = usual * (1 + distances / np.ptp(fixed, axis=0).max())
     return numerics.Scan.of(radii.reshape(grid.shape).astype(np.float32), grid)
 
@@ -188,7 +188,7 @@ def _across(points: Points) -> Array:
 
 def _repeats(rows: Array, radius: float) -> Array:
     """Say which rows of coordinates lie within `radius` of an earlier one."""
-    tree, repeated = KDTree(rows), np.zeros(len(rows), bool)
+    tree, repeated = scipy.spatial.KDTree(rows), np.zeros(len(rows), bool)
     for number, row in enumerate(rows):
         if not repeated[number]:
             repeated[[near for near in tree.query_ball_point(row, radius) if near > number]] = True
@@ -261,11 +261,11 @@ def _kriged(known: Points, vectors: Array, wanted: Points) -> Array:
 
 def _length_scale(guides: Points) -> float:
     """Make a guide's pull fade at about the distance of the next guide."""
-    nearest = KDTree(guides).query(guides, [min(2, len(guides))])[0]
+    nearest = scipy.spatial.KDTree(guides).query(guides, [min(2, len(guides))])[0]
     return 0.6 * max(float(np.median(nearest)), 1e-9)
 
 
 def _matern(first: Points, second: Points, length: float) -> Array:
     """The Matérn covariance of order 3/2."""
-    gaps = distance.cdist(first, second) / length
+    gaps = scipy.spatial.distance.cdist(first, second) / length
     return np.asarray((1 + gaps) * np.exp(-gaps))
