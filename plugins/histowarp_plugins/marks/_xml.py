@@ -12,7 +12,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, TreeBuilder
 from xml.parsers import expat
-from xml.sax.saxutils import escape, quoteattr
 
 import numpy as np
 
@@ -102,6 +101,7 @@ def reading(path: Path, program: str, vertex: str) -> Iterator[Document]:
 
 def write(path: Path, root: Element, vertices: Mapping[Element, Points], vertex: str) -> None:
     """`vertex` is the element of each of the `vertices`, with {x}, {y} and {order} to fill in."""
+    from xml.sax.saxutils import escape, quoteattr  # It imports urllib, which slows every start.
 
     def lines(element: Element, indent: str) -> Iterator[str]:
         stated = "".join(f" {key}={quoteattr(value)}" for key, value in element.items())
