@@ -18,7 +18,9 @@ def membrane(vectors: Array, weights: Array, stiffness: float) -> Array:
     Each scale, from the coarsest, adds the weighted mean of what is still unexplained, shrunk
     towards zero. As in a membrane, a bend of twice the length costs a quarter as much.
     """
-    levels = [np.dstack([vectors * weights[..., None], weights]).astype(np.float32)]
+    levels = [np.empty((*weights.shape, 3), np.float32)]
+    for plane, values in enumerate((vectors[..., 0], vectors[..., 1], 1)):
+        np.multiply(values, weights, out=levels[0][..., plane])
     while max(levels[-1].shape[:2]) > _SMALLEST_SIDE:
         levels.append(numerics.block_mean(levels[-1], 2))
     estimate = np.zeros((1, 1, 2), np.float32)
@@ -26,8 +28,7 @@ def membrane(vectors: Array, weights: Array, stiffness: float) -> Array:
     for depth, sums in reversed(list(enumerate(levels))):
         coarser, estimate = estimate, np.empty((*sums.shape[:2], 2), np.float32)
         _subtract_coarser(coarser, sums, estimate)
-        left = numerics.gaussian(sums, 1.0)
-        estimate += left[..., :2] / (left[..., 2:] + np.float32(stiffness / 4**depth + least))
+        _add_mean(numerics.gaussian(sums, 1.0), stiffness / 4**depth + least, estimate)
     return estimate
 
 
@@ -67,6 +68,14 @@ def _subtract_coarser(coarser: Array, sums: Array, estimate: Array) -> None:
             estimate[y, x, 0], estimate[y, x, 1] = vector.real, vector.imag
             sums[y, x, 0] -= sums[y, x, 2] * vector.real
             sums[y, x, 1] -= sums[y, x, 2] * vector.imag
+
+
+@numerics.kernel
+def _add_mean(sums: Array, prior: float, estimate: Array) -> None:
+    for y in range(sums.shape[0]):
+        for x in range(sums.shape[1]):
+            for axis in range(2):
+                estimate[y, x, axis] += sums[y, x, axis] / (sums[y, x, 2] + np.float32(prior))
 
 
 def stretches(vectors: Array, linear: Array) -> Array:

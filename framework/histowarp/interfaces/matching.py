@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from histowarp.interfaces.component import Component, blaming, check_array
-from histowarp.values.arrays import Array
+from histowarp.values.arrays import Array, for_kernel
 from histowarp.values.errors import PluginError
 from histowarp.values.image import Image
 
@@ -63,4 +63,4 @@ def _describe(image: Image, matcher: Matcher) -> Array:
         vectors = matcher.extract(image)
     length = max(len(vectors), 1) if np.ndim(vectors) == 3 else 1
     check_array(matcher, "vectors", vectors, (length, *image.grid.shape))
-    return np.require(vectors, np.float32, ["C", "W"])
+    return for_kernel(vectors, np.float32)

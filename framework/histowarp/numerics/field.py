@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from histowarp.numerics.compiling import inlined, kernel
-from histowarp.values.arrays import Array, Points, as_points, frozen
+from histowarp.values.arrays import Array, Points, as_points, for_kernel, frozen
 from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid
 from histowarp.values.transform import Transform
@@ -46,7 +46,7 @@ class Field(Transform):
         if vectors.shape != (*grid.shape, 2) or not np.isfinite(vectors).all():
             raise InputError(f"a field needs finite vectors of shape {(*grid.shape, 2)}")
         tiles = np.zeros(tiled_shape(grid), np.float32)
-        _into_tiles(np.require(vectors, np.float32, ["C", "W"]), tiles)
+        _into_tiles(for_kernel(vectors, np.float32), tiles)
         return cls(grid, tiles)
 
     @classmethod

@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 import numpy as np
 
 from histowarp.numerics.compiling import kernel, subkernel
-from histowarp.values.arrays import Array
+from histowarp.values.arrays import Array, for_kernel
 
 
 def gaussian_radius(sigma: float) -> int:
@@ -18,31 +18,38 @@ def gaussian_radius(sigma: float) -> int:
 def gaussian(pixels: Array, sigma: float | tuple[float, float]) -> Array:
     """Smooth to float32, repeating the edge. `sigma` is in pixels: one value, or (x, y)."""
     along_x, along_y = sigma if isinstance(sigma, tuple) else (sigma, sigma)
-    return convolve(pixels, _bell(along_x), _bell(along_y))
+    return _filtered(pixels, _bell(along_x), _bell(along_y))
 
 
 def convolve(pixels: Array, along_x: Array, along_y: Array) -> Array:
     """Filter to float32 with two symmetric kernels of odd length, repeating the edge."""
     if not (_is_centred(along_x.tolist()) and _is_centred(along_y.tolist())):
         raise ValueError("a kernel must be symmetric and of odd length")
-    flat = np.require(pixels, np.float32, ["C", "W"]).reshape(len(pixels), -1)
-    result = np.empty_like(flat)
-    channels = flat.shape[1] // pixels.shape[1]
-    _convolve(flat, along_x.astype(np.float32), along_y.astype(np.float32), channels, result)
-    return result.reshape(pixels.shape)
+    return _filtered(pixels, along_x.astype(np.float32), along_y.astype(np.float32))
 
 
 def dilate(mask: Array, radius: int) -> Array:
-    """Grow a boolean mask by `radius` pixels in x and y."""
+    """Grow a boolean mask by `radius` pixels in x and y. Floats become their local maximum."""
     if radius < 0 or mask.ndim != 2:
         raise ValueError("dilate takes a (rows, columns) mask, and a radius of 0 or more")
-    grown = np.empty(mask.shape, np.bool_)
-    _dilate(np.require(mask, np.bool_, ["C", "W"]), radius, grown)
-    return grown
+    (rows, columns), is_float = mask.shape, mask.dtype.kind == "f"
+    down, across = min(radius, rows), min(radius, columns)
+    shape = rows + 2 * down + 1, columns + 2 * across
+    padded = np.full(shape, -np.inf, mask.dtype) if is_float else np.zeros(shape, np.bool_)
+    padded[down : down + rows, across : across + columns] = mask
+    # Each pass doubles the window, and runs over the flat array so that numpy vectorises it.
+    flat, larger = padded.ravel(), np.maximum if is_float else np.logical_or
+    for stride, window in (1, 2 * across + 1), (shape[1], 2 * down + 1):
+        covered = 1
+        while step := min(covered, window - covered):
+            flat, covered = larger(flat[: -step * stride], flat[step * stride :]), covered + step
+    return flat[: rows * shape[1]].reshape(rows, shape[1])[:, :columns].copy()
 
 
 def erode(mask: Array, radius: int) -> Array:
-    """Shrink a boolean mask by `radius` pixels, but not from the array's own edge."""
+    """The opposite of `dilate`. A mask does not shrink from the array's own edge."""
+    if mask.dtype.kind == "f":
+        return -dilate(-mask, radius)
     return mask if mask.all() else ~dilate(~mask, radius)
 
 
@@ -54,7 +61,7 @@ def block_mean(pixels: Array, factor: int | tuple[int, int]) -> Array:
     if along_x == along_y == 1:
         return pixels
     rows, columns = -(-pixels.shape[0] // along_y), -(-pixels.shape[1] // along_x)
-    flat = np.require(pixels, requirements=["C", "W"]).reshape(len(pixels), -1)
+    flat = for_kernel(pixels).reshape(len(pixels), -1)
     channels = flat.shape[1] // pixels.shape[1]
     result = np.empty((rows, columns * channels), pixels.dtype)
     even = pixels.shape[:2] == (2 * rows, 2 * columns) and along_x == along_y == 2
@@ -76,56 +83,47 @@ def _is_centred(weights: list[float]) -> bool:
 def _bell(sigma: float) -> Array:
     offsets = np.arange(-gaussian_radius(sigma), gaussian_radius(sigma) + 1)
     weights = np.exp(-0.5 * (offsets / max(sigma, 1e-6)) ** 2)
-    return np.asarray(weights / weights.sum())
+    return np.asarray(weights / weights.sum(), np.float32)
+
+
+def _filtered(pixels: Array, along_x: Array, along_y: Array) -> Array:
+    flat = for_kernel(pixels, np.float32).ravel()
+    width = pixels.size // len(pixels)
+    result = np.empty(pixels.shape, np.float32)
+    _convolve(flat, width, width // pixels.shape[1], along_x, along_y, result.ravel())
+    return result
+
+
+@kernel
+def _convolve(
+    flat: Array, width: int, channels: int, along_x: Array, along_y: Array, result: Array
+) -> None:
+    """Filter down the columns into one padded line, and then along that line."""
+    rows, reach_x, reach_y = len(flat) // width, len(along_x) // 2, len(along_y) // 2
+    pad = reach_x * channels
+    padded = np.empty(width + 2 * pad, np.float32)
+    line = padded[pad : pad + width]
+    for y in range(rows):
+        own, done = flat[y * width :], result[y * width : (y + 1) * width]
+        for i in range(width):
+            line[i] = along_y[reach_y] * own[i]
+        for k in range(1, reach_y + 1):
+            above, below = flat[max(y - k, 0) * width :], flat[min(y + k, rows - 1) * width :]
+            _weigh(line, above, below, along_y[reach_y + k])
+        for i in range(pad):
+            padded[pad - 1 - i] = padded[pad - 1 - i + channels]
+            padded[pad + width + i] = padded[pad + width + i - channels]
+        for i in range(width):
+            done[i] = along_x[reach_x] * line[i]
+        for k in range(1, reach_x + 1):
+            left, right = padded[pad - k * channels :], padded[pad + k * channels :]
+            _weigh(done, left, right, along_x[reach_x + k])
 
 
 @subkernel
 def _weigh(total: Array, first: Array, second: Array, weight: float) -> None:
     for i in range(len(total)):
         total[i] += weight * (first[i] + second[i])
-
-
-@kernel
-def _convolve(flat: Array, along_x: Array, along_y: Array, channels: int, result: Array) -> None:
-    rows, width = flat.shape
-    reach_x, reach_y = len(along_x) // 2, len(along_y) // 2
-    pad = reach_x * channels
-    padded = np.empty(width + 2 * pad, np.float32)
-    line = padded[pad : pad + width]
-    for y in range(rows):
-        for i in range(width):
-            line[i] = along_y[reach_y] * flat[y, i]
-        for k in range(1, reach_y + 1):
-            _weigh(line, flat[max(y - k, 0)], flat[min(y + k, rows - 1)], along_y[reach_y + k])
-        for i in range(pad):
-            padded[pad - 1 - i] = padded[pad - 1 - i + channels]
-            padded[pad + width + i] = padded[pad + width + i - channels]
-        for i in range(width):
-            result[y, i] = along_x[reach_x] * line[i]
-        for k in range(1, reach_x + 1):
-            left, right = padded[pad - k * channels :], padded[pad + k * channels :]
-            _weigh(result[y], left, right, along_x[reach_x + k])
-
-
-@kernel
-def _dilate(mask: Array, radius: int, grown: Array) -> None:
-    """Count the set pixels in a window that slides down, then in one that slides across."""
-    rows, columns = mask.shape
-    counts = np.zeros(columns, np.int32)
-    for y in range(-min(radius, rows), rows):
-        entering, leaving = y + min(radius, rows), y - radius - 1
-        if entering < rows:
-            for x in range(columns):
-                counts[x] += mask[entering, x]
-        if leaving >= 0:
-            for x in range(columns):
-                counts[x] -= mask[leaving, x]
-        if y >= 0:
-            total = counts[:radius].sum()
-            for x in range(columns):
-                total += counts[x + radius] if x + radius < columns else 0
-                grown[y, x] = total > 0
-                total -= counts[x - radius] if x >= radius else 0
 
 
 @kernel

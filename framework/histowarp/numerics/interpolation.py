@@ -8,7 +8,7 @@ import numpy as np
 from histowarp.numerics.compiling import kernel, subkernel
 from histowarp.numerics.rgb import WEIGHT_BITS, blend
 from histowarp.numerics.threads import parallel_ranges
-from histowarp.values.arrays import Array, Points
+from histowarp.values.arrays import Array, Points, for_kernel
 
 _LEAST_SHARE = 80_000
 """A thread needs this many pixels to be worth waking."""
@@ -40,7 +40,7 @@ def interpolate(
     exact = np.float32 if pixels.dtype == np.float32 else np.float64
     fill_rows = partial(
         _interpolate,
-        np.require(pixels, requirements=["C", "W"]),
+        for_kernel(pixels),
         corner,
         lattice,
         step,

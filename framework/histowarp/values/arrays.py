@@ -3,7 +3,7 @@
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from histowarp.values.errors import InputError
 
@@ -23,6 +23,12 @@ def as_points(values: ArrayLike) -> Points:
     if points.ndim != 2 or points.shape[1] != 2:
         raise InputError(f"points must have the shape (n, 2), not {points.shape}")
     return points
+
+
+def for_kernel(array: Array, dtype: DTypeLike | None = None) -> Array:
+    """Return it contiguous and writable, since a kernel is compiled again for any other layout."""
+    array = np.ascontiguousarray(array, dtype)
+    return array if array.flags.writeable else array.copy()
 
 
 def frozen(array: Array) -> Array:

@@ -87,6 +87,13 @@ class Affine(Transform):
         return math.sqrt(abs(self._determinant))
 
     @property
+    def elongation(self) -> float:
+        """The long axis over the short one, of the ellipse that a circle becomes."""
+        (a, b), (c, d) = self.linear.tolist()
+        turning, mirroring = math.hypot(a + d, c - b), math.hypot(a - d, c + b)
+        return (turning + mirroring) / max(abs(turning - mirroring), 1e-300)
+
+    @property
     def mirrored(self) -> bool:
         """Whether it turns left into right."""
         return self._determinant < 0

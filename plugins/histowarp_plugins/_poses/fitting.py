@@ -71,7 +71,7 @@ def refitted(fit: Fit, patches: Patches, trust: Array | float = 1.0) -> Fit:
     weights = weights * trust
     target, tolerance = fit.bend(target), _IN_PLACE * patches.grid.pixel
     step = numerics.fit_robustly(numerics.fit_affine, source, target, weights, tolerance, 2)
-    if np.linalg.cond(step.then(fit.pose).linear) > _MOST_ELONGATION:
+    if step.then(fit.pose).elongation > _MOST_ELONGATION:
         rigid = partial(numerics.fit_similarity, scale=1.0)
         step = numerics.fit_robustly(rigid, source, target, weights, tolerance, 2)
     if np.abs(step.linear - np.eye(2)).max() > _MOST_CORRECTION:

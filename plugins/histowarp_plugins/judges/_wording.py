@@ -25,7 +25,7 @@ def distortions(state: State) -> Iterator[str]:
     if (folded := (ratios <= 0).mean()) > _MOST_FOLDED:
         yield f"the transform folds over {folded:.1%} of the tissue and shows it twice"
     strain = np.log(np.maximum(ratios, 0.05)).std()
-    if strain > _MOST_STRAIN or np.linalg.cond(linear.linear) > _MOST_ELONGATION:
+    if strain > _MOST_STRAIN or linear.elongation > _MOST_ELONGATION:
         yield "the tissue is stretched more than sections are"
     yield from _scale(state, linear.scale, _IMPOSSIBLE_SCALE, np.inf)
 

@@ -110,7 +110,7 @@ def _standing_out(signal: Array, region: Array) -> Array:
     pale = numerics.dilate(np.isin(labels, labels[pale & (signal > clear)]), 2)
     inside = pale | (region & (signal > clear))
     # An edge lies where the signal is half way up. Any lower would close tears and join neighbours.
-    near = ndimage.maximum_filter(signal, 3)
+    near = numerics.dilate(signal, 1)
     inside &= numerics.erode(inside, 2) | (signal > near / 2)
     solid = numerics.dilate(numerics.erode(inside, 1), 1)  # Without hairs and a coverslip's edge.
     # Nuclei and fibres are thin too, but they come in crowds, and the crowd is the tissue.

@@ -46,7 +46,7 @@ class Overview:
     @cached_property
     def inner_texture(self) -> Array:
         """Texture without the band that a sharp edge leaves, which would close a tear."""
-        return np.asarray(ndimage.minimum_filter(self.texture, 5))
+        return numerics.erode(self.texture, 2)
 
 
 @attrs.frozen(eq=False)
