@@ -13,7 +13,7 @@ from histowarp import numerics
 from histowarp.plugin import Affine, GuidedPose, PoseLimits, Side, State, Transform
 from histowarp_plugins._geometry import matcher_of
 from histowarp_plugins._poses.fitting import Fit
-from histowarp_plugins._poses.search import CLEAR, USUAL_RIVAL, Search, about, allows, lead
+from histowarp_plugins._poses.search import CLEAR, USUAL_RIVAL, Search, about, allows, lead, USUAL_SCALES, expected_scale, is_smaller
 
 _PAST_TIES = 2
 """A symmetric specimen ties with up to so many rivals. The next one shows what chance gives."""
@@ -80,7 +80,9 @@ def standing(state: State, *, within_territory: bool = False) -> Standing:
             box = np.clip([middle - reach, middle + reach], corners.min(0), corners.max(0))
             search.sweep(anywhere, about(pose.scale, 1), thorough=thorough, box=box)
         else:
-            search.sweep(anywhere, about(pose.scale), thorough=thorough)
+            expected = expected_scale(search.template, anywhere)
+            is_usual = abs(np.log(pose.scale / expected)) < np.log(USUAL_SCALES) * 2 / 3
+            search.sweep(anywhere, about(expected if is_usual else pose.scale), thorough=thorough)
         own = search.fitted(pose, anywhere)
         gaps = np.hypot(*(own.bent(search.anchors) - transform(search.anchors)).T)
         if (off := float(np.median(gaps)) / (search.width * pose.scale)) > _OFF:
@@ -88,19 +90,19 @@ def standing(state: State, *, within_territory: bool = False) -> Standing:
         found.append(attrs.evolve(_against(own, search, scene, state), off=off))
         if abs(found[-1].lead) >= CLEAR:
             return found[-1]
-    # A weak lead is noisy, so the coarse view and the better of the fine ones both have a say.
-    views = found[0], max(found[1:], key=lambda each: each.lead)
-    return Standing(*np.mean([attrs.astuple(view) for view in views], axis=0).tolist())
+    # A weak lead is noisy, so the thorough views from both images have an equal say.
+    return Standing(*np.mean([attrs.astuple(view) for view in found[1:]], axis=0).tolist())
 
 
 def _searches(state: State) -> Iterator[tuple[Search, Side, Transform, bool]]:
     """The smaller specimen is the better template, since all of it may lie in the other."""
     scale = numerics.nearest_affine(state.transform, state.grid).scale
+    matcher, cache = matcher_of(state), state.cache
     ways = [
-        (Search(matcher_of(state), state.fixed), state.moving, state.transform),
-        (Search(matcher_of(state), state.moving), state.fixed, state.transform.inverse()),
+        (Search(matcher, state.moving, cache), state.fixed, state.transform.inverse()),
+        (Search(matcher, state.fixed, cache), state.moving, state.transform),
     ]
-    if state.moving.tissue_area < state.fixed.tissue_area * scale**2:
+    if is_smaller(state.fixed, state.moving, scale):
         ways.reverse()
     yield *ways[0], False
     for way in ways:

@@ -1,7 +1,7 @@
 """What one stage hands to the next. Evaluation landmarks are deliberately not part of it."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import attrs
 import numpy as np
@@ -38,7 +38,8 @@ class State:
     Solvers work on `grid`, in the fixed world. `confidence` is a map from 0 to 1 in that world.
     `findings`, `doubts` and `notes` are for later stages and the verdict. `evidence` is only for
     people: the run stores its figures, and nothing depends on them. `pieces` is empty until a stage
-    calls `split`. `matcher` is the pipeline's.
+    calls `split`. `matcher` is the pipeline's. `cache` is shared by all the states of one pair, and
+    keeps costly results under keys that name all that they depend on.
     """
 
     fixed: Side
@@ -52,6 +53,7 @@ class State:
     notes: tuple[Note, ...] = ()
     pieces: tuple["State", ...] = ()
     matcher: Matcher | None = None
+    cache: dict[Hashable, Any] = attrs.field(factory=dict, repr=False)
 
     def images(self, grid: Grid | None = None) -> tuple[Image, Image]:
         """Return the fixed image, and the moving image as aligned so far, on one grid.

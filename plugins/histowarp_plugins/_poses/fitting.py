@@ -22,8 +22,8 @@ _IN_PLACE = 2.5
 """A patch that is found within this distance counts as evidence."""
 _BY_CHANCE = 0.15
 """About this share of unrelated patches are found in place."""
-UNSCORED = 2
-"""So many levels only correct the sweep's coarse steps. Any blob matches on them."""
+_LEVEL_WEIGHTS = 0, 0.5, 1, 1, 1
+"""The first level only corrects the sweep's coarse steps, and on the second most blobs match."""
 _STIFFNESS = 0.12
 """Of the bend, as a patch's weight: about three clear patches outweigh it."""
 _MOST_ELONGATION = 1.4
@@ -46,7 +46,8 @@ class Fit:
 
     @property
     def evidence(self) -> float:
-        return sum(self.scores[UNSCORED:]) / max(len(self.scores) - UNSCORED, 1)
+        weights = _LEVEL_WEIGHTS[: len(self.scores)]
+        return float(np.dot(self.scores, weights) / max(sum(weights), 1))
 
 
 def deepened(fit: Fit, matcher: Matcher, levels: Sequence[Image], scene: Side) -> Fit:
@@ -60,7 +61,7 @@ def deepened(fit: Fit, matcher: Matcher, levels: Sequence[Image], scene: Side) -
 def _score(patches: Patches) -> float:
     """Chance scores zero. The root of the count gives it one spread for any amount of tissue."""
     found = patches.prominence * (patches.within(_IN_PLACE) - _BY_CHANCE)
-    return float(found @ patches.fixed_texture / np.sqrt(patches.fixed_texture.sum() + 1))
+    return max(float(found @ patches.fixed_texture / np.sqrt(patches.fixed_texture.sum() + 1)), 0)
 
 
 def refitted(fit: Fit, patches: Patches, trust: Array | float = 1.0) -> Fit:

@@ -4,22 +4,23 @@ A search always finds a best pose, even in unrelated tissue. So a pose is believ
 evidence beats that of other poses, which were found by the same search and refined alike.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
+from typing import Any
 
 import attrs
 import numpy as np
 
 from histowarp import numerics
 from histowarp.plugin import Affine, Image, Matcher, Points, PoseLimits, Side, box_of
-from histowarp_plugins._poses.fitting import UNSCORED, Fit, deepened
+from histowarp_plugins._poses.fitting import Fit, deepened
 from histowarp_plugins._poses.sweep import Pose, Template
 
-CHANCE = 0.05
+CHANCE = 0.1
 """A search finds this much evidence in any tissue, so no rival counts for less."""
-USUAL_RIVAL = 0.2
+USUAL_RIVAL = 0.25
 """What a rival usually has. It stands in where a search found none."""
-CHANCE_MARGIN = 0.13
+CHANCE_MARGIN = 0.09
 """In evidence: unrelated tissue's best pose seldom beats its next by more than this, plus..."""
 CHANCE_SHARE = 0.2
 """...this share of the next one's. tests/benchmarks/calibration.py checks both."""
@@ -32,18 +33,20 @@ _DISTINCT = 0.3
 """Poses differ if they put the tissue this share of its spread apart."""
 _LEVELS = 40, 40, 80, 160, 320
 """Pixels across the tissue, as the root of its area. Only a thorough search uses the last."""
-_QUICK, _THOROUGH = (26, 18, 40), (52, 30, 56)
+_SCREENED = 3
+"""Every pose that a sweep keeps is refined on so many levels."""
+_QUICK, _THOROUGH = (15, 11, 23), (23, 14, 28)
 """A template's pixels across the tissue, and its least and greatest radius."""
 _KEPT = 5, 12
 """How many poses of a sweep are refined, by a quick search and by a thorough or wide one."""
 _MARGIN = 2
 """Around the specimen, in the coarsest level's pixels."""
-_ROUND, _RIM = 0.98, 0.15
-"""Tissue is round if a disc has the first share of its inertia. The second is of its radius."""
-_FINALISTS = 4
-_RIM_STEP = 3
+_FINALISTS = 4, 6
+_OUT_OF_REACH = 2 * CLEAR
+"""A finalist that the best one leads by this much on a coarse level is refined no further."""
+_RIM_STEP = 1.7
 """From one scale to the next, the template's rim moves by about this many pixels."""
-_MOST_TRIED = 6e7, 2e7
+_MOST_TRIED = 2e7, 0.7e7
 """A sweep leaves out its finest scenes past so many poses: at one scale, and at several."""
 _TURN_SLACK = 4.0
 """A sweep's angles are about twice this many degrees apart."""
@@ -73,32 +76,45 @@ def allows(limits: PoseLimits, pose: Affine) -> bool:
     return (limits.mirror or not pose.mirrored) and turn_of(pose) <= limits.rotation + _TURN_SLACK
 
 
-def _without_rim(side: Side) -> Side:
-    """A disc's outline matches any other's under any turn, and would drown what it holds."""
-    points = side.tissue_points
-    radius = np.sqrt(side.tissue_area / np.pi)
-    if side.tissue is None or radius**2 / 2 < _ROUND * spread(points) ** 2:
-        return side
-    grid = side.grid.around(points, radius / 16)
-    inner = np.hypot(*(grid.points() - points.mean(axis=0)).T) < (1 - _RIM) * radius
-    return attrs.evolve(side, territory=numerics.Scan.of(inner.reshape(grid.shape), grid))
+def expected_scale(own: Side, other: Side) -> float:
+    """Return the other's units for each of its own: 1 in µm, else what their specimens suggest."""
+    if own.grid.calibrated and other.grid.calibrated:
+        return 1.0
+    first, second = (spread(side.tissue_points) + side.grid.pixel for side in (own, other))
+    return second / first
+
+
+def is_smaller(own: Side, other: Side, scale: float) -> bool:
+    """Say whether a specimen is narrower than the other by more than shrinkage explains."""
+    return own.tissue_area * (USUAL_SCALES * scale) ** 2 < other.tissue_area
+
+
+def _look(side: Side) -> Hashable:
+    """All that decides a side's descriptors. Its polarity does not."""
+    look = side.appearance
+    maps = side.mask, side.exclude, side.tissue, side.clutter, side.territory
+    return look.grey, frozenset((look.black, look.white)), look.background, *maps
 
 
 class Search:
     """All the poses tried so far for the tissue of one side, the `template`.
 
-    Poses map the template's world to the other image's.
+    Poses map the template's world to the other image's. Searches with one `cache`, such as those
+    of the pose and of the judge, do the same work only once.
     """
 
-    def __init__(self, matcher: Matcher, template: Side) -> None:
-        self.matcher, self.template = matcher, _without_rim(template)
+    def __init__(
+        self, matcher: Matcher, template: Side, cache: dict[Hashable, Any] | None = None
+    ) -> None:
+        self.matcher, self.template = matcher, template
+        self._cache = {} if cache is None else cache
         self.points = template.tissue_points
         self.anchors = self.points[:: len(self.points) // 50 + 1]
         # Sparse tissue, such as collagen fibres, spans more than its area says.
         spanned = 3 * abs(np.linalg.det(np.cov(self.points.T, bias=True))) ** 0.25
         self.width = float(max(np.sqrt(template.tissue_area), spanned)) + template.grid.pixel
         self._tried: list[tuple[Fit, Side]] = []
-        self._levels: list[Image] = []
+        self._levels: dict[int, Image] = {}
         self._depth = len(_LEVELS) - 1
         self._templates: dict[bool, Template] = {}
 
@@ -116,8 +132,25 @@ class Search:
         `scales` bound the scene's units for each of the template's. `limits` add the best poses
         within them to the best of all, which stay as rivals.
         """
+        self._depth = max(self._depth, len(_LEVELS) - 1 + thorough)
+        limits = None if limits is None or (limits.mirror and limits.rotation == 180) else limits
+        where = None if box is None else box.tobytes()
+        key = self.matcher, _look(self.template), _look(scene), scales, thorough, where, limits
+        if key not in self._cache:
+            poses = self._swept(scene, scales, thorough, box, limits)
+            self._cache[key] = self._screen(poses, scene)
+        self._tried += [(fit, scene) for fit in self._cache[key]]
+
+    def _swept(
+        self,
+        scene: Side,
+        scales: tuple[float, float],
+        thorough: bool,
+        box: Points | None,
+        limits: PoseLimits | None,
+    ) -> list[Affine]:
         template = self.turned(thorough)
-        count = round(np.log(scales[1] / scales[0]) * min(template.radius, 30) / _RIM_STEP) + 1
+        count = round(np.log(scales[1] / scales[0]) * min(template.radius, 17) / _RIM_STEP) + 1
         band_middles = np.geomspace(scales[1], scales[0], 2 * count + 1)[1::2]
         grids = [
             scene.grid.around(scene.tissue_points if box is None else box, pixel, 2 * pixel)
@@ -129,20 +162,16 @@ class Search:
             np.cumsum([grid.size for grid in grids]) * len(template.linears)
             <= _MOST_TRIED[count > 3]
         )
-        limited = limits is not None and not (limits.mirror and limits.rotation == 180)
         kept = _KEPT[thorough or count > 3]
-        poses = template.sweep(scene, grids[: affordable.sum()], 4 * kept if limited else kept)
+        poses = template.sweep(scene, grids[: affordable.sum()], 4 * kept if limits else kept)
         best = self.best_of(poses, kept)
-        if limits and limited:
+        if limits:
             best += self.best_of([p for p in poses if allows(limits, p.transform)], 2)
-        self._depth = max(self._depth, len(_LEVELS) - 1 + thorough)
-        self.add(best, scene)
+        return best
 
     def add(self, poses: Iterable[Affine], scene: Side) -> None:
         """Refine more poses on the coarse levels."""
-        levels = self.levels(UNSCORED + 1)
-        fits = numerics.parallel_map(lambda p: deepened(Fit(p), self.matcher, levels, scene), poses)
-        self._tried += [(fit, scene) for fit in fits]
+        self._tried += [(fit, scene) for fit in self._screen(poses, scene)]
 
     def fitted(self, pose: Affine, scene: Side) -> Fit:
         """Refine one pose exactly as the finalists are."""
@@ -153,15 +182,16 @@ class Search:
         numbers = [
             n for n, (f, _) in enumerate(self._tried) if not limits or allows(limits, f.pose)
         ]
-        numbers.sort(key=lambda n: -sum(self._tried[n][0].scores[1 : UNSCORED + 1]))
+        numbers.sort(key=lambda n: -self._screened(n))
         poses = [self._tried[n][0].pose for n in numbers]
-        count = _FINALISTS * (1 + (self._depth == len(_LEVELS)))
+        count = _FINALISTS[self._depth == len(_LEVELS)]
         numbers = [numbers[at] for at in self._distinct(poses, count)]
-        levels = self.levels(self._depth)
+        best = max((self._screened(n) for n in numbers), default=0.0)
 
         def finished(number: int) -> tuple[Fit, Side]:
             fit, scene = self._tried[number]
-            self._tried[number] = deepened(fit, self.matcher, levels, scene), scene
+            if lead(best, self._screened(number)) < _OUT_OF_REACH:
+                self._tried[number] = self._deepened(fit, self._depth, scene), scene
             return self._tried[number]
 
         found = sorted(numerics.parallel_map(finished, numbers), key=lambda f: -f[0].evidence)
@@ -201,12 +231,28 @@ class Search:
 
     def levels(self, count: int) -> list[Image]:
         """Return the template's images, from the coarsest. Each is made and described once."""
-        for across in _LEVELS[len(self._levels) : count]:
+        for across in set(_LEVELS[:count]) - self._levels.keys():
             pixel = max(self.width, self._length / 4) / across
             grid = self.template.grid.around(self.points, pixel, 4 * pixel)
-            repeated = self._levels and self._levels[-1].grid == grid
-            self._levels.append(self._levels[-1] if repeated else self._shown.image(grid))
-        return self._levels[:count]
+            self._levels[across] = self._shown.image(grid)
+        return [self._levels[across] for across in _LEVELS[:count]]
+
+    def _screened(self, number: int) -> float:
+        """Return a tried pose's evidence on the levels that all of them have been through."""
+        fit = self._tried[number][0]
+        return Fit(fit.pose, scores=fit.scores[:_SCREENED]).evidence
+
+    def _deepened(self, fit: Fit, depth: int, scene: Side) -> Fit:
+        """One level at a time, so that a quick and a thorough search share the coarse ones."""
+        for count in range(len(fit.scores) + 1, depth + 1):
+            if fit not in self._cache:
+                self._cache[fit] = deepened(fit, self.matcher, self.levels(count), scene)
+            fit = self._cache[fit]
+        return fit
+
+    def _screen(self, poses: Iterable[Affine], scene: Side) -> list[Fit]:
+        levels = self.levels(_SCREENED)
+        return numerics.parallel_map(lambda p: deepened(Fit(p), self.matcher, levels, scene), poses)
 
     @cached_property
     def _shown(self) -> Side:

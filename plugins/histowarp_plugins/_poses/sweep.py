@@ -1,4 +1,8 @@
-"""Template matching over all rotations: correlates a turned template with a scene by FFT."""
+"""Template matching over all rotations: correlates a turned template with a scene by FFT.
+
+Descriptors are computed at a fine scale and then pooled, as in a histogram of gradients. So fine
+texture still counts, while the search runs on few pixels and forgives a slight bend.
+"""
 
 from functools import cache
 
@@ -7,24 +11,17 @@ import numpy as np
 from scipy import fft
 
 from histowarp import numerics
-from histowarp.numerics import vector_at
-from histowarp.plugin import (
-    Affine,
-    Array,
-    Colours,
-    Grid,
-    Image,
-    Matcher,
-    Points,
-    Side,
-    rotation,
-)
+from histowarp.plugin import Affine, Array, Colours, Grid, Image, Matcher, Points, Side, rotation
 
+_POOL, _POOL_SIGMA = 3, 1.4
+"""A template's pixel pools so many finer ones each way, over this sigma in the finer ones."""
+_TURNS_A_PIXEL = 3.6
+"""Turns for each pixel of a template's radius. The rim then moves 1.7 pixels between two."""
 _ALIKE_IN_SIZE = 0.3
 """Scenes down to this share of the largest one's area are padded to its size."""
 _EMPTY_SCENE_ENERGY = 0.2
 """This share of the template's energy is added to the scene's, so that glass matches nothing."""
-_BATCH = 16
+_BATCH = 32
 """Turns tried at a time, so that their spectra stay in the processor's cache."""
 
 
@@ -47,11 +44,11 @@ class Template:
     ) -> None:
         self.matcher, self.centre, self.radius = matcher, centre, radius
         self.pixel = reach / (radius - 1)
-        self.linears = _turns(2 * radius)
-        self.turned = _described(
-            matcher, side, self.grid_at(centre, self.pixel, side), self.linears
-        )
-        self.energy = float(np.square(self.turned[0]).sum()) + 1e-6
+        self.linears = _turns(round(_TURNS_A_PIXEL * radius))
+        fields = _eighth_turns(matcher, side, self.grid_at(centre, self.pixel, side))
+        shape = len(self.linears), fields.shape[2], 2 * radius + 1, 2 * radius + 1
+        self.turned = np.zeros(shape, np.float32)
+        self.energy = _turn(fields, self.turned) + 1e-6
         offsets = np.arange(-radius, radius + 1)
         self.disc = (np.hypot(offsets, offsets[:, None]) <= radius).astype(np.float32)
 
@@ -59,6 +56,11 @@ class Template:
         """Return a grid of the template's shape about a point of a side's world."""
         shape = (2 * self.radius + 1,) * 2
         return Grid(shape, (pixel, pixel), centre - self.radius * pixel, side.grid.unit)
+
+    def pooled(self, scene: Side, grid: Grid) -> Array:
+        """Return a scene's descriptors on a grid, as the template's own are made."""
+        fine = _smoothed(self.matcher.describe(scene.image(grid.reduced(1 / _POOL))))
+        return fine[:, _POOL // 2 :: _POOL, _POOL // 2 :: _POOL]
 
     def sweep(self, scene: Side, grids: list[Grid], count: int) -> list[Pose]:
         """Return the best `count` poses with their centres on each grid of the scene."""
@@ -78,7 +80,7 @@ class Template:
 
     def peaks(self, scores: Array) -> Array:
         """From [..., turn] scores, return the flat indices that beat both neighbouring angles."""
-        rings = scores.reshape(-1, 2 * self.radius)
+        rings = scores.reshape(-1, len(self.linears) // 2)
         peaks = np.flatnonzero((rings >= np.roll(rings, 1, 1)) & (rings >= np.roll(rings, -1, 1)))
         return peaks[np.argsort(-scores.ravel()[peaks], kind="stable")]
 
@@ -91,7 +93,7 @@ class Template:
 
         def prepared(grid: Grid) -> tuple[Array, Array]:
             """Return the scene's spectra, and the factors that normalise its correlations."""
-            field = self.matcher.describe(scene.image(grid))
+            field = self.pooled(scene, grid)
             local = fft.irfft2(fft.rfft2((field**2).sum(axis=0), shape) * disc, shape)
             energies = self.energy * (np.maximum(local, 0) + _EMPTY_SCENE_ENERGY * self.energy)
             return fft.rfft2(field, shape), 1 / np.sqrt(energies)
@@ -133,49 +135,67 @@ def _turns(count: int) -> Array:
     return np.array(turns + [turn * (-1, 1) for turn in turns])
 
 
-def _described(matcher: Matcher, side: Side, grid: Grid, linears: Array) -> Array:
-    """Stack the turned images in one tall one, so that any matcher describes them in one call."""
-    # Turning a finer image blurs every angle alike.
-    finer = side.image(grid.reduced(0.5))
-    shown = numerics.dilate(side.tissue_on(finer.grid), 4) & finer.valid
-    planes = np.dstack([numerics.gaussian(finer.pixels, 0.8), shown]).astype(np.float32)
-    pixels = np.empty((len(linears), *grid.shape), np.float32)
-    valid = np.empty(pixels.shape, bool)
-    _turn(planes, linears, pixels, valid)
-    tall = attrs.evolve(grid, shape=(len(linears) * grid.shape[0], grid.shape[1]))
+def _smoothed(field: Array) -> Array:
+    return np.array([numerics.gaussian(plane, _POOL_SIGMA) for plane in field])
 
-    def colours(_: Image) -> Colours:
-        turns = (Affine.about(linear.T, grid.centre, grid.centre) for linear in linears)
-        each = [side.image(grid, turn).colours() for turn in turns]
-        return attrs.evolve(each[0], pixels=np.vstack([one.pixels for one in each]))
 
-    stacked = attrs.evolve(
-        finer,
-        pixels=pixels.reshape(tall.shape),
-        valid=valid.reshape(tall.shape),
-        grid=tall,
-        colours=colours,
-    )
-    return matcher.describe(stacked).reshape(-1, *pixels.shape).swapaxes(0, 1)
+def _eighth_turns(matcher: Matcher, side: Side, grid: Grid) -> Array:
+    """Describe the tissue at every 45°, as [mirrored, turn, descriptor, row, column].
+
+    A matcher need not say how its descriptors turn, so the turns between these are interpolated.
+    """
+    fine, images = grid.reduced(1 / _POOL), []
+    for angle in (0, np.pi / 4):
+        back = Affine.about(rotation(-angle), grid.centre, grid.centre)
+        image = side.image(fine, back)
+        shown = numerics.dilate(side.tissue_on(fine, back), 4) & image.valid
+        images.append(attrs.evolve(image, valid=shown))
+
+    def described(mirrored: bool, eighths: int) -> Array:
+        # A mirrored eighth of a turn is the plain one mirrored, and then a quarter turn more.
+        image, quarters = images[eighths % 2], eighths // 2 + (mirrored and eighths % 2)
+
+        def turned(values: Array) -> Array:
+            return np.rot90(values[:, ::-1] if mirrored else values, -quarters).copy()
+
+        def colours(_: Image) -> Colours:
+            return attrs.evolve(image.colours(), pixels=turned(image.colours().pixels))
+
+        pixels, valid = turned(image.pixels), turned(image.valid)
+        return _smoothed(
+            matcher.describe(attrs.evolve(image, pixels=pixels, valid=valid, colours=colours))
+        )
+
+    return np.array([[described(mirrored, n) for n in range(8)] for mirrored in (False, True)])
 
 
 @numerics.kernel
-def _turn(planes: Array, linears: Array, pixels: Array, valid: Array) -> None:
-    """`planes` hold a tone and a validity for each pixel, at twice the result's resolution."""
-    side = pixels.shape[1]
-    radius = side // 2
-    for k in range(len(linears)):
-        a, b, c, d = linears[k, 0, 0], linears[k, 0, 1], linears[k, 1, 0], linears[k, 1, 1]
-        for y in range(side):
-            for x in range(side):
-                dx, dy = x - radius, y - radius
-                if dx * dx + dy * dy > radius * radius:
-                    pixels[k, y, x], valid[k, y, x] = 0, False
-                    continue
-                found = vector_at(
-                    planes, 2 * (a * dx + c * dy) + side - 0.5, 2 * (b * dx + d * dy) + side - 0.5
-                )
-                pixels[k, y, x], valid[k, y, x] = found.real, found.imag > 0.5
+def _turn(fields: Array, turned: Array) -> float:
+    """Fill each turn's disc from the two nearest `_eighth_turns`. Give all one energy, returned."""
+    count, radius, middle = len(turned) // 2, turned.shape[2] // 2, fields.shape[3] // 2
+    first_energy = 0.0
+    for k in range(len(turned)):
+        eighths = 8 * (k % count) / count
+        for nearest in range(int(eighths), int(eighths) + 2):
+            field, share = fields[k // count, nearest % 8], np.float32(1 - abs(nearest - eighths))
+            angle = (nearest - eighths) * np.pi / 4
+            cosine, sine = _POOL * np.cos(angle), _POOL * np.sin(angle)
+            for dy in range(-radius, radius + 1):
+                reach = int(np.sqrt(radius * radius - dy * dy))
+                for dx in range(-reach, reach + 1):
+                    x = np.uint64(middle + 0.5 + cosine * dx - sine * dy)
+                    y = np.uint64(middle + 0.5 + sine * dx + cosine * dy)
+                    at = np.uint64(dy + radius), np.uint64(dx + radius)
+                    for plane in range(len(field)):
+                        turned[k, plane, at[0], at[1]] += share * field[plane, y, x]
+        values, energy = turned[k].ravel(), np.float32(0)
+        for value in values:
+            energy += value * value
+        first_energy = first_energy if k else energy
+        gain = np.float32(np.sqrt(first_energy / (energy + 1e-9)))
+        for i in range(len(values)):
+            values[i] *= gain
+    return first_energy
 
 
 @numerics.kernel

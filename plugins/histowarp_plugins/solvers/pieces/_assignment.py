@@ -16,7 +16,7 @@ from histowarp_plugins.solvers.pieces._canvas import SLACK, Canvas
 from histowarp_plugins.solvers.pieces._labelling import Labelling
 from histowarp_plugins.solvers.pieces._placement import Placement, place
 
-_RADIUS = 16
+_RADIUS = 10
 """Of a body's template, in pixels."""
 _ALIKE_IN_AREA = 1.6
 """Bodies may be paired if their areas differ by less than this factor."""
@@ -42,7 +42,7 @@ def paired_bodies(labelling: Labelling, least: float, limits: PoseLimits) -> lis
             grids = (
                 template.grid_at(at, template.pixel * scale, moving.side) for at in other_centres
             )
-            fields = np.array([fixed.matcher.describe(moving.side.image(grid)) for grid in grids])
+            fields = np.array([template.pooled(moving.side, grid) for grid in grids])
             fields = (fields * template.disc).reshape(len(fields), -1)
             scenes[template.pixel] = fields / (np.linalg.norm(fields, axis=1, keepdims=True) + 1)
         return scenes[template.pixel]

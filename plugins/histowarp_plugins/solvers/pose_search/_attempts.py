@@ -11,7 +11,8 @@ from scipy import ndimage
 from histowarp import numerics
 from histowarp.plugin import Side, State
 from histowarp_plugins._geometry import same_units
-from histowarp_plugins._poses.search import USUAL_SCALES, about, spread
+from histowarp_plugins._poses.search import USUAL_SCALES, about, is_smaller
+from histowarp_plugins._poses.search import expected_scale as scale
 
 _WIDE_SCALES = 1.55
 """Without pixel sizes, a map that misses some tissue misjudges the scale by up to this factor."""
@@ -50,14 +51,10 @@ def attempts(state: State, scale_range: float) -> Iterator[Attempt]:
     )
     fixed, moving = candidates_of(state.fixed), candidates_of(state.moving)
 
-    def scale(own: Side, other: Side) -> float:
-        sizes = [spread(side.tissue_points) + side.grid.pixel for side in (own, other)]
-        return 1.0 if known else sizes[1] / sizes[0]
-
     def ways(first: Side, second: Side) -> list[tuple[Side, Side]]:
         """The smaller specimen is the better template, since all of it may lie in the other."""
         both = [(second, first), (first, second)]
-        return both[::-1] if known and first.tissue_area < second.tissue_area else both
+        return both[::-1] if known and is_smaller(first, second, 1) else both
 
     def bodies() -> Iterator[Attempt]:
         for own, other in likeliest:

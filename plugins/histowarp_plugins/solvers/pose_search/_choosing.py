@@ -34,7 +34,7 @@ def best_pose(state: State, limits: PoseLimits, scale_range: float) -> Choice:
     choices: dict[Side, Choice] = {}
     for attempt in attempts(state, scale_range):
         if attempt.template not in searches:
-            searches[attempt.template] = Search(matcher_of(state), attempt.template)
+            searches[attempt.template] = Search(matcher_of(state), attempt.template, state.cache)
         search = searches[attempt.template]
         search.sweep(attempt.scene, attempt.scales, thorough=attempt.thorough, limits=limits)
         if finalists := search.finalists(limits):
