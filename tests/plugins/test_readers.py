@@ -136,6 +136,14 @@ def test_a_header_that_declares_too_much_is_refused_before_decoding(tmp_path):
         open_image(tmp_path / "a.jpg")
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_jpeg_past_pillows_own_limit_opens_and_leaves_that_limit_alone(tmp_path, monkeypatch):
+    Image.fromarray(PIXELS).save(tmp_path / "a.jpg")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", PIXELS.size // 100)
+    assert whole(open_image(tmp_path / "a.jpg")).shape[:2] == PIXELS.shape[:2]
+    assert PIXELS.size // 100 == Image.MAX_IMAGE_PIXELS
+
+
 @needs_data
 @pytest.mark.parametrize(
     ("pattern", "size"), [("*.svs", 0.499), ("*.ndpi", 0.228), ("*.dcm", 0.499)]

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _PNG, _JPEG = b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff"
 _ORIENTATION = 274
+_LIMIT_LOCK = threading.Lock()
 _BAND = 16 * 2**20
 """A larger image stays in Pillow's memory, and is converted so many pixels at a time."""
 
@@ -92,11 +93,16 @@ class _PlainSource(ImageSource):
         return not any(self._cached(0)[tile][..., :-1].any() for tile in tiles)
 
     def _header(self) -> "ImageFile":
-        # Not Image.open, whose size limit is global and far below a slide's size.
-        from PIL import JpegImagePlugin, PngImagePlugin
+        from PIL import Image, JpegImagePlugin, PngImagePlugin
 
         kind = PngImagePlugin.PngImageFile if self._png else JpegImagePlugin.JpegImageFile
-        return kind(self._path)
+        # Pillow's limit on pixels is global, and far below a slide's size. Ours is on memory.
+        with _LIMIT_LOCK:
+            limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+            try:
+                return kind(self._path)
+            finally:
+                Image.MAX_IMAGE_PIXELS = limit
 
     def _cached(self, level: int | None) -> "Array | _InBands":
         with self._lock:
