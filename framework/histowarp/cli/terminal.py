@@ -6,6 +6,8 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+from histowarp.values.figures import figure
+
 FAILED = 3
 
 
@@ -65,8 +67,6 @@ def print_table(records: Sequence[Mapping[str, object]]) -> None:
     from rich.console import Console
     from rich.table import Column, Table
     from rich.text import Text
-
-    from histowarp.runs.summaries import figure
 
     if not records:
         return

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from histowarp.cli.terminal import FAILED, complain, print_table
+from histowarp.values.figures import figure
 
 if TYPE_CHECKING:
     from histowarp.pairs.result import Result
@@ -31,7 +32,7 @@ def announce(result: "Result") -> int:
     if result.landmarks:
         outcome = summaries.Outcome.of("", result)
         before, after = (
-            summaries.figure(e[outcome.unit, ""]) for e in (outcome.start_errors, outcome.errors)
+            figure(e[outcome.unit, ""]) for e in (outcome.start_errors, outcome.errors)
         )
         print(f"Mean landmark error: {after} {outcome.unit}, from {before} at the start")
     if place := describe_place(result):

@@ -13,8 +13,9 @@ from histowarp.cohorts.statistics import estimate, specimens_needed
 from histowarp.composition.pipeline import Pipeline
 from histowarp.files.tables.writing import write_table
 from histowarp.reports.index_page import PageSection
-from histowarp.runs.summaries import Outcome, describe, figure
+from histowarp.runs.summaries import Outcome, describe
 from histowarp.values.arrays import Array
+from histowarp.values.figures import figure
 from histowarp.values.verdict import Verdict
 
 COMPARISON_FILES = (

@@ -8,8 +8,8 @@ import attrs
 import numpy as np
 
 from histowarp.cohorts.statistics import LEVEL, Estimate, estimate, holm, specimens_needed
-from histowarp.runs.summaries import figure
 from histowarp.values.arrays import Array
+from histowarp.values.figures import figure
 
 TIE = 1e-3
 """Two pipelines tie if no pair's figures differ by more than this share of the mean figure."""

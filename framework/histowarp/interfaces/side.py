@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 from histowarp import numerics
-from histowarp.values.arrays import Array, Points, frozen
+from histowarp.values.arrays import Array, Points, for_kernel, frozen
 from histowarp.values.errors import InputError
 from histowarp.values.frames import Frame
 from histowarp.values.grid import Grid
@@ -43,7 +43,7 @@ class Appearance:
     @property
     def background_tone(self) -> float:
         """The background's value in working images."""
-        return float(np.clip((self.background - self.black) / (self.white - self.black), 0, 1))
+        return float(min(max((self.background - self.black) / (self.white - self.black), 0), 1))
 
     def inverted(self) -> "Appearance":
         """Return the same view with black and white swapped."""
@@ -83,8 +83,10 @@ class Side:
 
     def image(self, grid: Grid, transform: Transform = IDENTITY) -> Image:
         """Return the working image on a grid; `transform` maps that grid's world to this side's."""
+        from histowarp.numerics.filters import stretch
+
         look = self.appearance
-        pixels = look.grey.on(grid, transform, fill=np.nan)[..., 0]
+        pixels = for_kernel(look.grey.on(grid, transform, fill=np.nan)[..., 0], np.float32)
         valid = np.isfinite(pixels)
         if self.mask is not None:
             # The margin keeps the tissue's own outline, which is its best feature.
@@ -93,10 +95,7 @@ class Side:
             valid &= ignored.on(grid, transform)[..., 0] == 0
         if self.territory is not None:
             valid &= self.territory.covers(grid, transform)
-        pixels -= look.black
-        pixels *= 1 / (look.white - look.black)
-        np.clip(pixels, 0, 1, out=pixels)
-        np.copyto(pixels, look.background_tone, where=~valid)
+        stretch(pixels, valid, look.black, look.white, look.background_tone)
         return Image(
             pixels,
             valid,
@@ -149,8 +148,6 @@ class Side:
         The ground around the specimen becomes the background. Whatever else stands out from that
         ground, such as a label or a cassette, becomes `clutter`.
         """
-        from scipy import ndimage
-
         bare = attrs.evolve(self, clutter=None, candidates=())
         tissue = numerics.Scan.of(inside, grid)
         side = attrs.evolve(bare, tissue=tissue)
@@ -162,9 +159,9 @@ class Side:
             return side
         ground = float(np.median(image.pixels[around]))
         gaps = np.abs(image.pixels - ground)
-        things = numerics.dilate(gaps > _STANDS_OUT * np.percentile(gaps[own], 75), 1) & ~near
-        labels, _ = ndimage.label(things)
-        shares = np.bincount(labels[things], minlength=labels.max() + 1) / own.sum()
+        things = numerics.dilate(gaps > _STANDS_OUT * np.percentile(gaps[own][::5], 75), 1) & ~near
+        labels, areas = numerics.label(things)
+        shares = areas / np.count_nonzero(own)
         large = shares > _LEAST_CLUTTER
         adjoining = labels[numerics.dilate(near, 1)]
         large[adjoining] = shares[adjoining] > _LEAST_ADJOINING

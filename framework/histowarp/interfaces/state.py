@@ -22,6 +22,12 @@ MAX_WORKING_PIXELS = 4096**2
 """The built-in solvers need about 0.5 GB for each million working pixels."""
 
 
+class _Cache(dict[Hashable, Any]):
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """Its keys are objects of this process, so another one starts afresh."""
+        return _Cache, ()
+
+
 def _within_limit(_: object, __: object, grid: Grid) -> None:
     if grid.size > MAX_WORKING_PIXELS:
         raise InputError(
@@ -53,7 +59,7 @@ class State:
     notes: tuple[Note, ...] = ()
     pieces: tuple["State", ...] = ()
     matcher: Matcher | None = None
-    cache: dict[Hashable, Any] = attrs.field(factory=dict, repr=False)
+    cache: dict[Hashable, Any] = attrs.field(factory=_Cache, repr=False)
 
     def images(self, grid: Grid | None = None) -> tuple[Image, Image]:
         """Return the fixed image, and the moving image as aligned so far, on one grid.

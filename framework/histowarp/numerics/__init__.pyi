@@ -14,6 +14,7 @@ from .fitting import fit_affine as fit_affine
 from .fitting import fit_robustly as fit_robustly
 from .fitting import fit_similarity as fit_similarity
 from .fitting import nearest_affine as nearest_affine
+from .labelling import label as label
 from .mapping import map_grid as map_grid
 from .piecewise import Branch as Branch
 from .piecewise import Piecewise as Piecewise

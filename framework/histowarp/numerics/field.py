@@ -1,12 +1,14 @@
 """Displacement fields: a point p goes to p + w(p), with w interpolated bilinearly."""
 
 from collections.abc import Callable
+from functools import partial
 
 import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
 from histowarp.numerics.compiling import inlined, kernel
+from histowarp.numerics.threads import parallel_ranges
 from histowarp.values.arrays import Array, Points, as_points, for_kernel, frozen
 from histowarp.values.errors import InputError
 from histowarp.values.grid import Grid
@@ -15,6 +17,8 @@ from histowarp.values.transform import Transform
 _TILE_BITS = 6
 TILE = 1 << _TILE_BITS
 _TOGETHER = 64
+_LEAST_SHARE = 40_000
+"""A thread needs this many points to be worth waking."""
 
 
 def tiled_shape(grid: Grid) -> tuple[int, ...]:
@@ -69,7 +73,8 @@ class Field(Transform):
         given = as_points(points)
         result = np.empty_like(given)
         place = (*self.grid.origin, *self.grid.spacing)
-        method(np.asarray(self.tiles), self.grid.shape, place, given, result)
+        run = partial(method, np.asarray(self.tiles), self.grid.shape, place)
+        parallel_ranges(lambda a, b: run(given[a:b], result[a:b]), len(given), _LEAST_SHARE)
         return result
 
 

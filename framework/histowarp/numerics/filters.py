@@ -6,7 +6,11 @@ from functools import lru_cache, partial
 import numpy as np
 
 from histowarp.numerics.compiling import kernel, subkernel
+from histowarp.numerics.threads import parallel_ranges
 from histowarp.values.arrays import Array, for_kernel
+
+_LEAST_SHARE = 150_000
+"""A thread needs this many values to be worth waking."""
 
 
 def gaussian_radius(sigma: float) -> int:
@@ -74,6 +78,16 @@ def block_mean(pixels: Array, factor: int | tuple[int, int]) -> Array:
     return result.reshape(rows, columns, *pixels.shape[2:])
 
 
+@kernel
+def stretch(pixels: Array, valid: Array, black: float, white: float, fill: float) -> None:
+    """Scale float32 pixels in place to run from 0 to 1, with `fill` where they are not valid."""
+    values, known = pixels.ravel(), valid.ravel()
+    zero, gain = np.float32(black), np.float32(1 / (white - black))
+    for i in range(len(values)):
+        value = min(max((values[i] - zero) * gain, np.float32(0)), np.float32(1))
+        values[i] = value if known[i] else np.float32(fill)
+
+
 def _is_centred(weights: list[float]) -> bool:
     alike = partial(math.isclose, rel_tol=1e-5, abs_tol=1e-9)
     return len(weights) % 2 == 1 and all(map(alike, weights, reversed(weights)))
@@ -90,20 +104,29 @@ def _filtered(pixels: Array, along_x: Array, along_y: Array) -> Array:
     flat = for_kernel(pixels, np.float32).ravel()
     width = pixels.size // len(pixels)
     result = np.empty(pixels.shape, np.float32)
-    _convolve(flat, width, width // pixels.shape[1], along_x, along_y, result.ravel())
+    channels = width // pixels.shape[1]
+    fill = partial(_convolve, flat, width, channels, along_x, along_y, result.ravel())
+    parallel_ranges(fill, len(pixels), _LEAST_SHARE // width + 1)
     return result
 
 
 @kernel
 def _convolve(
-    flat: Array, width: int, channels: int, along_x: Array, along_y: Array, result: Array
+    flat: Array,
+    width: int,
+    channels: int,
+    along_x: Array,
+    along_y: Array,
+    result: Array,
+    start: int,
+    stop: int,
 ) -> None:
     """Filter down the columns into one padded line, and then along that line."""
     rows, reach_x, reach_y = len(flat) // width, len(along_x) // 2, len(along_y) // 2
     pad = reach_x * channels
     padded = np.empty(width + 2 * pad, np.float32)
     line = padded[pad : pad + width]
-    for y in range(rows):
+    for y in range(start, stop):
         own, done = flat[y * width :], result[y * width : (y + 1) * width]
         for i in range(width):
             line[i] = along_y[reach_y] * own[i]

@@ -14,7 +14,6 @@ from histowarp.values.transform import Affine, Transform
 
 T = TypeVar("T", bound=Transform)
 _Numbers: TypeAlias = tuple[float, ...]
-_BOTH = np.ones(2)
 
 
 def fit_affine(source: Points, target: Points, weights: Array | None = None) -> Affine:
@@ -61,16 +60,24 @@ def fit_robustly(
     """Refit while discounting pairs that miss by more than `tolerance`, in target units."""
     transform = fit(source, target, weights)
     for remaining in reversed(range(rounds)):
-        squared = np.square(transform(source) - target) @ _BOTH
-        allowed = tolerance * 1.5**remaining
-        transform = fit(source, target, weights / (1 + squared / allowed**2) ** 2)
+        misses = as_points(transform(source) - target)
+        transform = fit(source, target, weights * _trust(misses, tolerance * 1.5**remaining))
     return transform
+
+
+@kernel
+def _trust(misses: Points, allowed: float) -> Array:
+    """Geman and McClure's weights."""
+    weights = np.empty(len(misses))
+    for i in range(len(misses)):
+        weights[i] = 1 / (1 + (misses[i, 0] ** 2 + misses[i, 1] ** 2) / allowed**2) ** 2
+    return weights
 
 
 def _through(means: _Numbers, a: float, b: float, c: float, d: float) -> Affine:
     """Return the map with the linear part [[a, b], [c, d]] that takes one mean to the other."""
     x, y, u, v = means
-    return Affine([[a, b, u - a * x - b * y], [c, d, v - c * x - d * y]])
+    return Affine((a, b, u - a * x - b * y, c, d, v - c * x - d * y))
 
 
 def _moments(source: Points, target: Points, weights: Array | None) -> tuple[_Numbers, ...]:

@@ -9,6 +9,7 @@ from histowarp.numerics.compiling import kernel, subkernel
 from histowarp.numerics.rgb import WEIGHT_BITS, blend
 from histowarp.numerics.threads import parallel_ranges
 from histowarp.values.arrays import Array, Points, for_kernel
+from histowarp.values.grid import Window
 
 _LEAST_SHARE = 80_000
 """A thread needs this many pixels to be worth waking."""
@@ -29,9 +30,7 @@ def interpolate(
     `lattice[i, j]` is the (x, y) of output pixel [i * step, j * step], and `step` is a power of
     two. `corner` is the (x, y) of the first of `pixels`.
     """
-    if any(
-        (side - 1) // step + 2 > nodes for side, nodes in zip(shape, lattice.shape, strict=False)
-    ):
+    if (shape[0] - 1) // step + 2 > len(lattice) or (shape[1] - 1) // step + 2 > lattice.shape[1]:
         raise ValueError(f"a lattice of {lattice.shape} does not cover {shape}")
     result = np.empty((*shape, pixels.shape[2]), pixels.dtype)
     inside = np.empty(shape, np.bool_)
@@ -66,9 +65,15 @@ def _extremes(points: Points) -> tuple[tuple[float, float], tuple[float, float]]
     return (left, top), (right, bottom)
 
 
-def bounds(lattice: Points) -> Points:
-    """Return `box_of(lattice)`, in one pass."""
-    return np.array(_extremes(lattice))
+def reached(lattice: Points, margin: int, shape: tuple[int, int]) -> Window:
+    """Return the pixels within `margin` of the points' bounding box: at least one."""
+    (left, top), (right, bottom) = _extremes(lattice)
+
+    def span(low: float, high: float, length: int) -> slice:
+        start, end = round(low) - margin, round(high) + margin
+        return slice(min(max(start, 0), length - 1), min(max(end, 0), length - 1) + 1)
+
+    return span(top, bottom, shape[0]), span(left, right, shape[1])
 
 
 _BITS = 24
@@ -81,12 +86,12 @@ _Span: TypeAlias = tuple[int, int, int, int, int, int]
 
 
 @subkernel
-def _position(lattice: Array, row: int, column: int | np.int64, down: float) -> tuple[int, int]:
-    def along(axis: int) -> int:
-        upper, lower = lattice[row, column, axis], lattice[row + 1, column, axis]
-        return int(np.floor(min(max(upper + (lower - upper) * down, -1e9), 1e9) * _ONE + 0.5))
-
-    return along(0), along(1)
+def _to_fixed_point(nodes: Array, corner: tuple[int, int], positions: Array) -> None:
+    """Fill the positions of a row of the lattice, as x, y, x, y, … from the corner."""
+    flat = nodes.ravel()
+    for i in range(len(positions)):
+        whole = int(np.floor(min(max(flat[i], -1e9), 1e9) * _ONE + 0.5))
+        positions[i] = whole - corner[i & 1] * _ONE
 
 
 @subkernel
@@ -121,14 +126,22 @@ def _interpolate(
     last_x, last_y = (size[0] - 1) * _ONE, (size[1] - 1) * _ONE
     source, target, covered = pixels.ravel(), result.ravel(), inside.ravel()
     columns, step_bits = inside.shape[1], int(np.log2(step))
-    left, top = corner[0] * _ONE, corner[1] * _ONE
+    spans = (columns + step - 1) // step
+    upper, lower, along = np.empty((3, 2 * spans + 2), np.int64)
     for row in range(first_row, last_row):
-        node_row, down = row // step, (row % step) / step
-        ahead = _position(lattice, node_row, np.int64(0), down)
-        for node in range((columns + step - 1) // step):
-            here, ahead = ahead, _position(lattice, node_row, node + 1, down)
-            x, y = here[0] - left, here[1] - top
-            dx, dy = (ahead[0] - here[0]) >> step_bits, (ahead[1] - here[1]) >> step_bits
+        node_row, down = row >> step_bits, row & (step - 1)
+        if row == first_row or down == 0:
+            _to_fixed_point(lattice[node_row], corner, upper)
+            _to_fixed_point(lattice[node_row + 1], corner, lower)
+        for i in range(len(along)):
+            along[i] = upper[i] + ((lower[i] - upper[i]) * down >> step_bits)
+        if len(unrolled) == 1 and not (nearest or constants[1]):
+            line = target[row * columns : (row + 1) * columns]
+            _grey_row(source, size, along, step_bits, fill[0], constants[0], line, inside[row])
+            continue
+        for node in range(spans):
+            x, y = along[2 * node], along[2 * node + 1]
+            dx, dy = (along[2 * node + 2] - x) >> step_bits, (along[2 * node + 3] - y) >> step_bits
             start, count = row * columns + node * step, min(step, columns - node * step)
             span = start, start + count, x, y, dx, dy
             end_x, end_y = x + dx * (count - 1), y + dy * (count - 1)
@@ -136,23 +149,41 @@ def _interpolate(
             interior &= max(x, end_x) < last_x - _ONE and max(y, end_y) < last_y
             # `blend` writes a byte past its pixel, which must not be another thread's.
             spare = start + count < last_row * columns
-            if len(unrolled) == 1 and interior and not constants[1]:
-                _grey_span(source, size[0], span, constants[0], target, covered)
-            elif len(unrolled) == 3 and isinstance(fill[0], np.uint8) and interior and spare:
+            if len(unrolled) == 3 and isinstance(fill[0], np.uint8) and interior and spare:
                 _rgb_span(source, size[0], span, target, covered)
             else:
                 _any_span(source, size, span, fill, constants, nearest, unrolled, target, covered)
 
 
 @subkernel
-def _grey_span(
-    source: Array, width: int, span: _Span, unit: np.floating, target: Array, covered: Array
+def _grey_row(
+    source: Array,
+    size: tuple[int, int],
+    along: Array,
+    step_bits: int,
+    fill: np.floating,
+    unit: np.floating,
+    line: Array,
+    covered: Array,
 ) -> None:
-    start, stop, x, y, dx, dy = span
-    for at in range(start, stop):
-        first = (y >> _BITS) * width + (x >> _BITS)
-        target[np.uint64(at)] = _mix(source, first, 1, width, x & _FRACTION, y & _FRACTION, unit)
-        covered[np.uint64(at)] = True
+    """Working images are nearly all this case. Their spans are short, so it takes a whole row."""
+    last_x, last_y = (size[0] - 1) * _ONE, (size[1] - 1) * _ONE
+    half, index = _ONE // 2, np.uint64
+    x = y = dx = dy = 0
+    for at in range(len(line)):
+        if at & ((1 << step_bits) - 1) == 0:
+            node = index(2 * (at >> step_bits))
+            x, y = along[node], along[node + index(1)]
+            dx = (along[node + index(2)] - x) >> step_bits
+            dy = (along[node + index(3)] - y) >> step_bits
+        near_x, near_y, within = x, y, True
+        if index(x) > index(last_x) or index(y) > index(last_y):
+            within = -half <= x <= last_x + half and -half <= y <= last_y + half
+            near_x, near_y = min(max(x, 0), last_x), min(max(y, 0), last_y)
+        covered[at], line[at] = within, fill
+        if within:
+            first = (near_y >> _BITS) * size[0] + (near_x >> _BITS)
+            line[at] = _mix(source, first, 1, size[0], near_x & _FRACTION, near_y & _FRACTION, unit)
         x, y = x + dx, y + dy
 
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from histowarp.numerics.compiling import kernel
 from histowarp.numerics.threads import parallel_ranges
-from histowarp.values.arrays import Array, Points, as_points
+from histowarp.values.arrays import Points, as_points
 from histowarp.values.grid import Grid
-from histowarp.values.transform import Affine, Transform
+from histowarp.values.transform import Affine, Coefficients, Transform
 
 _LEAST_SHARE = 40_000
 """A thread needs this many points to be worth waking."""
@@ -14,14 +14,25 @@ _LEAST_SHARE = 40_000
 
 def map_grid(transform: Transform, grid: Grid) -> Points:
     """Return `transform(grid.points())`, several times as fast."""
-    points, (rows, columns) = np.empty((grid.size, 2)), grid.shape
+    return map_lattice(transform, grid.shape, grid.spacing, grid.origin)
+
+
+def map_lattice(
+    transform: Transform,
+    shape: tuple[int, int],
+    spacing: tuple[float, float],
+    origin: tuple[float, float],
+) -> Points:
+    """`map_grid` for a grid that is not worth building."""
+    rows, columns = shape
+    points = np.empty((rows * columns, 2))
 
     def fill(first_row: int, last_row: int) -> None:
         band = points[first_row * columns : last_row * columns]
-        _centres(grid.origin, grid.spacing, first_row, columns, band)
+        _centres(origin, spacing, first_row, columns, band)
         for part in transform.parts:
             if isinstance(part, Affine):
-                _move(part.matrix, band)
+                _move(part.coefficients, band)
             else:
                 band[:] = as_points(part(band))
 
@@ -45,9 +56,8 @@ def _centres(
 
 
 @kernel
-def _move(matrix: Array, points: Points) -> None:
-    a, b, across = matrix[0, 0], matrix[0, 1], matrix[0, 2]
-    c, d, down = matrix[1, 0], matrix[1, 1], matrix[1, 2]
+def _move(coefficients: Coefficients, points: Points) -> None:
+    a, b, across, c, d, down = coefficients
     flat = points.ravel()
     for i in range(len(points)):
         x, y = flat[2 * i], flat[2 * i + 1]

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from histowarp.numerics.filters import gaussian, gaussian_radius
-from histowarp.numerics.interpolation import bounds, interpolate
-from histowarp.numerics.mapping import map_grid
+from histowarp.numerics.interpolation import interpolate, reached
+from histowarp.numerics.mapping import map_lattice
 from histowarp.numerics.rounding import as_fractions, may_be_counts, rounded, shrunk
 from histowarp.numerics.threads import parallel_map
 from histowarp.values.arrays import Array
@@ -66,23 +66,24 @@ class Resampler:
         self._fill = np.asarray(fill)
         self._labels = labels
         self._counts = not labels and may_be_counts(source.info.dtype, rgb=source.info.rgb)
-        # A crop is rounded as the whole is, since its pixels count from the world's origin.
-        self._first_pixel = np.floor(np.divide(target.origin, target.spacing) + 0.25).astype(int)
+        self._target = target
         mapping = target.to_world.then(to_source)
         across, down = (1.0, 1.0) if labels else _footprint(mapping, target.shape)
         levels = source.info.levels
         width = across * _SLACK
         height = down * _SLACK
-        self._level = max(
-            index
-            for index, level in enumerate(levels)
-            if index == 0 or (level.spacing[0] <= width and level.spacing[1] <= height)
-        )
+        self._level = len(levels) - 1
+        while self._level and (
+            levels[self._level].spacing[0] > width or levels[self._level].spacing[1] > height
+        ):
+            self._level -= 1
         x, y = levels[self._level].spacing
         self._factor = max(int(width / x), 1), max(int(height / y), 1)
-        grid = levels[self._level].with_spacing((x * self._factor[0], y * self._factor[1]))
+        grid = levels[self._level]
+        if self._factor != (1, 1):
+            grid = grid.with_spacing((x * self._factor[0], y * self._factor[1]))
         self._blur = _blur(across / grid.spacing[0]), _blur(down / grid.spacing[1])
-        self._pixels = Grid(grid.shape)
+        self._shape = grid.shape
         self._mapping = mapping.then(grid.to_pixels)
         # Mapping a pixel costs more than looking it up, so map a lattice finer than any bend.
         self._step = _lattice_step(mapping.detail)
@@ -92,16 +93,15 @@ class Resampler:
         """Return the window's (rows, columns, channels), and where the source covers it."""
         rows, columns = window
         shape = rows.stop - rows.start, columns.stop - columns.start
-        if (
-            self._as_is
-            and rows.stop <= self._pixels.shape[0]
-            and columns.stop <= self._pixels.shape[1]
-        ):
+        if self._as_is and rows.stop <= self._shape[0] and columns.stop <= self._shape[1]:
             return np.array(self._read(window), order="C"), np.ones(shape, bool)
-        counts = [(side - 1) // self._step + 2 for side in shape]
-        nodes = Grid(counts, (self._step, self._step), (columns.start, rows.start))
-        lattice = map_grid(self._mapping, nodes)
-        needed = self._pixels.window(bounds(lattice), 1 + gaussian_radius(max(self._blur)))
+        counts = (shape[0] - 1) // self._step + 2, (shape[1] - 1) // self._step + 2
+        steps, corner = (
+            (float(self._step), float(self._step)),
+            (float(columns.start), float(rows.start)),
+        )
+        lattice = map_lattice(self._mapping, counts, steps, corner)
+        needed = reached(lattice, 1 + gaussian_radius(max(self._blur)), self._shape)
         if self._labels and math.prod(s.stop - s.start for s in needed) > 4 * _BLOCK**2:
             return self._in_halves(window)
         pixels, inside = interpolate(
@@ -114,7 +114,9 @@ class Resampler:
             nearest=self._labels,
         )
         if self._counts:
-            x, y = (self._first_pixel + np.array([columns.start, rows.start])).tolist()
+            # A crop is rounded as the whole is, since its pixels count from the world's origin.
+            first = np.floor(np.divide(self._target.origin, self._target.spacing) + 0.25)
+            x, y = int(first[0]) + columns.start, int(first[1]) + rows.start
             info = self._source.info
             pixels = rounded(pixels, info.dtype, (x, y), seed=info.levels[0].size)
         return pixels, inside
@@ -139,7 +141,7 @@ class Resampler:
         start, stop = window[axis].start, window[axis].stop
         if stop - start == 1:
             point = self._mapping([[window[1].start, window[0].start]])
-            needed = self._pixels.window(point)
+            needed = reached(point, 0, self._shape)
             corner = (needed[1].start, needed[0].start)
             lattice = np.tile(point, (2, 2, 1))
             pixels = self._read(needed)
@@ -153,7 +155,7 @@ class Resampler:
 def _is_identity(mapping: Transform) -> bool:
     if not isinstance(mapping, Affine):
         return False
-    (a, b, x), (c, d, y), _ = mapping.matrix.tolist()
+    a, b, x, c, d, y = mapping.coefficients
     return bool(max(map(abs, (a - 1, b, c, d - 1))) < 1e-13 and max(abs(x), abs(y)) < 1e-9)
 
 
@@ -171,11 +173,11 @@ def _blur(reduction: float) -> float:
 def _footprint(mapping: Transform, shape: tuple[int, int]) -> tuple[float, float]:
     """Return how far a target pixel typically reaches along the source's x and y."""
     if isinstance(mapping, Affine):
-        (a, b), (c, d) = mapping.linear.tolist()
+        a, b, _, c, d, _ = mapping.coefficients
         return math.hypot(a, b), math.hypot(c, d)
     rows, columns = shape
-    thirds = Grid((3, 3), (columns / 3, rows / 3), (columns / 6 - 0.5, rows / 6 - 0.5))
-    mapped = map_grid(mapping, thirds).view(np.complex128).ravel().tolist()
+    thirds = (3, 3), (columns / 3, rows / 3), (columns / 6 - 0.5, rows / 6 - 0.5)
+    mapped = map_lattice(mapping, *thirds).view(np.complex128).ravel().tolist()
     along_x = (sum(mapped[2::3]) - sum(mapped[::3])) / (2 * columns)
     along_y = (sum(mapped[6:]) - sum(mapped[:3])) / (2 * rows)
     return math.hypot(along_x.real, along_y.real), math.hypot(along_x.imag, along_y.imag)

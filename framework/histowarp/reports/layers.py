@@ -8,8 +8,9 @@ import numpy as np
 from histowarp import numerics
 from histowarp.runs.pieces import radii_at
 from histowarp.runs.record import Run
-from histowarp.runs.summaries import figure, length_unit
+from histowarp.runs.summaries import length_unit
 from histowarp.values.arrays import Array, Points, placed
+from histowarp.values.figures import figure
 from histowarp.values.frames import Frame
 from histowarp.values.grid import Grid
 from histowarp.values.landmarks import Landmarks

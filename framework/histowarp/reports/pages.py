@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from PIL import Image
 
-from histowarp.runs.summaries import figure
 from histowarp.values.arrays import Array
+from histowarp.values.figures import figure
 
 if TYPE_CHECKING:
     import jinja2

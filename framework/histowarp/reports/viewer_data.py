@@ -12,8 +12,9 @@ from histowarp.reports.pages import embedded
 from histowarp.reports.pictures import Pictures
 from histowarp.reports.whole_images import whole_sheet
 from histowarp.runs.corrections import guides_of, key_of
-from histowarp.runs.summaries import figure, length_unit
+from histowarp.runs.summaries import length_unit
 from histowarp.values.arrays import Array
+from histowarp.values.figures import figure
 from histowarp.values.frames import FRAMES
 from histowarp.values.grid import Grid
 from histowarp.values.transform import Transform

@@ -154,7 +154,7 @@ class OpenRun(Run):
         """Return (n,) radii, in the pixels of `to`, that hold the true places 9 times in 10.
 
         `points` are (n, 2) in the other image's pixels. The radius is infinite for a point without
-        a place, and for all the points of a `failed` run.
+        a place, for one that may lie anywhere on the specimen, and for all those of a `failed` run.
         """
         origin: ImageRecord = getattr(self, other_frame(to))
         given = origin.to_points.inverse().then(origin.grid.to_world)(points)
@@ -162,17 +162,18 @@ class OpenRun(Run):
         if self.verdict == Verdict.FAILED:
             return radii
         transform = self.transform.inverse() if to == "fixed" else self.transform
+        box = self.fixed.tissue or self.fixed.grid.corners[[0, 2]].ravel()
+        anywhere = 0.99 * math.dist(box[:2], box[2:])
         for rows, smooth, number in numerics.branches(transform, given):
             if (known := self.pieces[number].uncertainty) is None:
                 raise InputError(
                     "this run holds no uncertainty: its judge gave none, it is a volume's section "
                     "without a photograph, or histowarp 0.1 made it and it must be registered again"
                 )
-            if to == "fixed":
-                radii[rows] = radii_at(known, smooth(given[rows])) / self.fixed.grid.pixel
-            else:
-                scale = numerics.nearest_affine(smooth, known.grid).scale
-                radii[rows] = radii_at(known, given[rows]) * scale / self.moving.grid.pixel
+            found = radii_at(known, smooth(given[rows]) if to == "fixed" else given[rows])
+            scale = 1.0 if to == "fixed" else numerics.nearest_affine(smooth, known.grid).scale
+            pixels = found * scale / getattr(self, to).grid.pixel
+            radii[rows] = np.where(found < anywhere, pixels, np.inf)
         return np.where(np.isnan(radii), np.inf, radii)
 
     @property

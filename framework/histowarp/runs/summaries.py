@@ -14,6 +14,7 @@ from histowarp.composition.steps import Step
 from histowarp.inputs.record import ImageRecord
 from histowarp.runs.record import Run
 from histowarp.values.arrays import Array, Points, box_of
+from histowarp.values.figures import figure
 from histowarp.values.length import format_pixel_size
 from histowarp.values.paths import without_folders
 from histowarp.values.transform import Transform
@@ -211,10 +212,3 @@ def describe_pixel_size(side: ImageRecord) -> str:
     if not side.grid.calibrated:
         return "unknown"
     return f"{format_pixel_size(side.grid.spacing)} ({side.pixel_size_source})"
-
-
-def figure(value: object) -> str:
-    """Show a number to three digits, and nothing for a missing one."""
-    if isinstance(value, float):
-        return "" if math.isnan(value) else f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
-    return "" if value is None else str(value)

@@ -40,7 +40,7 @@ class Grid:
     unit: Literal["um", "px"] = "px"
 
     def __attrs_post_init__(self) -> None:
-        finite = all(map(math.isfinite, (*self.spacing, *self.origin)))
+        finite = math.isfinite(sum(self.spacing + self.origin))
         if not finite or min(self.shape) < 1 or min(self.spacing) <= 0:
             raise InputError(f"a grid needs pixels and a positive spacing, unlike {self}")
 
@@ -84,13 +84,13 @@ class Grid:
     @cached_property
     def to_world(self) -> Affine:
         """Maps (column, row) to the world."""
-        return Affine([[self.spacing[0], 0, self.origin[0]], [0, self.spacing[1], self.origin[1]]])
+        return Affine((self.spacing[0], 0.0, self.origin[0], 0.0, self.spacing[1], self.origin[1]))
 
     @cached_property
     def to_pixels(self) -> Affine:
         """Maps the world to (column, row)."""
         (width, height), (x, y) = self.spacing, self.origin
-        return Affine([[1 / width, 0, -x / width], [0, 1 / height, -y / height]])
+        return Affine((1 / width, 0.0, -x / width, 0.0, 1 / height, -y / height))
 
     def points(self) -> Points:
         """Return every pixel's centre in the world, row by row."""
@@ -104,8 +104,9 @@ class Grid:
 
         The points, `spacing` and `margin` are in world units. This grid gives only the unit.
         """
-        low, high = box_of(points) + np.array([[-margin], [margin]])
-        return self._covering(low, high - low, (spacing, spacing))
+        (left, top), (right, bottom) = box_of(points).tolist()
+        extent = right - left + 2 * margin, bottom - top + 2 * margin
+        return self._covering((left - margin, top - margin), extent, (spacing, spacing))
 
     def with_spacing(self, spacing: tuple[float, float]) -> "Grid":
         """Return a grid with the same top left corner that covers this one."""
@@ -133,7 +134,10 @@ class Grid:
         """Return the grid of `array[window]`."""
         rows, columns = window
         shape = rows.stop - rows.start, columns.stop - columns.start
-        return Grid(shape, self.spacing, self.to_world([[columns.start, rows.start]])[0], self.unit)
+        (x, y), (across, down) = self.origin, self.spacing
+        return Grid(
+            shape, self.spacing, (x + across * columns.start, y + down * rows.start), self.unit
+        )
 
     def window(self, points: Points, margin: int = 0) -> Window:
         """Return the pixels within `margin` of the points' bounding box: at least one."""
@@ -158,12 +162,9 @@ class Grid:
     def _covering(
         self, corner: Iterable[float], extent: Iterable[float], spacing: tuple[float, float]
     ) -> "Grid":
-        columns, rows = (
-            max(math.ceil(length / pixel - 1e-6), 1)
-            for length, pixel in zip(extent, spacing, strict=True)
-        )
-        origin = (edge + pixel / 2 for edge, pixel in zip(corner, spacing, strict=True))
-        return Grid((rows, columns), spacing, origin, self.unit)
+        (left, top), (width, height), (across, down) = corner, extent, spacing
+        shape = max(math.ceil(height / down - 1e-6), 1), max(math.ceil(width / across - 1e-6), 1)
+        return Grid(shape, spacing, (left + across / 2, top + down / 2), self.unit)
 
 
 def level_grids(

@@ -2,13 +2,14 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import overload
+from functools import cached_property
+from typing import TypeAlias, cast, overload
 
 import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
-from histowarp.values.arrays import Array, Points, as_points
+from histowarp.values.arrays import Array, Points, as_points, frozen
 from histowarp.values.errors import InputError
 
 
@@ -40,33 +41,40 @@ class Transform(ABC):
         """
         if self is IDENTITY:
             return following
-        parts: list[Transform] = []
-        for part in (*self.parts, *following.parts):
-            if parts and isinstance(part, Affine) and isinstance(parts[-1], Affine):
-                parts[-1] = parts[-1].then(part)
-            else:
-                parts.append(part)
-        return parts[0] if len(parts) == 1 else Chain(tuple(parts))
+        before, after = self.parts, following.parts
+        if isinstance(before[-1], Affine) and isinstance(after[0], Affine):
+            before, after = (*before[:-1], before[-1].then(after[0])), after[1:]
+        parts = before + after
+        return parts[0] if len(parts) == 1 else Chain(parts)
 
 
-_EYE = np.eye(3)
+Coefficients: TypeAlias = tuple[float, float, float, float, float, float]
 
 
-def _as_matrix(values: ArrayLike) -> Array:
-    given = np.asarray(values, np.float64)
-    if given.shape not in ((2, 3), (3, 3)) or not math.isfinite(sum(given.ravel().tolist())):
+def _as_coefficients(values: ArrayLike) -> Coefficients:
+    # A search makes thousands of affines, so their arithmetic is on plain floats, not on arrays.
+    if not (isinstance(values, tuple) and len(values) == 6):
+        given = np.asarray(values, np.float64)
+        values = tuple(given[:2].ravel().tolist()) if given.shape in ((2, 3), (3, 3)) else ()
+    coefficients = cast(Coefficients, values)
+    if not (coefficients and math.isfinite(sum(coefficients))):
         raise InputError("an affine matrix must be 2 x 3 or 3 x 3 and hold no NaN or infinity")
-    matrix = _EYE.copy()
-    matrix[:2] = given[:2]
-    matrix.setflags(write=False)
-    return matrix
+    return coefficients
 
 
 @attrs.frozen(eq=False)
 class Affine(Transform):
-    """`matrix @ (x, y, 1)`, from a 2 x 3 or a 3 x 3 matrix."""
+    """`matrix @ (x, y, 1)`, from a 2 x 3 or a 3 x 3 matrix.
 
-    matrix: Array = attrs.field(converter=_as_matrix)
+    `coefficients` are the matrix's first two rows, as six floats.
+    """
+
+    coefficients: Coefficients = attrs.field(converter=_as_coefficients, alias="matrix")
+
+    @cached_property
+    def matrix(self) -> Array:
+        """It is 3 x 3, and cannot be written to."""
+        return frozen(np.array((*self.coefficients, 0.0, 0.0, 1.0)).reshape(3, 3))
 
     @classmethod
     def about(cls, linear: ArrayLike, source: ArrayLike, target: ArrayLike) -> "Affine":
@@ -74,7 +82,7 @@ class Affine(Transform):
         square = np.asarray(linear, np.float64)
         (a, b), (c, d) = square.tolist()
         x, y = (np.asarray(target) - square @ np.asarray(source)).tolist()
-        return cls([[a, b, x], [c, d, y]])
+        return cls((a, b, x, c, d, y))
 
     @property
     def linear(self) -> Array:
@@ -89,7 +97,7 @@ class Affine(Transform):
     @property
     def elongation(self) -> float:
         """The long axis over the short one, of the ellipse that a circle becomes."""
-        (a, b), (c, d) = self.linear.tolist()
+        a, b, _, c, d, _ = self.coefficients
         turning, mirroring = math.hypot(a + d, c - b), math.hypot(a - d, c + b)
         return (turning + mirroring) / max(abs(turning - mirroring), 1e-300)
 
@@ -100,12 +108,12 @@ class Affine(Transform):
 
     @property
     def _determinant(self) -> float:
-        (a, b), (c, d) = self.linear.tolist()
-        return float(a * d - b * c)
+        a, b, _, c, d, _ = self.coefficients
+        return a * d - b * c
 
     def __call__(self, points: ArrayLike) -> Points:
         # As complex numbers, because a matrix product would wake BLAS's own threads.
-        (a, b, x), (c, d, y), _ = self.matrix.tolist()
+        a, b, x, c, d, y = self.coefficients
         given = as_points(points).view(np.complex128)
         mapped = given.real * complex(a, c)
         mapped += given.imag * complex(b, d)
@@ -117,16 +125,20 @@ class Affine(Transform):
     @overload
     def then(self, following: Transform) -> Transform: ...
     def then(self, following: Transform) -> Transform:
-        if self is not IDENTITY and isinstance(following, Affine):
-            return self if following is IDENTITY else Affine(following.matrix.dot(self.matrix))
-        return Transform.then(self, following)
+        if following is IDENTITY:
+            return self
+        if self is IDENTITY or not isinstance(following, Affine):
+            return Transform.then(self, following)
+        (a, b, x, c, d, y), (e, f, u, g, h, v) = self.coefficients, following.coefficients
+        first = e * a + f * c, e * b + f * d, e * x + f * y + u
+        return Affine((*first, g * a + h * c, g * b + h * d, g * x + h * y + v))
 
     def inverse(self) -> "Affine":
-        (a, b, x), (c, d, y), _ = self.matrix.tolist()
+        a, b, x, c, d, y = self.coefficients
         if (area := a * d - b * c) == 0:
             raise np.linalg.LinAlgError("an affine that flattens the plane has no inverse")
-        rows = (d, -b, b * y - d * x), (-c, a, c * x - a * y)
-        return Affine([[value / area for value in row] for row in rows])
+        adjugate = d, -b, b * y - d * x, -c, a, c * x - a * y
+        return Affine(tuple(value / area for value in adjugate))
 
 
 @attrs.frozen(eq=False)

@@ -15,9 +15,9 @@ from histowarp.outputs.sources import Warped
 from histowarp.reports.layers import hatched, radii_on
 from histowarp.reports.pictures import SPARE_COLOURS, Pictures
 from histowarp.runs.opened import OpenRun, RunLike
-from histowarp.runs.summaries import figure
 from histowarp.values.arrays import Array
 from histowarp.values.errors import InputError
+from histowarp.values.figures import figure
 from histowarp.values.grid import Grid, Window
 from histowarp.values.source import ImageSource
 from histowarp.values.transform import IDENTITY, Transform

@@ -9,8 +9,9 @@ from histowarp import numerics
 from histowarp.outputs.cases import Slide
 from histowarp.runs.corrections import guides_of
 from histowarp.runs.opened import OpenRun
-from histowarp.runs.summaries import describe_uncertainty, figure, length_unit
+from histowarp.runs.summaries import describe_uncertainty, length_unit
 from histowarp.values.arrays import Points
+from histowarp.values.figures import figure
 from histowarp.viewer.layers import RUN_KEY, LayerData, fixed_layers, placing, run_layers
 
 _GAP = 0.04
