@@ -8,8 +8,12 @@ from histowarp import numerics
 from histowarp.numerics import vector_at
 from histowarp.plugin import Array
 
+_CLEAR_GAIN = 0.5
+"""In standard errors."""
 _LEAST_PRIOR = 1e-3
 _SMALLEST_SIDE = 4
+_MANY_NODES = 20_000
+"""Fewer are not worth waking a thread."""
 
 
 def membrane(vectors: Array, weights: Array, stiffness: float) -> Array:
@@ -19,7 +23,8 @@ def membrane(vectors: Array, weights: Array, stiffness: float) -> Array:
     towards zero. As in a membrane, a bend of twice the length costs a quarter as much.
     """
     levels = [np.empty((*weights.shape, 3), np.float32)]
-    for plane, values in enumerate((vectors[..., 0], vectors[..., 1], 1)):
+    levels[0][..., 2] = weights
+    for plane, values in enumerate((vectors[..., 0], vectors[..., 1])):
         np.multiply(values, weights, out=levels[0][..., plane])
     while max(levels[-1].shape[:2]) > _SMALLEST_SIDE:
         levels.append(numerics.block_mean(levels[-1], 2))
@@ -38,26 +43,47 @@ def best_stiffness(
     weights: Array,
     ladder: Sequence[float],
     side: int,
-    score: Callable[[Array, Array], float],
-) -> tuple[float, float]:
-    """Choose by four-fold block cross-validation, and return the stiffness with its score.
+    score: Callable[[Array, Array], Array],
+) -> tuple[float, Array]:
+    """Choose by four-fold block cross-validation, and return the stiffness with its scores.
 
     Square blocks of `side` nodes are each predicted by a `fit` that left them out. `score` gets
-    all those predictions as one array, and where the blocks' inner nodes are.
+    all those predictions as one array, and where the blocks' inner nodes are. It scores each
+    of those. Sections do bend, so the `ladder` is climbed only for as long as that clearly pays.
     """
     y, x = np.indices(weights.shape)
     folds = y // side % 2 * 2 + x // side % 2
-    inner = (np.minimum(y % side, x % side) > 0) & (np.maximum(y % side, x % side) < side - 1)
+    inner = inner_nodes(weights.shape, side)
 
-    def scored(stiffness: float) -> float:
+    def scored(stiffness: float) -> Array:
         predicted = np.empty(vectors.shape, np.float32)
-        for fold in range(4):
+
+        def predict(fold: int) -> None:
             held_out = folds == fold
             predicted[held_out] = fit(vectors, weights * ~held_out, stiffness)[held_out]
+
+        each = numerics.parallel_map if weights.size > _MANY_NODES else map
+        list(each(predict, range(4)))
         return score(predicted, inner)
 
-    scores = numerics.parallel_map(scored, ladder)
-    return ladder[int(np.argmax(scores))], max(scores)
+    best = ladder[0], scored(ladder[0])
+    for stiffness in ladder[1:]:
+        if not clearly_better(found := scored(stiffness), best[1]):
+            break
+        best = stiffness, found
+    return best
+
+
+def clearly_better(scores: Array, others: Array) -> bool:
+    """A paired test on the same nodes."""
+    gains = scores - others
+    return bool(gains.sum() > _CLEAR_GAIN * np.sqrt(np.square(gains).sum()))
+
+
+def inner_nodes(shape: tuple[int, ...], side: int) -> Array:
+    """Say which nodes are not on the rim of their block, where a neighbour gives them away."""
+    y, x = np.indices(shape) % side
+    return np.asarray((np.minimum(y, x) > 0) & (np.maximum(y, x) < side - 1))
 
 
 @numerics.kernel

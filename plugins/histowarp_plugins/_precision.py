@@ -24,7 +24,7 @@ from histowarp_plugins._likeness import correlation
 from histowarp_plugins._membrane import membrane
 from histowarp_plugins._patches import Patches, match_patches
 
-RADIUS_FACTOR = 3.4
+RADIUS_FACTOR = 3.1
 """The radius, in pixels, of a scatter and a bend of one pixel each, for 90% coverage.
 tests/benchmarks/calibration.py finds it again."""
 
@@ -74,6 +74,13 @@ class Precision:
         chance = _CHANCE * np.clip((whole - 2 * _CHANCE) / _CHANCE, 1e-3, 1)
         in_place = np.interp(best, (0, chance, max(whole, 2 * _CHANCE)), (0, 0.5, 1))
         return _scan(np.maximum(in_place, self._alike(cells)), cells)
+
+    @cached_property
+    def correlation(self) -> "numerics.Scan":
+        """That of the two images' finer structure, over a few pixels."""
+        images = self._views[1]
+        local = correlation(matcher_of(self.state), *images, 2, 1.0)
+        return _scan(local, images[0].grid.reduced(2))
 
     def _alike(self, cells: Grid) -> Array:
         """Along an outline a patch may slide out of place, although the two images agree."""

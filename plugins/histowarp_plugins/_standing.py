@@ -13,13 +13,23 @@ from histowarp import numerics
 from histowarp.plugin import Affine, GuidedPose, PoseLimits, Side, State, Transform
 from histowarp_plugins._geometry import matcher_of
 from histowarp_plugins._poses.fitting import Fit
-from histowarp_plugins._poses.search import CLEAR, USUAL_RIVAL, Search, about, allows, lead, USUAL_SCALES, expected_scale, is_smaller
+from histowarp_plugins._poses.search import (
+    CLEAR,
+    USUAL_RIVAL,
+    USUAL_SCALES,
+    Search,
+    about,
+    allows,
+    expected_scale,
+    is_smaller,
+    lead,
+)
 
 _PAST_TIES = 2
 """A symmetric specimen ties with up to so many rivals. The next one shows what chance gives."""
 _NEIGHBOURHOOD = 2.5
 """A piece's rivals are looked for within so many of its widths."""
-_SURE = 1.25
+_SURE = 1.5
 """A lead below this is narrow: unrelated pairs now and then get a little past 1."""
 _NEAR = 0.03
 """Of the tissue's width. A transform that lies further from its refined pose has stopped short."""
@@ -88,7 +98,9 @@ def standing(state: State, *, within_territory: bool = False) -> Standing:
         if (off := float(np.median(gaps)) / (search.width * pose.scale)) > _OFF:
             own = Fit(pose)
         found.append(attrs.evolve(_against(own, search, scene, state), off=off))
-        if abs(found[-1].lead) >= CLEAR:
+        # A quick search may find only poor rivals, so it settles nothing with little evidence.
+        clear = min(found[-1].lead, np.inf if thorough else lead(own.evidence, USUAL_RIVAL))
+        if clear >= CLEAR or found[-1].lead <= -CLEAR:
             return found[-1]
     # A weak lead is noisy, so the thorough views from both images have an equal say.
     return Standing(*np.mean([attrs.astuple(view) for view in found[1:]], axis=0).tolist())
@@ -130,7 +142,8 @@ def _against(own: Fit, search: Search, scene: Side, state: State) -> Standing:
     past_ties = lead(own.evidence, rivals[: _PAST_TIES + 1][-1].evidence if rivals else USUAL_RIVAL)
     if ties and past_ties >= CLEAR:
         rivals = others
-    best = rivals[0].evidence if rivals else USUAL_RIVAL
+    usual = scene.whole is None and not own.pose.mirrored
+    best = max((r.credence if usual else r.evidence for r in rivals), default=USUAL_RIVAL)
     return Standing(own.evidence, best, past_ties)
 
 

@@ -112,10 +112,10 @@ def test_a_result_that_is_off_everywhere_is_not_good():
     assert result.verdict == "doubtful" and "of its width away" in result.reasons[0]
 
 
-def test_the_radius_of_a_symmetric_specimen_reaches_its_mirror_image():
+def test_the_radius_of_a_symmetric_specimen_is_infinite():
     half = 30 + 170 * texture((220, 110), 3)
     inside = np.hypot(*np.meshgrid(np.linspace(-2, 2, 220), np.linspace(-1.5, 1.5, 220))) < 1
     specimen = np.where(inside, np.hstack([half, half[:, ::-1]]), 240)
     noise = np.random.default_rng(0).normal(0, 4, (2, 220, 220))
     result = histowarp.register(*(specimen + noise).clip(0, 255).astype("u1"))
-    assert result.verdict == "doubtful" and result.uncertainty([[70, 110]])[0] > 79
+    assert result.verdict == "doubtful" and np.isinf(result.uncertainty([[70, 110]])[0])

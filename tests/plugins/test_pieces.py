@@ -98,6 +98,20 @@ def test_a_tear_that_gapes_from_a_hinge_is_closed():
     assert misplaced(result.to_fixed(true), points) < 0.04
 
 
+def test_a_point_under_a_folded_flap_is_within_its_radius():
+    pixels, points = section()
+    columns, slide = np.indices(pixels.shape)[1], glass(400, 500)
+    below = mount(slide, pixels, (250, 200), inside=columns < 240)
+    flap = glass(400, 500)
+    mount(flap, pixels, (250 + 2 * (239.5 - 174.5), 200), mirrored=True, inside=columns >= 240)
+    result = register(pixels, np.where(flap < GLASS, flap, slide))
+    hidden = points[(points[:, 0] > 190) & (points[:, 0] < 230)]
+    misses = np.hypot(*(result.to_fixed(below(hidden)) - hidden).T)
+    assert result.verdict == "doubtful" and "flap" in " ".join(result.reasons)
+    wrong = misses > 10
+    assert wrong.any() and (misses <= result.uncertainty(below(hidden)))[wrong].mean() > 0.9
+
+
 def test_without_the_stage_a_piece_that_is_left_behind_is_not_good():
     pair = torn_phantom()
     spec = {"extends": "default", "stages": [{"name": "pieces", "drop": True}]}

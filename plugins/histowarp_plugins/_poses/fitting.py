@@ -5,7 +5,8 @@ is scored before it is fitted, so the evidence is always for a prediction.
 """
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
+from operator import mul
 
 import attrs
 import numpy as np
@@ -28,17 +29,30 @@ _STIFFNESS = 0.12
 """Of the bend, as a patch's weight: about three clear patches outweigh it."""
 _MOST_ELONGATION = 1.4
 """Past this, only a turn and a shift are fitted: a thin strip can be squeezed to fit anything."""
+_MIRROR_PRICE = 0.07
+"""Sections are seldom flipped, so a mirrored pose's evidence counts this share less."""
 _MOST_CORRECTION = 0.3
 """A fit that changes the linear part by more than this has followed chance matches."""
 
 
 @attrs.frozen(eq=False)
 class Fit:
-    """`bend` and then `pose` map the template's world to the scene's. `scores` are by level."""
+    """`bend` and then `pose` map the template's world to the scene's. `scores` are by level.
+
+    `residuals` are the patches that the pose was fitted to, with the misses that it left.
+    """
 
     pose: Affine
-    bend: Transform = IDENTITY
     scores: tuple[float, ...] = ()
+    residuals: tuple[Patches, Array, Array] | None = None
+
+    @cached_property
+    def bend(self) -> Transform:
+        if self.residuals is None:
+            return IDENTITY
+        patches, misses, weights = self.residuals
+        vectors = membrane(patches.on_cells(misses), patches.on_cells(weights), _STIFFNESS)
+        return numerics.Field.from_vectors(patches.cells, vectors)
 
     @property
     def bent(self) -> Transform:
@@ -46,8 +60,18 @@ class Fit:
 
     @property
     def evidence(self) -> float:
-        weights = _LEVEL_WEIGHTS[: len(self.scores)]
-        return float(np.dot(self.scores, weights) / max(sum(weights), 1))
+        return evidence_of(self.scores)
+
+    @property
+    def credence(self) -> float:
+        """The evidence, less a little if the section would have been flipped."""
+        return self.evidence * (1 - _MIRROR_PRICE * self.pose.mirrored)
+
+
+def evidence_of(scores: Sequence[float]) -> float:
+    """Return the weighted mean of the levels' scores."""
+    weights = _LEVEL_WEIGHTS[: len(scores)]
+    return sum(map(mul, scores, weights)) / (sum(weights) or 1)
 
 
 def deepened(fit: Fit, matcher: Matcher, levels: Sequence[Image], scene: Side) -> Fit:
@@ -75,8 +99,7 @@ def refitted(fit: Fit, patches: Patches, trust: Array | float = 1.0) -> Fit:
     if step.then(fit.pose).elongation > _MOST_ELONGATION:
         rigid = partial(numerics.fit_similarity, scale=1.0)
         step = numerics.fit_robustly(rigid, source, target, weights, tolerance, 2)
-    if np.abs(step.linear - np.eye(2)).max() > _MOST_CORRECTION:
+    a, b, _, c, d, _ = step.coefficients
+    if max(map(abs, (a - 1, b, c, d - 1))) > _MOST_CORRECTION:
         return fit
-    left = patches.on_cells(step.inverse()(target) - source)
-    vectors = membrane(left, patches.on_cells(weights), _STIFFNESS)
-    return Fit(step.then(fit.pose), numerics.Field.from_vectors(patches.cells, vectors))
+    return Fit(step.then(fit.pose), (), (patches, step.inverse()(target) - source, weights))

@@ -4,17 +4,21 @@ A search always finds a best pose, even in unrelated tissue. So a pose is believ
 evidence beats that of other poses, which were found by the same search and refined alike.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
-from functools import cached_property
-from typing import Any
+import math
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 import attrs
 import numpy as np
 
 from histowarp import numerics
 from histowarp.plugin import Affine, Image, Matcher, Points, PoseLimits, Side, box_of
-from histowarp_plugins._poses.fitting import Fit, deepened
+from histowarp_plugins._masks import quantile
+from histowarp_plugins._poses.fitting import Fit, deepened, evidence_of
 from histowarp_plugins._poses.sweep import Pose, Template
+
+T = TypeVar("T")
 
 CHANCE = 0.1
 """A search finds this much evidence in any tissue, so no rival counts for less."""
@@ -44,10 +48,16 @@ _MARGIN = 2
 _FINALISTS = 4, 6
 _OUT_OF_REACH = 2 * CLEAR
 """A finalist that the best one leads by this much on a coarse level is refined no further."""
+_UNCONTESTED = 4 * USUAL_RIVAL
+"""Nor is one with this much evidence that has no rival in reach."""
 _RIM_STEP = 1.7
 """From one scale to the next, the template's rim moves by about this many pixels."""
 _MOST_TRIED = 2e7, 0.7e7
 """A sweep leaves out its finest scenes past so many poses: at one scale, and at several."""
+_NEARLY_BEST = 0.8
+"""Of the best pose's score in a sweep."""
+_SLIP = 1.5
+"""In a template's pixels: a sweep's own steps leave a pose less far off than this."""
 _TURN_SLACK = 4.0
 """A sweep's angles are about twice this many degrees apart."""
 
@@ -68,8 +78,9 @@ def about(scale: float, factor: float = USUAL_SCALES) -> tuple[float, float]:
 
 def turn_of(pose: Affine) -> float:
     """Return the rotation in degrees, which for a mirrored pose follows a flip left to right."""
-    (a, b), (c, d) = pose.linear * (-1 if pose.mirrored else 1, 1)
-    return abs(float(np.degrees(np.arctan2(c - b, a + d))))
+    a, b, _, c, d, _ = pose.coefficients
+    flip = -1 if pose.mirrored else 1
+    return abs(math.degrees(math.atan2(flip * c - b, flip * a + d)))
 
 
 def allows(limits: PoseLimits, pose: Affine) -> bool:
@@ -114,9 +125,8 @@ class Search:
         spanned = 3 * abs(np.linalg.det(np.cov(self.points.T, bias=True))) ** 0.25
         self.width = float(max(np.sqrt(template.tissue_area), spanned)) + template.grid.pixel
         self._tried: list[tuple[Fit, Side]] = []
-        self._levels: dict[int, Image] = {}
+        self._apart = _DISTINCT * (spread(self.anchors) + template.grid.pixel)
         self._depth = len(_LEVELS) - 1
-        self._templates: dict[bool, Template] = {}
 
     def sweep(
         self,
@@ -135,11 +145,11 @@ class Search:
         self._depth = max(self._depth, len(_LEVELS) - 1 + thorough)
         limits = None if limits is None or (limits.mirror and limits.rotation == 180) else limits
         where = None if box is None else box.tobytes()
-        key = self.matcher, _look(self.template), _look(scene), scales, thorough, where, limits
-        if key not in self._cache:
-            poses = self._swept(scene, scales, thorough, box, limits)
-            self._cache[key] = self._screen(poses, scene)
-        self._tried += [(fit, scene) for fit in self._cache[key]]
+        fits = self._once(
+            (_look(scene), scales, thorough, where, limits),
+            lambda: self._screen(self._swept(scene, scales, thorough, box, limits), scene),
+        )
+        self._tried += [(fit, scene) for fit in fits]
 
     def _swept(
         self,
@@ -149,7 +159,7 @@ class Search:
         box: Points | None,
         limits: PoseLimits | None,
     ) -> list[Affine]:
-        template = self.turned(thorough)
+        template = self._once(("turned", thorough), lambda: self._turned(thorough))
         count = round(np.log(scales[1] / scales[0]) * min(template.radius, 17) / _RIM_STEP) + 1
         band_middles = np.geomspace(scales[1], scales[0], 2 * count + 1)[1::2]
         grids = [
@@ -167,7 +177,19 @@ class Search:
         best = self.best_of(poses, kept)
         if limits:
             best += self.best_of([p for p in poses if allows(limits, p.transform)], 2)
-        return best
+        return best + self.best_of(self._centred(poses, scene, template), kept)
+
+    def _centred(self, poses: Sequence[Pose], scene: Side, template: Template) -> list[Pose]:
+        """Lay a whole specimen centre on centre too, since in a lattice a sweep may slip a row."""
+        own, other = self.points.mean(axis=0), scene.tissue_points.mean(axis=0)
+        least = _NEARLY_BEST * max((pose.score for pose in poses), default=0)
+        return [
+            Pose(Affine.about(found.linear, own, other), score)
+            for found, score in ((pose.transform, pose.score) for pose in poses)
+            if score > least
+            and not is_smaller(self.template, scene, found.scale)
+            and np.hypot(*(found([own])[0] - other)) > _SLIP * template.pixel * found.scale
+        ]
 
     def add(self, poses: Iterable[Affine], scene: Side) -> None:
         """Refine more poses on the coarse levels."""
@@ -176,6 +198,11 @@ class Search:
     def fitted(self, pose: Affine, scene: Side) -> Fit:
         """Refine one pose exactly as the finalists are."""
         return deepened(Fit(pose), self.matcher, self.levels(self._depth), scene)
+
+    @property
+    def best_so_far(self) -> float:
+        """The most evidence that any pose has on the coarse levels."""
+        return max(map(self._screened, range(len(self._tried))), default=0.0)
 
     def finalists(self, limits: PoseLimits | None = None) -> list[tuple[Fit, Side]]:
         """Return the best few fits that differ, with their scenes, the best first."""
@@ -188,9 +215,11 @@ class Search:
         numbers = [numbers[at] for at in self._distinct(poses, count)]
         best = max((self._screened(n) for n in numbers), default=0.0)
 
+        close = [n for n in numbers if lead(best, self._screened(n)) < _OUT_OF_REACH]
+
         def finished(number: int) -> tuple[Fit, Side]:
             fit, scene = self._tried[number]
-            if lead(best, self._screened(number)) < _OUT_OF_REACH:
+            if number in close and (len(close) > 1 or best < _UNCONTESTED):
                 self._tried[number] = self._deepened(fit, self._depth, scene), scene
             return self._tried[number]
 
@@ -217,30 +246,31 @@ class Search:
         ranked = [pose.transform for pose in sorted(poses, key=lambda pose: -pose.score)]
         return [ranked[at] for at in self._distinct(ranked, count)]
 
-    def turned(self, thorough: bool = False) -> Template:
-        if thorough not in self._templates:
-            across, least, most = _THOROUGH if thorough else _QUICK
-            centre = box_of(self.points).mean(axis=0)
-            # The percentile keeps a stray speck from shrinking the rest.
-            reach = (
-                np.percentile(np.hypot(*(self.points - centre).T), 99) + self.template.grid.pixel
-            )
-            radius = int(np.clip(reach / self.width * across, least, most))
-            self._templates[thorough] = Template(self.matcher, self.template, centre, reach, radius)
-        return self._templates[thorough]
-
     def levels(self, count: int) -> list[Image]:
-        """Return the template's images, from the coarsest. Each is made and described once."""
-        for across in set(_LEVELS[:count]) - self._levels.keys():
-            pixel = max(self.width, self._length / 4) / across
-            grid = self.template.grid.around(self.points, pixel, 4 * pixel)
-            self._levels[across] = self._shown.image(grid)
-        return [self._levels[across] for across in _LEVELS[:count]]
+        """Return the template's images, from the coarsest."""
+        return [self._once(across, partial(self._level, across)) for across in _LEVELS[:count]]
+
+    def _once(self, what: Hashable, compute: Callable[[], T]) -> T:
+        if (key := (self.matcher, _look(self.template), what)) not in self._cache:
+            self._cache[key] = compute()
+        result: T = self._cache[key]
+        return result
+
+    def _turned(self, thorough: bool) -> Template:
+        across, least, most = _THOROUGH if thorough else _QUICK
+        centre = box_of(self.points).mean(axis=0)
+        # The quantile keeps a stray speck from shrinking the rest.
+        reach = quantile(np.hypot(*(self.points - centre).T), 0.99) + self.template.grid.pixel
+        radius = min(max(int(reach / self.width * across), least), most)
+        return Template(self.matcher, self.template, centre, reach, radius)
+
+    def _level(self, across: int) -> Image:
+        pixel = self._span / across
+        return self._shown.image(self.template.grid.around(self.points, pixel, 4 * pixel))
 
     def _screened(self, number: int) -> float:
-        """Return a tried pose's evidence on the levels that all of them have been through."""
-        fit = self._tried[number][0]
-        return Fit(fit.pose, scores=fit.scores[:_SCREENED]).evidence
+        """Return a tried pose's evidence on the levels that it was screened on."""
+        return evidence_of(self._tried[number][0].scores[:_SCREENED])
 
     def _deepened(self, fit: Fit, depth: int, scene: Side) -> Fit:
         """One level at a time, so that a quick and a thorough search share the coarse ones."""
@@ -251,31 +281,42 @@ class Search:
         return fit
 
     def _screen(self, poses: Iterable[Affine], scene: Side) -> list[Fit]:
+        """Race the poses: one that falls out of reach on a level is spared the next."""
         levels = self.levels(_SCREENED)
-        return numerics.parallel_map(lambda p: deepened(Fit(p), self.matcher, levels, scene), poses)
+        fits = numerics.parallel_map(
+            lambda pose: deepened(Fit(pose), self.matcher, levels[:-1], scene), poses
+        )
+        best = max((fit.evidence for fit in fits), default=0.0)
+
+        def finished(fit: Fit) -> Fit:
+            in_reach = lead(best, fit.evidence) < _OUT_OF_REACH
+            return deepened(fit, self.matcher, levels, scene) if in_reach else fit
+
+        return numerics.parallel_map(finished, fits)
 
     @cached_property
     def _shown(self) -> Side:
         """Marks around the specimen, such as fiducials, are alike on unrelated slides."""
         if self.template.tissue is None or self.template.territory is not None:
             return self.template
-        pixel = max(self.width, self._length / 4) / _LEVELS[0]
+        pixel = self._span / _LEVELS[0]
         grid = self.template.grid.around(self.points, pixel, 2 * _MARGIN * pixel)
         near = numerics.dilate(self.template.tissue.on(grid)[..., 0] > 0, _MARGIN)
         return attrs.evolve(self.template, territory=numerics.Scan.of(near, grid))
 
     @cached_property
-    def _length(self) -> float:
-        return float(np.ptp(self.points, axis=0).max())
+    def _span(self) -> float:
+        """The width that the levels divide. A needle core's is a share of its length."""
+        return max(self.width, float(np.ptp(box_of(self.points), axis=0).max()) / 4)
 
     def _distinct(self, poses: Sequence[Affine], count: int) -> list[int]:
         """Return the numbers of the first `count` poses that each differ from all before."""
         kept: dict[int, Points] = {}
-        apart = _DISTINCT * (spread(self.anchors) + self.template.grid.pixel)
         for number, pose in enumerate(poses):
             if len(kept) == count:
                 break
             places = pose(self.anchors).view(complex)
-            if all(np.abs(places - other).mean() > apart * pose.scale for other in kept.values()):
+            apart = self._apart * pose.scale * len(places)
+            if all(np.abs(places - other).sum() > apart for other in kept.values()):
                 kept[number] = places
         return list(kept)

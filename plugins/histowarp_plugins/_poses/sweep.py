@@ -191,7 +191,7 @@ def _turn(fields: Array, turned: Array) -> float:
         values, energy = turned[k].ravel(), np.float32(0)
         for value in values:
             energy += value * value
-        first_energy = first_energy if k else energy
+        first_energy = first_energy if k else float(energy)
         gain = np.float32(np.sqrt(first_energy / (energy + 1e-9)))
         for i in range(len(values)):
             values[i] *= gain

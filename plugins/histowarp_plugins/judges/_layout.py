@@ -6,35 +6,55 @@ would match those of any array that was punched alike. Some cores must then stan
 
 import attrs
 import numpy as np
-from scipy import ndimage
 
 from histowarp import numerics
-from histowarp.plugin import Array, Grid, State
+from histowarp.plugin import Array, Grid, Side, State
 from histowarp_plugins._standing import standing
 
 _ROUND = 0.85
 """A body is round if a disc of its area has at least this share of its moment of inertia."""
 _MOSTLY = 0.75
 _SAMPLED = 5
+_SPECKS = 0.15
+"""Specks cover less than this share of the map."""
 
 
 def rests_on_layout(state: State) -> bool:
     side = state.fixed
     if side.tissue is None:
         return False
+    if any(_is_a_few_dots(each) for each in (side, state.moving)):
+        return True
     grid = side.tissue.grid.fitted(1024)
-    labels, count = ndimage.label(inside := side.tissue_on(grid))
-    if count < 2:
+    labels, _ = numerics.label(side.tissue_on(grid))
+    if not len(discs := _discs(labels)):
         return False
-    y, x = np.nonzero(inside)
+    sample = discs[:: -(-len(discs) // _SAMPLED)]
+    standing_alone = [_stands_alone(state, labels == number, grid) for number in sample]
+    return bool(np.mean(standing_alone) <= 0.5)
+
+
+def _discs(labels: Array) -> Array:
+    """Return the labels of the round bodies, if there are several and little else."""
+    if labels.max() < 2:
+        return np.zeros(0, int)
+    y, x = np.nonzero(labels)
     areas = np.bincount(own := labels[y, x] - 1)
     moments = sum(np.bincount(own, at * at) - np.bincount(own, at) ** 2 / areas for at in (x, y))
     discs = np.flatnonzero(areas**2 / (2 * np.pi * (moments + areas / 6)) > _ROUND)
-    if areas[discs].sum() < _MOSTLY * areas.sum() or areas.max() > 0.9 * areas.sum():
+    are_most = areas[discs].sum() > _MOSTLY * areas.sum() and areas.max() < 0.9 * areas.sum()
+    return discs + 1 if are_most else discs[:0]
+
+
+def _is_a_few_dots(side: Side) -> bool:
+    """Say whether all that stands out is a few specks, whatever else the map takes in."""
+    grid = side.grid.around(side.tissue_points, np.sqrt(side.tissue_area) / 64).fitted(128)
+    image = side.image(grid)
+    contrast = np.abs(image.pixels - image.background)
+    clear = contrast > contrast.max() / 3
+    if clear.sum() * grid.pixel**2 > _SPECKS * side.tissue_area:
         return False
-    sample = discs[:: -(-len(discs) // _SAMPLED)]
-    standing_alone = [_stands_alone(state, labels == number + 1, grid) for number in sample]
-    return bool(np.mean(standing_alone) <= 0.5)
+    return 0 < len(_discs(numerics.label(clear)[0])) <= _SAMPLED
 
 
 def _stands_alone(state: State, body: Array, grid: Grid) -> bool:

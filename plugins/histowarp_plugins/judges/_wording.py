@@ -38,8 +38,8 @@ def remarks(state: State) -> Iterator[str]:
 def advice(state: State) -> str:
     fixed, moving = state.fixed, state.moving
     sizes = (moving.tissue_area / fixed.tissue_area) ** 0.5
-    # The area of a piece or of a mask says nothing about the pixel sizes.
-    is_part = fixed.whole or fixed.mask or moving.mask
+    # The area of a piece, of a mask or of a guess amid clutter says nothing about the pixel sizes.
+    is_part = fixed.whole or any(side.mask or side.clutter for side in (fixed, moving))
     causes = [] if is_part else list(_scale(state, sizes, _IMPOSSIBLE_SCALE, np.inf))
     masks = (side.mask for side in (fixed, moving) if side.mask)
     if any(mask.on(mask.grid.with_shape((8, 8)))[::7, ::7].min() > 0.9 for mask in masks):

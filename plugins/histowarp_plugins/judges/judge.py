@@ -1,13 +1,18 @@
 """The verdict, from the two images and the final transform, without landmarks."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from histowarp import numerics
-from histowarp.plugin import Depth, GuidedPose, Judge, Judgement, State, Verdict, component
+from histowarp.plugin import Depth, GuidedPose, Judge, Judgement, State, Stray, Verdict, component
 
-_MOST = 0.5
+_MOST = 0.75
 """A piece with this share of the tissue must stand by itself, and not by the gap that it fills."""
+_MUCH = 0.2
+"""Of the tissue."""
 _MATCHES = "the tissue matches where it was placed, better than in any other pose"
+_BEATEN = "another pose matches better"
 _CHANCE = "it matches no better than it does in other poses"
 
 
@@ -45,7 +50,7 @@ class RivalJudge(Judge):
         if found.believed:
             support = None
         elif guided or (state.finding(GuidedPose) and not found.beaten):
-            fits = "another pose matches better" if found.beaten else "the images cannot confirm it"
+            fits = _BEATEN if found.beaten else "the images cannot confirm it"
             support = f"it rests on the {'guides' if guided else 'pose that was given'}: {fits}"
         elif found.tied:
             support = (
@@ -54,9 +59,7 @@ class RivalJudge(Judge):
         elif _is_minor(state) and standing(state, within_territory=True).lead > 0:
             support = "it fills a gap among the other pieces, but matches as well elsewhere"
         else:
-            reason = (
-                "another pose matches better" if found.beaten else f"{_CHANCE}: {advice(state)}"
-            )
+            reason = f"{_BEATEN if found.beaten else _CHANCE}: {advice(state)}"
             return Judgement(
                 Verdict.of(believed=False),
                 (reason, *suggestions(state)),
@@ -65,7 +68,8 @@ class RivalJudge(Judge):
             )
 
         doubts = [support] if support else []
-        if found.believed and not guided and found.narrow:
+        lost = tuple(strays(state, precision)) if found.believed else ()
+        if found.believed and not guided and found.narrow and _outlines_differ(state, lost):
             doubts.append("it matches only a little better than it does in other poses")
         if is_off := found.believed and found.stopped_short:
             doubts.append(f"the tissue matches better about {found.off:.0%} of its width away")
@@ -82,10 +86,16 @@ class RivalJudge(Judge):
             Verdict.of(believed=found.believed, plausible=True, doubts=doubts),
             (*doubts, *said, *remarks(state), *suggestions(state)),
             figures,
-            tuple(strays(state, precision.matched)) if found.believed else (),
+            lost,
             precision.matched,
             radius,
         )
+
+
+def _outlines_differ(state: State, strays: Sequence[Stray]) -> bool:
+    """Outlines that agree back up a narrow lead. Those that an image's edge cuts say nothing."""
+    lone = (stray for stray in strays if stray.alone and not stray.beyond_edge)
+    return sum(s.area / getattr(state, s.frame).tissue_area for s in lone) > _MUCH
 
 
 def _is_minor(state: State) -> bool:

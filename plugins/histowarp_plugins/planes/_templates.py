@@ -12,6 +12,7 @@ import numpy as np
 from histowarp import numerics
 from histowarp.plugin import IDENTITY, Affine, Array, Colours, Grid, Image, Transform
 from histowarp.plugin.volumes import Section
+from histowarp_plugins._knife_cuts import STRAIGHT, distances_to, knife_cuts
 from histowarp_plugins.planes._criterion import MARGIN, Criterion
 
 TERMS = 10
@@ -21,14 +22,6 @@ _LEAST_BLUR = 0.27
 _POINTS = 40
 """So many points stand for the tissue when poses are compared."""
 _LATTICE = 32
-_STRAIGHT = 0.04
-"""A knife cut departs from a straight line by less than this share of the part's radius."""
-_MOST_CUTS = 2
-"""A quadrant has so many. A third straight edge is more likely the specimen's own outline."""
-_ON_TISSUE = 0.7
-"""Tissue runs along at least this share of a knife cut."""
-_SHORTEST_CUT = 0.8
-"""In radii. No rounded outline stays so straight for so long."""
 
 
 @attrs.frozen(eq=False)
@@ -61,24 +54,11 @@ class ScaledSection:
         points = _tissue_points(section)
         middle = points.mean(axis=0)
         radius = np.percentile(np.hypot(*(points - middle).T), 99) + section.image.grid.pixel
-        scaled = cls(section, Affine.about(radius * np.eye(2), (0, 0), middle), criterion)
-        return scaled._with_knife_cuts() if section.is_part else scaled
-
-    def _with_knife_cuts(self) -> "ScaledSection":
-        """A knife leaves long straight edges, which the scan does not show."""
-        import shapely
-
-        points = shapely.multipoints(self.to_world.inverse()(_tissue_points(self.section)))
-        corners = shapely.get_coordinates(points.convex_hull.simplify(_STRAIGHT))
-        edges = np.stack([corners[:-1], corners[1:]], axis=1)
-        # The hull also bridges hollows of the true outline, along which there is no tissue.
-        shares = np.linspace(0, 1, _POINTS)[:, None]
-        along = edges[:, None, 0] * (1 - shares) + edges[:, None, 1] * shares
-        inwards = along * (1 - _STRAIGHT / np.linalg.norm(along, axis=2, keepdims=True))
-        lengths = np.linalg.norm(np.diff(corners, axis=0), axis=1)
-        lengths *= self.contains(inwards).mean(axis=1) > _ON_TISSUE
-        longest = np.argsort(-lengths)[:_MOST_CUTS]
-        return attrs.evolve(self, knife_cuts=edges[longest[lengths[longest] > _SHORTEST_CUT]])
+        to_world = Affine.about(radius * np.eye(2), (0, 0), middle)
+        if not section.is_part:
+            return cls(section, to_world, criterion)
+        cuts = knife_cuts(section.tissue, section.image.grid)
+        return cls(section, to_world, criterion, (cuts - middle) / radius)
 
     @property
     def radius(self) -> float:
@@ -129,11 +109,9 @@ class ScaledSection:
         values, tissue, valid = np.moveaxis(layers, 2, 0)
         counted = numerics.dilate(tissue > 0.5, 1 + int(pixels) // 24) & (valid > 0.8)
         counted[:MARGIN] = counted[-MARGIN:] = counted[:, :MARGIN] = counted[:, -MARGIN:] = False
-        for start, end in self.knife_cuts:
-            offsets = turn(grid.points()).reshape(*grid.shape, 2) - start
-            along = (offsets @ (end - start) / np.sum((end - start) ** 2)).clip(0, 1)
-            apart = np.linalg.norm(offsets - along[..., None] * (end - start), axis=2)
-            counted &= apart > _STRAIGHT + 1.2 / pixels
+        if len(self.knife_cuts):
+            apart = distances_to(self.knife_cuts, turn(grid.points())).reshape(grid.shape)
+            counted &= apart > STRAIGHT + 1.2 / pixels
         whole = self.section.image
 
         def colours(_: Image) -> Colours:

@@ -44,19 +44,18 @@ class TissueMask(Preprocessor):
 
     def _closer(self, side: Side, mask: Array, grid: Grid) -> tuple[Array, Grid]:
         """A biopsy on a whole slide, or a core of hundreds, gets few of the overview's pixels."""
-        from scipy import ndimage
+        from histowarp_plugins._masks import box_around
 
-        rough = numerics.Scan.of(mask, grid)
-        points = grid.to_world(np.argwhere(mask)[:, ::-1])
+        points = box_around(mask, grid)
         margin = round(_CROP_MARGIN * np.ptp(points, axis=0).max() / side.grid.pixel)
         crop = side.grid.crop(
             side.grid.window(points, margin + round(4 * grid.pixel / side.grid.pixel))
         )
-        bodies = ndimage.label(numerics.erode(mask, 1))[1]
+        bodies = len(numerics.label(numerics.erode(mask, 1))[1]) - 1
         crop = crop.fitted(max(self.size, min(round(_PIXELS_A_BODY * bodies**0.5), _MOST_PIXELS)))
         if grid.pixel < _WORTH_A_LOOK * crop.pixel:
             return mask, grid
-        before = rough.covers(crop)
+        before = numerics.Scan.of(mask, grid).covers(crop)
         for finer in self.segmenter.candidates(side.image(crop)):
             if (finer & before).sum() > _SAME_THING * (finer | before).sum():
                 return finer, crop

@@ -4,7 +4,7 @@ import attrs
 import numpy as np
 
 from histowarp import numerics
-from histowarp.plugin import Affine, Array, Grid, Solver, State, component, option
+from histowarp.plugin import Affine, Array, Grid, Solver, State, Transform, component, option
 from histowarp_plugins._geometry import matcher_of
 
 _NODE_STEP = 4
@@ -12,7 +12,7 @@ _LADDER = 1, 10, 100, 3000
 """The stiffnesses that are tried, as multiples of the least."""
 _BLOCK = 6
 """The side of a held-out block, in pairs of nodes. It is wider than a dense solver can see."""
-_LEAST_CORRELATION = 0.1
+_LEAST_CORRELATION = 0.05
 _AFFINE_SHARE = 0.5
 """The overall shape may use this share of `most_stretch`."""
 
@@ -36,7 +36,12 @@ class Relax(Solver):
 
     def apply(self, state: State) -> State:
         from histowarp_plugins._likeness import correlation, likeness
-        from histowarp_plugins._membrane import best_stiffness, membrane
+        from histowarp_plugins._membrane import (
+            best_stiffness,
+            clearly_better,
+            inner_nodes,
+            membrane,
+        )
 
         matcher, nodes, half = (
             matcher_of(state),
@@ -56,16 +61,26 @@ class Relax(Solver):
             linear = _less_elongated(linear, nodes, self.most_stretch**_AFFINE_SHARE)
         vectors = (linear.inverse()(places) - points).reshape(*nodes.shape, 2).astype(np.float32)
 
-        def match(predicted: Array, held_out: Array) -> float:
-            transform = numerics.Field.from_vectors(nodes.reduced(2), predicted).then(linear)
+        def match(transform: Transform, held_out: Array) -> Array:
             alike = likeness(matcher, fixed, state.moving.image(half, transform))
-            return float(numerics.block_mean(alike, _NODE_STEP)[held_out].sum())
+            return np.asarray(numerics.block_mean(alike, _NODE_STEP)[held_out])
+
+        def score(predicted: Array, held_out: Array) -> Array:
+            bends = numerics.Field.from_vectors(nodes.reduced(2), predicted)
+            return match(bends.then(linear), held_out)
 
         # Blocks are large, so nodes are pooled in fours, on which a membrane is a quarter as stiff.
         sums = numerics.block_mean(np.dstack([vectors * weights[..., None], weights]), 2)
         pooled = sums[..., :2] / (sums[..., 2:] + 1e-9), sums[..., 2]
         ladder = [self.stiffness * step / 4 for step in _LADDER]
-        stiffness = 4 * best_stiffness(membrane, *pooled, ladder, _BLOCK, match)[0]
+        stiffness, best = best_stiffness(membrane, *pooled, ladder, _BLOCK, score)
+        # A flow that follows noise skews even its own affine, so the one before it is a rival.
+        before, inner = state.transform.parts[-1], inner_nodes(pooled[1].shape, _BLOCK)
+        if isinstance(before, Affine) and clearly_better(match(before, inner), best):
+            if self.most_stretch:
+                before = _less_elongated(before, nodes, self.most_stretch)
+            return attrs.evolve(state, transform=before).noting(stiffness=4 * ladder[-1])
+        stiffness *= 4
         vectors = membrane(vectors / nodes.pixel, weights, stiffness)
         if self.most_stretch:
             vectors = _limited(vectors, linear.linear / linear.scale, self.most_stretch)

@@ -94,7 +94,7 @@ def test_the_energy_sees_every_tuned_flow(rows, tmp_path):
         evaluations=24,
         report=False,
     )
-    lowered = {"coarse.solver.alpha": 0.9 * 100**-0.1, "flow.solver.alpha": 1.2 * 100**-0.1}
+    lowered = {"coarse.solver.alpha": 0.9 * 100**-0.1, "flow.solver.alpha": 0.9 * 100**-0.1}
     assert tuning.values == pytest.approx(lowered, rel=0.05)
 
 

@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from histowarp import numerics
 from histowarp.plugin import Array, Image
+from histowarp_plugins._masks import quantile, rim, sample
 from histowarp_plugins._tones import tones
 
 # Tones run from 0 to 1 over the image's range.
@@ -60,11 +61,11 @@ class Ground:
 def is_plain(view: Overview, region: Array) -> bool:
     """Say whether a fair share of a region is wide and smooth, as no tissue is."""
     # Noise is a texture too, so smooth is also whatever has far less of it than tissue has.
-    most = max(_SMOOTH / 2, _QUIET * np.percentile(view.texture[::3, ::3], 90))
-    plain = numerics.erode(view.texture < most, 3)
-    tones = view.image.pixels[region][::3]
-    if len(tones) and np.mean(np.abs(tones - np.median(tones)) < _SMOOTH) > 0.5:
+    most = max(_SMOOTH / 2, _QUIET * quantile(view.texture, 0.9))
+    tones = sample(view.image.pixels[region])
+    if len(tones) and np.mean(np.abs(tones - quantile(tones, 0.5)) < _SMOOTH) > 0.5:
         return True  # The lanes between an array's cores are narrow, but of one tone.
+    plain = numerics.erode(view.texture < most, 3)
     return bool(np.count_nonzero(plain & region) > _LEAST_PLAIN * np.count_nonzero(region))
 
 
@@ -72,23 +73,22 @@ def grounds(view: Overview) -> Iterator[Ground]:
     """Yield the image's background, then the largest smooth zones that it does not reach."""
     image = view.image
     gap = np.abs(image.pixels - image.background)
-    seeds = image.valid & (gap <= max(2 * _SMOOTH, np.percentile(gap[::4, ::4], 2)))
+    seeds = image.valid & (gap <= max(2 * _SMOOTH, quantile(gap, 0.02)))
     offsets = _less_surface(view.tones, seeds, image.valid)
     as_background = np.abs(offsets[0]) < 4 * _SMOOTH
     yield Ground(image.valid, _without_glare(offsets, image.background))
 
-    down, across = np.gradient(view.tones[0])
-    smooth = (down * down + across * across < _SMOOTH**2) & (view.texture < _SMOOTH / 2)
-    zones, _ = ndimage.label(smooth & image.valid)
-    areas = np.bincount(zones.ravel())[1:]
-    rim = np.pad(np.zeros(np.subtract(zones.shape, 2).clip(0), bool), 1, constant_values=True)
-    outer = zones[rim & as_background]
+    grey, smooth = view.tones[0], (view.texture < _SMOOTH / 2) & image.valid
+    down, across = grey[2:, 1:-1] - grey[:-2, 1:-1], grey[1:-1, 2:] - grey[1:-1, :-2]
+    smooth[1:-1, 1:-1] &= down * down + across * across < (2 * _SMOOTH) ** 2
+    zones, areas = numerics.label(smooth)
+    areas, outer = areas[1:], zones[rim(zones.shape) & as_background]
     areas[outer[outer > 0] - 1] = 0
     if areas.max(initial=0) <= _LEAST_GROUND * zones.size:
         return
     levels = np.bincount(zones.ravel(), image.pixels.ravel())[1:] / np.maximum(areas, 1)
     holders = np.zeros(len(areas) + 1, int)
-    things, _ = ndimage.label(~as_background)
+    things, _ = numerics.label(~as_background)
     holders[zones] = things
     holders = holders[1:]
     for _ in range(_INNER_GROUNDS):
@@ -96,7 +96,7 @@ def grounds(view: Overview) -> Iterator[Ground]:
             # Tissue may cut a ground in parts, which then share a tone and a container.
             kin = (np.abs(levels - levels[index]) < 2 * _SMOOTH) & (holders == holders[index])
             kin &= areas > areas[index] / 20
-            zone = np.append(False, kin)[zones]
+            zone = np.append(False, kin).take(zones)
             areas[kin] = 0
             region = _convex_hull(zone) & image.valid
             if np.count_nonzero(zone) < np.count_nonzero(region) / 5:
@@ -134,7 +134,7 @@ def _less_surface(values: Array, seeds: Array, region: Array) -> Array:
     weights, samples = np.zeros((6, len(level))), samples - level
     for _ in range(4):
         misses = np.abs(samples - terms @ weights).max(axis=1)
-        on_ground = misses <= 3 * np.median(misses[on_ground]) + _SMOOTH / 2
+        on_ground = misses <= 3 * quantile(misses[on_ground], 0.5) + _SMOOTH / 2
         known = terms[on_ground]
         # The ridge keeps the surface level under tissue, where only corners show the ground.
         ridge = 1e-3 * len(known) * np.eye(6)

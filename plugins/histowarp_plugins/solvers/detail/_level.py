@@ -77,16 +77,16 @@ def _cross_validated(shifts: Array, weights: Array) -> float | None:
     window = pixels.window(middle[None], _SAMPLE // 2)
     shifts, weights = shifts[window], weights[window]
 
-    def score(predicted: Array, held_out: Array) -> float:
-        """How much nearer the patches are to the prediction than to no correction, as a share."""
+    def score(predicted: Array, held_out: Array) -> Array:
+        """How much nearer each patch is to the prediction than to no correction, as a share."""
         before, after = (
-            weights[held_out] @ np.minimum(np.hypot(*misses[held_out].T), 2 * _OUTLIER)
+            weights[held_out] * np.minimum(np.hypot(*misses[held_out].T), 2 * _OUTLIER)
             for misses in (shifts, shifts - predicted)
         )
-        return float(1 - after / (before + 1e-9))
+        return np.asarray((before - after) / (before.sum() + 1e-9))
 
-    stiffness, gain = best_stiffness(_robustly, shifts, weights, _STIFFNESSES, _BLOCK, score)
-    return stiffness if gain > _LEAST_GAIN else None
+    stiffness, gains = best_stiffness(_robustly, shifts, weights, _STIFFNESSES, _BLOCK, score)
+    return stiffness if gains.sum() > _LEAST_GAIN else None
 
 
 def _uncertainty(

@@ -5,10 +5,11 @@ lands on another of its size, centre on centre, so only the turn is left to find
 """
 
 import numpy as np
-from scipy import ndimage, optimize
+from scipy import ndimage
 
 from histowarp import numerics
 from histowarp.plugin import Array, Points, PoseLimits
+from histowarp_plugins._likeness import products
 from histowarp_plugins._poses.fitting import Fit
 from histowarp_plugins._poses.search import Search, allows
 from histowarp_plugins._poses.sweep import Template
@@ -23,9 +24,8 @@ _ALIKE_IN_AREA = 1.6
 _SIZE_STEP = 1.25
 """Bodies share one set of scenes if their radii differ by less than this factor."""
 _TRIED = 4
-_IN_PLACE, _AS_THE_REST = 0.85, 0.95
-"""A body is left where it is if it scores the first, which only the same cells give, and the second
-share of what the others do. Its outline alone scores nearly as much."""
+_IN_PLACE = 0.75
+"""A body is left where it is if it correlates this much, which only the same cells do."""
 
 
 def paired_bodies(labelling: Labelling, least: float, limits: PoseLimits) -> list[Placement]:
@@ -53,7 +53,9 @@ def paired_bodies(labelling: Labelling, least: float, limits: PoseLimits) -> lis
             return None
         inside = np.zeros(fixed.grid.shape, bool)
         inside[windows[body]] = fixed.bodies[windows[body]] == body + 1
-        search = Search(fixed.matcher, fixed.part(inside, SLACK, windows[body]))
+        # The round rim of a core fits every other core, and would drown its texture.
+        margin = -SLACK if fixed.is_crowded else SLACK
+        search = Search(fixed.matcher, fixed.part(inside, margin, windows[body]))
         reach = np.hypot(*(search.points - centres[body]).T).max() + fixed.grid.pixel
         reach = _SIZE_STEP ** np.ceil(np.log(reach) / np.log(_SIZE_STEP))
         template = Template(fixed.matcher, search.template, centres[body], reach, _RADIUS)
@@ -83,17 +85,29 @@ def paired_bodies(labelling: Labelling, least: float, limits: PoseLimits) -> lis
     evidence = np.zeros((len(found), len(other_areas)))
     for row, (partner, fit, _) in enumerate(found):
         evidence[row, partner] = fit.evidence
-    rows, columns = optimize.linear_sum_assignment(evidence, maximize=True)
+    from scipy.optimize import linear_sum_assignment  # It takes a tenth of a second to import.
+
+    rows, columns = linear_sum_assignment(evidence, maximize=True)
     return numerics.parallel_map(
         lambda row: _placed(labelling, *found[row][1:]), rows[evidence[rows, columns] > 0]
     )
 
 
 def _follow_sheet(labelling: Labelling, areas: Array) -> Array:
-    """Say which fixed bodies the placement so far explains nearly perfectly."""
-    bodies = labelling.canvases[0].bodies
-    scores = np.bincount(bodies.ravel(), labelling.best_scores[0].ravel())[1:] / areas
-    return np.asarray(scores > max(_IN_PLACE, _AS_THE_REST * np.median(scores)))
+    """Say which fixed bodies the first placement explains nearly perfectly.
+
+    Their rims are left out, since a round one fits at any turn.
+    """
+    fixed, moving = labelling.canvases
+    brought = moving.side.image(fixed.grid, labelling.placements[0].fit.bent)
+    inner = (fixed.bodies * numerics.erode(fixed.tissue, 2 * SLACK)).ravel()
+    both, own = (
+        np.bincount(inner, products(fixed.matcher, fixed.image, other).ravel(), len(areas) + 1)[1:]
+        for other in (brought, fixed.image)
+    )
+    following = both > _IN_PLACE * own
+    # A bend can meet a few bodies of an array in which each has moved its own way.
+    return np.asarray(following & (areas[following].sum() > areas.sum() / 2))
 
 
 def _placed(labelling: Labelling, fit: Fit, points: Points) -> Placement:

@@ -18,8 +18,10 @@ _NECK, _NECK_COST, _GLASS_COST = 3, 3.0, 16.0
 _LONGEST_SIDE = 1400
 _REACH_IN_TISSUE, _REACH_IN_GLASS = 7.0, 0.6
 """Pixels over which evidence spreads. A tear stops it, so that each piece keeps its own."""
-_THREAD = 2
-"""Half the width of a thread that does not make two bodies one."""
+_NECKS = 2, 3, 4, 6, 8, 11
+"""Half the widths at which bodies may part. The first is a thread, which joins nothing."""
+_WIDER = 1.6
+"""A body is this many times as wide as the neck that it hangs by."""
 _LEAST_ENERGY = 0.02
 _LEAST_BODY = 0.01
 """A part below this share of the largest one goes with its nearest body."""
@@ -47,18 +49,27 @@ class Canvas:
 
     @cached_property
     def bodies(self) -> Array:
-        """Numbers from 1 for the tissue's parts that hang together by more than a thread."""
-        cores = ndimage.label(numerics.erode(self.tissue, _THREAD))[0]
-        areas = np.bincount(cores.ravel())
-        if not (large := areas[1:] > _LEAST_BODY * areas[1:].max(initial=0)).any():
+        """Numbers from 1 for the tissue's parts, split where a neck is much narrower than they."""
+        depths = ndimage.distance_transform_edt(self.tissue)
+        cores = np.zeros(self.grid.shape, np.int32)
+        for neck in reversed(_NECKS):
+            parts, areas = numerics.label(depths > neck)
+            is_new = np.zeros(len(areas), bool)
+            is_new[parts[depths > (neck if neck == _NECKS[0] else _WIDER * neck)]] = True
+            is_new[parts[cores > 0]] = False
+            cores += ((cores.max() + np.cumsum(is_new)) * is_new)[parts].astype(np.int32)
+        if not cores.any():
             return self.tissue.astype(np.int32)
+        # Crumbs go with their nearest body.
+        areas = np.bincount(self.nearest(cores - 1)[0][self.tissue])
+        large = areas > _LEAST_BODY * areas.max()
         numbers = np.append(0, np.cumsum(large) * large)
         return np.asarray((self.nearest(numbers[cores] - 1)[0] + 1) * self.tissue)
 
     @cached_property
     def islands(self) -> Array:
         """Numbers from 1 for the tissue's parts with any glass between them."""
-        return np.asarray(ndimage.label(self.tissue)[0])
+        return np.asarray(numerics.label(self.tissue)[0])
 
     @cached_property
     def is_crowded(self) -> bool:
@@ -126,11 +137,12 @@ class Canvas:
         return np.where((x >= 0) & (x < columns) & (y >= 0) & (y < rows), y * columns + x, -1)
 
     def part(self, inside: Array, margin: int, window: Window | None = None) -> Side:
-        """Return the side with all but a region and its margin hidden."""
+        """Return the side with all hidden but a region and its margin, or less a negative one."""
         box = self.points(inside) if window is None else self.grid.crop(window).corners
-        window = self.grid.window(box, margin + 1)
+        window = self.grid.window(box, abs(margin) + 1)
         grid = self.grid.crop(window)
-        shown = numerics.Scan.of(numerics.dilate(inside[window], margin), grid)
+        resize = numerics.dilate if margin > 0 else numerics.erode
+        shown = numerics.Scan.of(resize(inside[window], abs(margin)), grid)
         tissue = numerics.Scan.of(inside[window], grid)
         return attrs.evolve(self.side, territory=shown, tissue=tissue)
 

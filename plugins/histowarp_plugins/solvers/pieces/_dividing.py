@@ -10,6 +10,7 @@ from histowarp import numerics
 from histowarp.plugin import Array, Doubt, Points, State, Transform
 from histowarp_plugins.solvers.pieces._labelling import NOBODY, Labelling
 from histowarp_plugins.solvers.pieces._placement import Placement
+from histowarp_plugins.solvers.pieces._proposals import DRIFT
 from histowarp_plugins.solvers.pieces._regions import unpaired, unseen
 
 # Lengths are in the canvases' pixels.
@@ -21,8 +22,6 @@ _UNBROKEN = 0.65
 """They may differ by twice that if this share of their border is unbroken in both images."""
 _NECK, _SWING = 1.5 * _BORDER, 0.75
 """In widths of a part: the area of a neck's border, and how far the part may swing from it."""
-_DRIFT = 0.2
-"""A separate body stays in its sheet if it has moved by less than this share of its width."""
 _PAIRED_BODY = 0.35
 """A body has no counterpart if less than this share of it lands on tissue."""
 _CRUMB = 7
@@ -128,8 +127,8 @@ def _join_smoothly(labelling: Labelling, first: int, second: int) -> bool:
     shorter, longer = sorted(map(len, borders))
     own = tissue(0, touching=False)
     width = np.sqrt(len(own))
-    if longer == 0:
-        return jump(own, 0) < max(_SMOOTH_JUMP, _DRIFT * width)
+    if shorter == 0 and longer < _BORDER * width / 2:  # At most it leans on its neighbour.
+        return jump(own, 0) < max(_SMOOTH_JUMP, DRIFT * width)
     unbroken = shorter > _UNBROKEN * longer
     if unbroken and large.guided and small.guided:
         return True
@@ -175,7 +174,7 @@ def _territories(labelling: Labelling, side: int, sheets: Array) -> Array:
     placeless = _lone_bodies(labelling, side) | _lost_parts(labelling, side)
     if not (placeless.any() and (canvas.tissue & ~placeless).any()):
         return np.asarray(labels)
-    regions, _ = ndimage.label(numerics.dilate(placeless, 1))
+    regions, _ = numerics.label(numerics.dilate(placeless, 1))
     seeds = np.where(placeless, len(sheets) - 1 + regions, labels)
     return canvas.nearest(np.where(canvas.tissue, seeds, NOBODY))[0]
 
@@ -212,8 +211,8 @@ def _lost_parts(labelling: Labelling, side: int) -> Array:
     stray = unpaired(labelling, side)
     thick = stray & numerics.dilate(numerics.erode(stray, _CRUMB), 2 * _CRUMB)
     # A map of nuclei alone leaves out the stroma between them, which still matches.
-    parts, count = ndimage.label(thick)
-    thick &= (ndimage.mean(labelling.best_scores[side], parts, range(count + 1)) < _MATCHES)[parts]
+    parts, areas = numerics.label(thick)
+    thick &= (ndimage.mean(labelling.best_scores[side], parts, range(len(areas))) < _MATCHES)[parts]
     rest = labelling.canvases[side].tissue & ~thick
     return np.asarray(thick & (stray[rest].sum() < _PAIRED_BODY / 3 * rest.sum()))
 
@@ -225,8 +224,8 @@ def _doubled(labelling: Labelling, flap: int) -> tuple[int, Array]:
         layers = np.zeros((2, *canvas.grid.shape), bool)
         for number, placement in enumerate(labelling.placements):
             own = placement.supports[side]
-            theirs = labelling.labels[1 - side].ravel()[own.partners] == number
-            layers[int(number == flap)][own.window] |= theirs & (own.partners >= 0)
+            shown = labelling.labels[side][own.window] == flap if number == flap else True
+            layers[int(number == flap)][own.window] |= (shown | own.explained) & (own.partners >= 0)
         found.append(layers[0] & layers[1])
     side = int(found[1].sum() >= found[0].sum())
     return side, numerics.dilate(found[side], _BORDER)

@@ -5,7 +5,6 @@ from functools import cached_property
 
 import attrs
 import numpy as np
-from scipy import ndimage
 
 from histowarp import numerics
 from histowarp.plugin import Array
@@ -164,8 +163,8 @@ class Labelling:
 
 def _drop_islands(seeds: Array, number: int) -> None:
     own = seeds == number
-    islands, count = ndimage.label(numerics.dilate(own, 1))
-    if count > 1:
+    islands, areas = numerics.label(numerics.dilate(own, 1))
+    if len(areas) > 2:
         areas = np.bincount(islands[own])
         small = np.flatnonzero(areas < _SMALLEST_ISLAND * areas.max())
         seeds[own & np.isin(islands, small)] = NOBODY

@@ -10,6 +10,7 @@ from histowarp.plugin import Affine, Array, Points, Transform, Window
 from histowarp_plugins._likeness import likeness
 from histowarp_plugins._patches import match_patches
 from histowarp_plugins._poses.fitting import RADIUS, Fit, refitted
+from histowarp_plugins._poses.search import USUAL_SCALES
 from histowarp_plugins.solvers.pieces._canvas import Canvas
 
 Canvases: TypeAlias = tuple[Canvas, Canvas]
@@ -107,7 +108,10 @@ def place(
             side, inside = region
             places = canvases[side].places(pose(patches.centres) if side else patches.centres)
             trust = np.where(inside.ravel()[places] & (places >= 0), 1, _OUTSIDE_REGION)
-        fit = refitted(fit, patches, trust)
+        refit = refitted(fit, patches, trust)
+        if abs(np.log(refit.pose.scale / pose.scale)) > np.log(USUAL_SCALES):
+            break  # Chance matches are pulling it away.
+        fit = refit
     alike = likeness(fixed.matcher, view, moving.side.image(grid, fit.bent))
     other = moving.grid.window(fit.pose(grid.corners), RADIUS)
     carried = numerics.Scan.of(alike, grid).on(moving.grid.crop(other), fit.bent.inverse())[..., 0]

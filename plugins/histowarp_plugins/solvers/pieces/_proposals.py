@@ -1,17 +1,19 @@
 """Searches the other image for a region, and offers a placement only if it beats its rivals."""
 
+from collections.abc import Hashable
+from typing import Any
+
 import attrs
 import numpy as np
-from scipy import ndimage
 
 from histowarp import numerics
 from histowarp.plugin import Affine, Array, Points, PoseLimits
-from histowarp_plugins._poses.fitting import Fit
-from histowarp_plugins._poses.search import USUAL_RIVAL, Search, lead
+from histowarp_plugins._poses.fitting import Fit, deepened
+from histowarp_plugins._poses.search import CHANCE, CLEAR, USUAL_RIVAL, Search, lead
 from histowarp_plugins.solvers.pieces._canvas import SLACK, Canvas
 from histowarp_plugins.solvers.pieces._labelling import NOBODY, Labelling
 from histowarp_plugins.solvers.pieces._placement import Placement, place
-from histowarp_plugins.solvers.pieces._regions import Region, free_for
+from histowarp_plugins.solvers.pieces._regions import Region, free_for, unpaired
 
 _NEIGHBOURS = 3
 """The poses of so many of the nearest placements are tried too."""
@@ -19,12 +21,20 @@ _FINE_TEXTURE = 36
 """A region of more pixels squared than this may hold detail that only a thorough sweep sees."""
 _LEAST_GUEST = 0.08
 """A second copy or a flap is looked for only from this share of the tissue."""
-_FITS, _FILLS = 0.7, 0.35
-"""A body fills a gap if the first share of it lies in that gap, and takes up the second."""
+_FITS, _FILLS = 0.7, 0.3
+"""A body fills a gap if the first share of it lies there, and they overlap by the second."""
+_SHAPE_POWER = 4
+"""The evidence for a body in a gap is weighed by this power of their overlap."""
 _IN_GAP = 0.3
 """The lead that it then needs over other poses that do so too, after a thorough search."""
 AMONG_MANY = 1.6
 """Many regions are tried, so each needs more than the lead that a whole image does."""
+DRIFT = 0.35
+"""A body that has moved by less than this share of its width still lies with its neighbours."""
+_PAIRED = 0.6
+"""If this share of it lands on tissue already, the flows do the rest."""
+_LIKE_THE_REST = 0.4
+"""A piece matches with at least this share of the score that the others have."""
 _AS_WELL = 0.75
 """A match with this share of another's score is about as good."""
 _GUIDE_SLACK = 6
@@ -39,17 +49,23 @@ def propose(
     own, other = labelling.canvases[side], labelling.canvases[1 - side]
     ratios = (1 / scales[1], 1 / scales[0]) if side else scales
     template, free = own.part(region.inside, SLACK), free_for(labelling, region)
-    beside = _neighbours(labelling, side, template.tissue_points)
+    neighbours = _neighbours(labelling, side, template.tissue_points)
+    beside = [p.pose.inverse() if side else p.pose for p in neighbours]
+    believed = [pose for pose, p in zip(beside, neighbours, strict=True) if p.believed]
     guides = _guides_in(labelling, region)
 
     # Tissue that is left over offers fewer places than the whole image, and so fewer rivals.
     has_room = region.inside.sum() / 3 < free.sum()
     gap = other.part(free, SLACK) if has_room and free.sum() < 0.9 * other.area else None
-    anywhere, in_gap = Search(own.matcher, template), Search(own.matcher, template)
+    cache: dict[Hashable, Any] = {}
+    anywhere, in_gap = (Search(own.matcher, template, cache) for _ in range(2))
+    if guides is None and believed and _is_in_place(anywhere, believed[0], other):
+        return None
     tries = [(in_gap, gap, False)]
     if region.inside.sum() > _LEAST_GUEST * own.area or (has_room and not gap) or guides:
         tries.append((anywhere, other.side, False))
-    if has_room and region.inside.sum() > _FINE_TEXTURE**2:
+    is_awaited = region.is_body or unpaired(labelling, 1 - side).sum() > region.inside.sum() / 2
+    if has_room and region.inside.sum() > _FINE_TEXTURE**2 and (is_awaited or guides):
         tries.append((in_gap, gap, True) if gap else (anywhere, other.side, True))
     for search, scene, thorough in tries:
         if scene is None:
@@ -57,29 +73,69 @@ def propose(
         box = None if guides is None else _around(guides, template.tissue_points, ratios[1])
         search.sweep(scene, ratios, thorough=thorough, limits=limits, box=box)
         search.add([] if thorough else beside, scene)
+        if not (guides or region.is_body) and lead(search.best_so_far, CHANCE) < 1:
+            continue
         fits = [fit for fit, _ in search.finalists(limits)]
         if guides is not None:
             fits = [fit for fit in fits if _miss(fit, *guides) < _GUIDE_SLACK * other.grid.pixel]
-        needed = AMONG_MANY
-        if guides is None and region.is_body and any(p.believed for p in labelling.placements):
-            # Few poses of a body fill a gap of its own shape, so that is evidence already.
-            filling = [fit for fit in fits if _fills(fit, search.points, other, free, region)]
-            if filling and filling[0].evidence > _AS_WELL * fits[0].evidence:
-                fits, needed = filling, _IN_GAP if thorough else 1
-        rival = fits[1].evidence if fits[1:] else USUAL_RIVAL
-        if fits and (guides is not None or lead(fits[0].evidence, rival) >= needed):
+        if fits and (guides is not None or _leads([f.evidence for f in fits], AMONG_MANY)):
             return _placed(labelling, region, fits[0].pose, guides is not None)
+        if guides is not None or not (region.is_body and believed):
+            continue
+        if stays := _staying(fits, search, believed):
+            is_paired = (labelling.partners[side] >= 0)[region.inside].mean() > _PAIRED
+            is_paired &= any(_drift(stays, search, pose) < DRIFT / 3 for pose in believed)
+            return None if is_paired else _placed(labelling, region, stays.pose, guided=False)
+        # Few poses of a body fill a gap of its own shape, as in a jigsaw, so that is evidence too.
+        snug = [(_filling(fit, search.points, other, free, region), fit) for fit in fits]
+        snug = [(share, fit) for share, fit in snug if share > _FILLS]
+        tightest = max((share for share, _ in snug), default=1)
+        power = _SHAPE_POWER * (tightest > _FITS)
+        weighed = [(fit.evidence * (share / tightest) ** power, fit) for share, fit in snug]
+        weighed.sort(key=lambda pair: -pair[0])
+        as_well = weighed and lead(fits[0].evidence, weighed[0][1].evidence) < 1
+        if as_well and _leads(
+            [evidence for evidence, _ in weighed], _IN_GAP if thorough else AMONG_MANY
+        ):
+            return _placed(labelling, region, weighed[0][1].pose, guided=False)
     return None
 
 
-def _fills(fit: Fit, points: Points, other: Canvas, free: Array, region: Region) -> bool:
-    """Say whether a body lands inside one stretch of leftover tissue, and takes up much of it."""
-    gaps, _ = ndimage.label(free)
-    places = other.places(fit.bent(points))
-    landed = np.bincount(gaps.ravel()[places] * (places >= 0))
-    gap = landed.argmax()
-    inside = gap > 0 and landed[gap] > _FITS * len(points)
-    return bool(inside and region.inside.sum() > _FILLS * np.count_nonzero(gaps == gap))
+def _is_in_place(search: Search, neighbour: Affine, other: Canvas) -> bool:
+    """Say whether a region matches where its neighbour's pose has it, and needs no search."""
+    fit = deepened(Fit(neighbour), search.matcher, search.levels(3), other.side)
+    return lead(fit.evidence, CHANCE) >= CLEAR and _drift(fit, search, neighbour) < DRIFT / 4
+
+
+def _drift(fit: Fit, search: Search, neighbour: Affine) -> float:
+    """Return how far a fit moves a region from where a neighbour's pose has it, in its widths.
+
+    It counts less if one end stays, as at a hinge.
+    """
+    moves = np.hypot(*(neighbour(search.anchors) - fit.pose(search.anchors)).T)
+    return float((2 * moves.mean() + moves.min()) / (3 * search.width * fit.pose.scale))
+
+
+def _leads(evidence: list[float], needed: float) -> bool:
+    return lead(evidence[0], evidence[1] if evidence[1:] else USUAL_RIVAL) >= needed
+
+
+def _staying(fits: list[Fit], search: Search, neighbours: list[Affine]) -> Fit | None:
+    """Return a fit that leaves a body about where a neighbour's pose does, unless it is beaten."""
+    for fit in fits:
+        if any(_drift(fit, search, pose) < DRIFT for pose in neighbours):
+            return fit if lead(fits[0].evidence, fit.evidence) < 1 else None
+    return None
+
+
+def _filling(fit: Fit, points: Points, other: Canvas, free: Array, region: Region) -> float:
+    """Return a body's intersection over union with the stretch of leftover tissue it lands on."""
+    gaps, _ = numerics.label(free & other.tissue)
+    places = other.places(fit.pose(points))
+    landed = np.bincount(gaps.ravel()[places] * (places >= 0), minlength=2)[1:] / len(points)
+    room = np.count_nonzero(gaps == landed.argmax() + 1) / region.inside.sum()
+    inside = min(landed.max(), room)
+    return float(inside / (1 + room - inside)) if landed.max() > _FITS else 0.0
 
 
 def _placed(labelling: Labelling, region: Region, pose: Affine, guided: bool) -> Placement | None:
@@ -88,11 +144,18 @@ def _placed(labelling: Labelling, region: Region, pose: Affine, guided: bool) ->
     landed = placement.supports[1 - side]
     taken = (labelling.seeds[1 - side] != NOBODY) & ~free_for(labelling, region)
     shared = taken[landed.window] & landed.explained
+    own = placement.supports[side]
+    score = np.median(own.score[inside[own.window]]) if inside[own.window].any() else 0.0
+    others = labelling.best_scores[side][labelling.seeds[side] != NOBODY]
+    if (
+        not (guided or region.is_body)
+        and len(others)
+        and score < _LIKE_THE_REST * np.median(others)
+    ):
+        return None
     if is_guest := bool(shared.sum() > landed.explained.sum() / 2):
         # That tissue has a partner already, which is one more rival. A true second copy, or a
         # flap, matches about as well as that partner does. What matches far better replaces it.
-        own = placement.supports[side]
-        score = np.median(own.score[inside[own.window]])
         rival = np.median(labelling.best_scores[1 - side][landed.window][shared])
         is_core = region.is_body and labelling.canvases[side].is_crowded  # Any two fit by outline.
         if not guided and (is_core or score < _AS_WELL * rival):
@@ -122,13 +185,12 @@ def _miss(fit: Fit, own: Points, other: Points) -> float:
     return float(np.median(np.hypot(*(fit.bent(own) - other).T)))
 
 
-def _neighbours(labelling: Labelling, side: int, tissue: Points) -> list[Affine]:
-    """Return the poses, from this side, of the few placements that lie nearest."""
+def _neighbours(labelling: Labelling, side: int, tissue: Points) -> list[Placement]:
+    """Return the few placements that lie nearest."""
     grid = labelling.canvases[side].grid
 
     def distance(placement: Placement) -> float:
         middle = grid.crop(placement.supports[side].window).centre
         return float(np.hypot(*(middle - tissue.mean(axis=0))))
 
-    nearest = sorted(labelling.placements, key=distance)[:_NEIGHBOURS]
-    return [placement.pose.inverse() if side else placement.pose for placement in nearest]
+    return sorted(labelling.placements, key=distance)[:_NEIGHBOURS]

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from histowarp import numerics
 from histowarp.plugin import Array, Transform
+from histowarp_plugins._masks import parts_touching
 from histowarp_plugins.solvers.pieces._canvas import SLACK, Canvas
 from histowarp_plugins.solvers.pieces._labelling import NOBODY, Labelling
 
@@ -60,7 +60,7 @@ def out_of_view(own: Canvas, other: Canvas, away: Transform) -> Array:
     shown = other.side.tissue_on(other.side.grid.with_shape((48, 48)))
     if shown[1:-1, 1:-1].sum() < shown.sum():
         frame = other.side.frame_on(own.grid, away)
-        hidden |= ~frame & np.isin(own.islands, own.islands[own.tissue & frame])
+        hidden |= ~frame & parts_touching(own.tissue, frame)
     return np.asarray(own.tissue & hidden)
 
 
@@ -89,7 +89,7 @@ def _bodies(labelling: Labelling, side: int, least: float) -> Iterator[Array]:
 
 def _parts(labelling: Labelling, side: int, least: float) -> Iterator[Array]:
     canvas, stray = labelling.canvases[side], unpaired(labelling, side)
-    parts, _ = ndimage.label(numerics.dilate(stray, 1))
+    parts, _ = numerics.label(numerics.dilate(stray, 1))
     areas = np.bincount(parts[stray], minlength=1)
     unexplained = canvas.tissue & (labelling.seeds[side] == NOBODY)
     for number in np.flatnonzero(areas > 2 * least):  # Outlines differ a little everywhere.

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import attrs
 import numpy as np
-from scipy import ndimage
 
 from histowarp import numerics
 from histowarp.plugin import Affine, Grid, GuidedPose, PoseLead, PoseLimits, State
@@ -69,9 +68,10 @@ def _likeliest_scale(state: State) -> float:
 def _canvases(state: State, scale: float) -> Canvases:
     area = min(state.fixed.tissue_area, state.moving.tissue_area / scale**2)
     grid = (state.fixed.tissue or state.fixed.scan).grid.fitted(1024)
-    labels, _ = ndimage.label(inside := numerics.erode(state.fixed.tissue_on(grid), 1))
-    areas = np.bincount(own := labels[inside])[own[::7]] if inside.any() else grid.size
-    typical = np.sqrt(np.median(areas)) * grid.pixel
+    areas = np.sort(numerics.label(numerics.erode(state.fixed.tissue_on(grid), 1))[1])
+    typical = (
+        np.sqrt(areas[(np.cumsum(areas) >= areas.sum() / 2).argmax()] or grid.size) * grid.pixel
+    )
     pixel = min(np.sqrt(area) / _PIXELS_ACROSS, typical / _PIXELS_A_BODY)
     pixel = max(pixel, min(state.fixed.grid.pixel, coarser_pixel(state)))
     matcher = matcher_of(state)
@@ -88,7 +88,7 @@ def _is_one_sheet(canvases: Canvases, pose: Affine, smallest: float) -> bool:
         stray = own.tissue & ~near.covers(own.grid, away)
         if stray.any():
             stray &= ~out_of_view(own, other, away)
-            largest = np.bincount(ndimage.label(stray)[0][stray], minlength=1).max()
+            largest = numerics.label(stray)[1].max()
             if largest > smallest * own.area or own.shares(own.islands, stray).max() > 0.9:
                 return False
     return True

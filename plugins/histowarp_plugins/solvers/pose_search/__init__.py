@@ -30,7 +30,7 @@ class PoseSearch(Solver):
 
     def apply(self, state: State) -> State:
         from histowarp_plugins.solvers.pose_search._attempts import candidates_of
-        from histowarp_plugins.solvers.pose_search._choosing import best_pose, given_pose
+        from histowarp_plugins.solvers.pose_search._choosing import best_pose, given_pose, tightened
         from histowarp_plugins.solvers.pose_search._learning import learned
 
         limits = PoseLimits(self.mirror, self.rotation)
@@ -40,7 +40,7 @@ class PoseSearch(Solver):
                 return state
             found = given_pose(state)
             return attrs.evolve(state, fixed=found.fixed, moving=found.moving)
-        pose, lead, fixed, moving = best_pose(state, limits, self.scale_range)
+        pose, lead, _, fixed, moving = tightened(best_pose(state, limits, self.scale_range), state)
         if lead >= 1:
             fixed = learned(fixed, candidates_of(state.fixed), moving, pose)
             moving = learned(moving, candidates_of(state.moving), fixed, pose.inverse())

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import attrs
 import numpy as np
-from scipy import ndimage
 
 from histowarp import numerics
 from histowarp.plugin import Side, State
 from histowarp_plugins._geometry import same_units
+from histowarp_plugins._knife_cuts import STRAIGHT, distances_to, knife_cuts
 from histowarp_plugins._poses.search import USUAL_SCALES, about, is_smaller
 from histowarp_plugins._poses.search import expected_scale as scale
 
@@ -19,6 +19,8 @@ _WIDE_SCALES = 1.55
 _SMALLEST_PART = 1 / 4, 1 / 7
 """Without pixel sizes, the tissue may span down to these shares of the width of the other
 specimen, and of a whole photograph."""
+_PART = 1.2
+"""A specimen may have been cut from the other if that is this much wider, besides shrinkage."""
 _BROKEN = 0.15, 0.7
 """The largest body is searched for alone if its share of the specimen lies between these."""
 
@@ -89,14 +91,26 @@ def attempts(state: State, scale_range: float) -> Iterator[Attempt]:
     yield from bodies() if is_cluttered else ()
     for own, other in likeliest:
         yield Attempt(own, own, other, about(scale(own, other), usual), thorough=True)
+    own, other = likeliest[0]
+    if known and is_smaller(own, other, _PART) and (uncut := _without_knife_cuts(own)):
+        yield Attempt(uncut, uncut, other, about(1, usual), thorough=True)
+
+
+def _without_knife_cuts(side: Side) -> Side | None:
+    """Return the side with its cut edges hidden, from the later stages too, if it has any."""
+    width = np.sqrt(side.tissue_area)
+    grid = side.grid.around(side.tissue_points, width / 64, width / 8).fitted(256)
+    if not len(cuts := knife_cuts(side.tissue_on(grid), grid)):
+        return None
+    along = distances_to(cuts, grid.points()).reshape(grid.shape) < STRAIGHT * width
+    return attrs.evolve(side, clutter=numerics.Scan.of(along, grid))
 
 
 def _largest_body(side: Side) -> Side | None:
     if side.tissue is None:
         return None
     grid = side.tissue.grid.fitted(192)
-    labels, _ = ndimage.label(inside := side.tissue_on(grid))
-    areas = np.bincount(labels[inside], minlength=1)
+    labels, areas = numerics.label(side.tissue_on(grid))
     if not _BROKEN[0] * areas.sum() < areas.max() < _BROKEN[1] * areas.sum():
         return None
     return side.within(numerics.dilate(labels == areas.argmax(), 2), grid)

@@ -1,13 +1,14 @@
 """Runs searches until one convinces, and chooses the pose and the two specimens."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from histowarp.plugin import Affine, PoseLimits, Side, State
+from histowarp.plugin import IDENTITY, Affine, Array, PoseLimits, Side, State
 from histowarp_plugins._geometry import linear_part, matcher_of, same_units
 from histowarp_plugins._poses.fitting import Fit
-from histowarp_plugins._poses.search import CLEAR, Search, allows
+from histowarp_plugins._poses.search import CLEAR, Search, allows, lead
 from histowarp_plugins.solvers.pose_search._attempts import attempts, candidates_of
 
 _PAST_TIES = 1
@@ -16,8 +17,9 @@ in pieces, has several right poses."""
 _SECOND_OPINIONS = 3
 _UNSEARCHED = 0.6
 """The lead that a pose has for not being the best of many tries."""
-_MIRROR_PRICE = 0.07
-"""Sections are seldom flipped, so a mirrored pose's evidence counts this share less."""
+_OVERVIEW = 256
+_FAR_BETTER = 2.0
+"""A factor on the intersection over union of the two images' maps."""
 
 
 class Choice(NamedTuple):
@@ -25,6 +27,7 @@ class Choice(NamedTuple):
 
     pose: Affine
     lead: float
+    evidence: float
     fixed: Side
     moving: Side
 
@@ -38,10 +41,10 @@ def best_pose(state: State, limits: PoseLimits, scale_range: float) -> Choice:
         search = searches[attempt.template]
         search.sweep(attempt.scene, attempt.scales, thorough=attempt.thorough, limits=limits)
         if finalists := search.finalists(limits):
-            fit, scene = max(finalists, key=lambda found: _preference(found[0]))
-            choice = _choice(fit.pose, search.lead_of(fit, _PAST_TIES), attempt.specimen, scene)
+            fit, scene = max(finalists, key=lambda found: found[0].credence)
+            choice = _choice(fit, search.lead_of(fit, _PAST_TIES), attempt.specimen, scene)
             choices[attempt.template] = choice
-            if choice.lead >= CLEAR:
+            if choice.lead >= CLEAR and not _is_outdone(choice, choices.values()):
                 return choice
     # Nothing convinced, so each image's whole specimen gets to weigh what the others found.
     found = sorted(choices.values(), key=lambda choice: -choice.lead)[:_SECOND_OPINIONS]
@@ -50,21 +53,23 @@ def best_pose(state: State, limits: PoseLimits, scale_range: float) -> Choice:
     for own, other in (state.fixed, state.moving), (state.moving, state.fixed):
         for pose, bonus in poses if own in searches else ():
             fit = searches[own].fitted(pose if own is state.fixed else pose.inverse(), other)
-            lead = searches[own].lead_of(fit, _PAST_TIES) + bonus
-            found.append(_choice(fit.pose, lead, own, other))
-    unsearched = Choice(linear_part(state), 0.0, state.fixed, state.moving)
-    allowed = (choice for choice in found if allows(limits, choice.pose))
-    return max(allowed, key=lambda choice: choice.lead, default=unsearched)
+            margin = searches[own].lead_of(fit, _PAST_TIES) + bonus
+            found.append(_choice(fit, margin, own, other))
+    unsearched = Choice(linear_part(state), 0.0, 0.0, state.fixed, state.moving)
+    allowed = [choice for choice in found if allows(limits, choice.pose)]
+    standing = (choice for choice in allowed if not _is_outdone(choice, allowed))
+    return max(standing, key=lambda choice: choice.lead, default=unsearched)
 
 
-def _preference(fit: Fit) -> float:
-    return fit.evidence * (1 - _MIRROR_PRICE * fit.pose.mirrored)
+def _is_outdone(choice: Choice, others: Iterable[Choice]) -> bool:
+    """A search that misses the best pose may still find one that leads its own poor rivals."""
+    return any(o.lead >= 1 and lead(o.evidence, choice.evidence) >= CLEAR for o in others)
 
 
-def _choice(pose: Affine, lead: float, own: Side, other: Side) -> Choice:
+def _choice(fit: Fit, margin: float, own: Side, other: Side) -> Choice:
     if own.frame == "fixed":
-        return Choice(pose, lead, own, other)
-    return Choice(pose.inverse(), lead, other, own)
+        return Choice(fit.pose, margin, fit.evidence, own, other)
+    return Choice(fit.pose.inverse(), margin, fit.evidence, other, own)
 
 
 def _as_they_lie(state: State) -> list[Affine]:
@@ -87,4 +92,25 @@ def given_pose(state: State) -> Choice:
             ].any():
                 pairs.append((search.fitted(pose, moving).evidence, fixed, moving))
     _, fixed, moving = max(pairs, key=lambda pair: pair[0], default=(0, state.fixed, state.moving))
-    return Choice(pose, 0.0, fixed, moving)
+    return Choice(pose, 0.0, 0.0, fixed, moving)
+
+
+def tightened(choice: Choice, state: State) -> Choice:
+    """Exchange the two candidates for tighter ones that agree far better under the pose."""
+    grid = choice.fixed.grid.fitted(_OVERVIEW)
+
+    def options(chosen: Side, side: Side, pose: Affine) -> list[tuple[Side, Array]]:
+        sides = dict.fromkeys((chosen, *candidates_of(side)))
+        maps = [(each, each.tissue_on(grid, pose)) for each in sides]
+        return [(each, own) for each, own in maps if 2 * (own & maps[0][1]).sum() >= own.sum()]
+
+    if max(len(state.fixed.candidates), len(state.moving.candidates)) < 2:
+        return choice
+    pairs = [
+        ((own & other).sum() / ((own | other).sum() + 1), fixed, moving)
+        for fixed, own in options(choice.fixed, state.fixed, IDENTITY)
+        for moving, other in options(choice.moving, state.moving, choice.pose)
+    ]
+    overlap, fixed, moving = max(pairs, key=lambda pair: pair[0])
+    is_better = overlap > _FAR_BETTER * pairs[0][0]
+    return choice._replace(fixed=fixed, moving=moving) if is_better else choice

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 
 import attrs
 import numpy as np
-from scipy import ndimage
 
 from histowarp import numerics
 from histowarp.plugin import Array, Side, Transform
+from histowarp_plugins._masks import parts_touching
 from histowarp_plugins._tones import lengths, tones
 
 _SIDE = 384
@@ -42,6 +42,8 @@ def learned(side: Side, candidates: Sequence[Side], other: Side, to_other: Trans
         side = next(holding, side)
     if side.mask is not None or (side.tissue is not None and side.clutter is None):
         return side  # It showed nothing besides its specimen.
+    if side.tissue is not None and all(side.clutter is not c.clutter for c in candidates):
+        return side  # Its clutter is its own cut edges.
     reach = np.vstack([landed, side.tissue_points if side.tissue else landed])
     margin = round(0.1 * np.ptp(reach, axis=0).max() / side.grid.pixel)
     grid = side.grid.crop(side.grid.window(reach, margin)).fitted(_SIDE)
@@ -62,17 +64,17 @@ def learned(side: Side, candidates: Sequence[Side], other: Side, to_other: Trans
     along, size = np.tensordot(tissue, offsets, 1), np.linalg.norm(tissue)
     dense = lengths(offsets) > _DENSE * size
     alike = dense & (along > _SAME_HUE * size * lengths(offsets))
-    labels, _ = ndimage.label(own)
-    apart = own & ~np.isin(labels, labels[brought])
+    labels, _ = numerics.label(own)
+    apart = own & ~parts_touching(own, brought)
     detail = numerics.gaussian(np.abs(image.pixels - numerics.gaussian(image.pixels, 1.5)), thin)
     textured = detail > _DENSE * np.percentile(detail[matched], 25)  # Glare is not.
     matching = brought & (own | alike)
-    parts, _ = ndimage.label(matching | _opened(own & alike, thin))
-    specimen = np.isin(parts, parts[matching]) | _opened(dense & apart & textured, 2 * thin)
-    # A body that is mostly of the matched tissue's several colours is tissue all over.
+    specimen = parts_touching(matching | _opened(own & alike, thin), matching)
+    specimen |= _opened(dense & apart & textured, 2 * thin)
+    # A body that is mostly of the matched tissue's several colours is tissue wherever it shows.
     familiar = _familiar(colours, matched, ground)
     whole = np.bincount(labels.ravel(), familiar.ravel()) > _MOSTLY * np.bincount(labels.ravel())
-    specimen |= _opened(own & whole[labels] & (textured | ~apart), thin)
+    specimen |= _opened(own & whole[labels] & (familiar | alike) & (textured | ~apart), thin)
     return side.with_specimen(specimen, grid) if specimen.any() else candidates[0]
 
 
