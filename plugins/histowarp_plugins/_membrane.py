@@ -8,8 +8,6 @@ from histowarp import numerics
 from histowarp.numerics import vector_at
 from histowarp.plugin import Array
 
-_CLEAR_GAIN = 0.5
-"""In standard errors."""
 _LEAST_PRIOR = 1e-3
 _SMALLEST_SIDE = 4
 _MANY_NODES = 20_000
@@ -74,10 +72,10 @@ def best_stiffness(
     return best
 
 
-def clearly_better(scores: Array, others: Array) -> bool:
-    """A paired test on the same nodes."""
+def clearly_better(scores: Array, others: Array, errors: float = 0.5) -> bool:
+    """Say whether scores beat others at the same nodes by so many standard errors."""
     gains = scores - others
-    return bool(gains.sum() > _CLEAR_GAIN * np.sqrt(np.square(gains).sum()))
+    return bool(gains.sum() > errors * np.sqrt(np.square(gains).sum()))
 
 
 def inner_nodes(shape: tuple[int, ...], side: int) -> Array:

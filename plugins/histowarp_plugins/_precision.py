@@ -104,7 +104,7 @@ class Precision:
         bend = np.square(vectors - numerics.gaussian(vectors, _SURROUNDINGS)).sum(axis=2)
         bend = np.sqrt(numerics.gaussian(bend, _SURROUNDINGS / 2))
         # An image of few pixels hides the finer bends that a larger one would have shown.
-        hidden = max(_FINEST * grid.pixel / self._whole_width, 1) ** (1 / 3)
+        hidden = max(_FINEST * grid.pixel / self._whole_width, 1) ** 0.45
         radii = RADIUS_FACTOR * hidden * (scatter + _FLOOR) * (bend + _FLOOR) ** 0.75 * grid.pixel
         textured = patches.on_cells(patches.texture) > 0.05
         if textured.any():

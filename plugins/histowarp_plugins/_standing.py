@@ -29,6 +29,8 @@ _PAST_TIES = 2
 """A symmetric specimen ties with up to so many rivals. The next one shows what chance gives."""
 _NEIGHBOURHOOD = 2.5
 """A piece's rivals are looked for within so many of its widths."""
+_NEARLY_ALL = 0.9
+"""A piece with this share of both specimens is tested as the whole is."""
 _SURE = 1.5
 """A lead below this is narrow: unrelated pairs now and then get a little past 1."""
 _NEAR = 0.03
@@ -78,12 +80,15 @@ class Standing:
 
 def standing(state: State, *, within_territory: bool = False) -> Standing:
     """Rivals may lie anywhere in the other image or, for a piece, only within its territory."""
+    if not within_territory and all(map(_is_nearly_whole, (state.fixed, state.moving))):
+        # The pose's own search then serves again.
+        state = attrs.evolve(state, fixed=_whole(state.fixed), moving=_whole(state.moving))
     found = []
     for search, scene, transform, thorough in _searches(state):
         pose = numerics.fit_affine(search.anchors, transform(search.anchors))
         if pose.scale == 0:
             return Standing(0.0, 0.0, 0.0)
-        anywhere = scene if within_territory else scene.whole or scene
+        anywhere = scene if within_territory else _whole(scene)
         if scene.whole:
             reach = _NEIGHBOURHOOD * search.width * pose.scale
             middle, corners = pose(search.anchors).mean(axis=0), anywhere.tissue_points
@@ -106,6 +111,14 @@ def standing(state: State, *, within_territory: bool = False) -> Standing:
     return Standing(*np.mean([attrs.astuple(view) for view in found[1:]], axis=0).tolist())
 
 
+def _whole(side: Side) -> Side:
+    return side.whole or side
+
+
+def _is_nearly_whole(side: Side) -> bool:
+    return side.tissue_area > _NEARLY_ALL * _whole(side).tissue_area
+
+
 def _searches(state: State) -> Iterator[tuple[Search, Side, Transform, bool]]:
     """The smaller specimen is the better template, since all of it may lie in the other."""
     scale = numerics.nearest_affine(state.transform, state.grid).scale
@@ -125,7 +138,7 @@ def _against(own: Fit, search: Search, scene: Side, state: State) -> Standing:
     rivals = search.rivals(own)
     if rivals and 0 < lead(own.evidence, rivals[0].evidence) < 2 * CLEAR:
         # The placement had been refined before it came here, so its rivals get a second go too.
-        again = [search.fitted(rival.pose, scene.whole or scene) for rival in rivals[:_PAST_TIES]]
+        again = [search.fitted(rival.pose, _whole(scene)) for rival in rivals[:_PAST_TIES]]
         rivals[: len(again)] = (
             new if new.evidence > old.evidence and search.differ(new.pose, own.pose) else old
             for old, new in zip(rivals, again, strict=False)

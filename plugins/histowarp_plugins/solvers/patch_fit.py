@@ -8,7 +8,7 @@ from histowarp import numerics
 from histowarp.plugin import Solver, State, TransformModel, component, option
 from histowarp_plugins._geometry import matcher_of
 
-_LEAST_SUPPORT = 0.25
+_LEAST_SUPPORT = 0.35
 """A fit that meets a smaller share of the patches has followed chance, and is dropped."""
 
 

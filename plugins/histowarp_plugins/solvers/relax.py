@@ -1,11 +1,13 @@
 """Takes out the bends that the images give no reason for."""
 
+from functools import partial
+
 import attrs
 import numpy as np
 
 from histowarp import numerics
-from histowarp.plugin import Affine, Array, Grid, Solver, State, Transform, component, option
-from histowarp_plugins._geometry import matcher_of
+from histowarp.plugin import Affine, Array, Grid, Image, Solver, State, Transform, component, option
+from histowarp_plugins._geometry import coarser_pixel, matcher_of
 
 _NODE_STEP = 4
 _LADDER = 1, 10, 100, 3000
@@ -13,6 +15,8 @@ _LADDER = 1, 10, 100, 3000
 _BLOCK = 6
 """The side of a held-out block, in pairs of nodes. It is wider than a dense solver can see."""
 _LEAST_CORRELATION = 0.05
+_FAINT = 0.15
+"""A mean correlation."""
 _AFFINE_SHARE = 0.5
 """The overall shape may use this share of `most_stretch`."""
 
@@ -26,7 +30,7 @@ class Relax(Solver):
     """
 
     stiffness: float = option(
-        0.1, "The least that is tried. More keeps less of the bends.", minimum=0, maximum=10_000
+        0.07, "The least that is tried. More keeps less of the bends.", minimum=0, maximum=10_000
     )
     most_stretch: float | None = option(
         None,
@@ -52,6 +56,8 @@ class Relax(Solver):
         # A match's variance goes as (1 - r²) / r², where r is the correlation around it.
         r = np.maximum(correlation(matcher, fixed, moving, 2, 1.1), _LEAST_CORRELATION)
         weights = 2 * r * r / (1.1 - r * r)
+        # An enlarged image has fewer pixels of its own to speak for each node.
+        weights *= min(state.grid.pixel / coarser_pixel(state), 1) ** 2
         if state.confidence:
             weights *= state.confidence.on(nodes)[..., 0]
         points = nodes.points()
@@ -61,22 +67,34 @@ class Relax(Solver):
             linear = _less_elongated(linear, nodes, self.most_stretch**_AFFINE_SHARE)
         vectors = (linear.inverse()(places) - points).reshape(*nodes.shape, 2).astype(np.float32)
 
-        def match(transform: Transform, held_out: Array) -> Array:
-            alike = likeness(matcher, fixed, state.moving.image(half, transform))
-            return np.asarray(numerics.block_mean(alike, _NODE_STEP)[held_out])
+        def match(view: Image, transform: Transform, held_out: Array) -> Array:
+            alike = likeness(matcher, view, state.moving.image(view.grid, transform))
+            block = round(2 * nodes.pixel / view.grid.pixel)
+            return np.asarray(numerics.block_mean(alike, block)[held_out])
 
-        def score(predicted: Array, held_out: Array) -> Array:
+        def score(view: Image, predicted: Array, held_out: Array) -> Array:
             bends = numerics.Field.from_vectors(nodes.reduced(2), predicted)
-            return match(bends.then(linear), held_out)
+            return match(view, bends.then(linear), held_out)
 
         # Blocks are large, so nodes are pooled in fours, on which a membrane is a quarter as stiff.
         sums = numerics.block_mean(np.dstack([vectors * weights[..., None], weights]), 2)
         pooled = sums[..., :2] / (sums[..., 2:] + 1e-9), sums[..., 2]
         ladder = [self.stiffness * step / 4 for step in _LADDER]
-        stiffness, best = best_stiffness(membrane, *pooled, ladder, _BLOCK, score)
+        stiffness, best = best_stiffness(membrane, *pooled, ladder, _BLOCK, partial(score, fixed))
+
+        def is_beaten_by(rival: Affine) -> bool:
+            inner = inner_nodes(pooled[1].shape, _BLOCK)
+            if clearly_better(match(fixed, rival, inner), best):
+                return True
+            if np.average(r, weights=state.fixed.tissue_on(nodes) + 1e-9) > _FAINT:
+                return False
+            # Two modalities may share fine fibres, while their coarse shapes pull the flow away.
+            fine = state.fixed.image(state.grid)
+            _, own = best_stiffness(membrane, *pooled, [stiffness], _BLOCK, partial(score, fine))
+            return clearly_better(match(fine, rival, inner), own, errors=1.0)
+
         # A flow that follows noise skews even its own affine, so the one before it is a rival.
-        before, inner = state.transform.parts[-1], inner_nodes(pooled[1].shape, _BLOCK)
-        if isinstance(before, Affine) and clearly_better(match(before, inner), best):
+        if isinstance(before := state.transform.parts[-1], Affine) and is_beaten_by(before):
             if self.most_stretch:
                 before = _less_elongated(before, nodes, self.most_stretch)
             return attrs.evolve(state, transform=before).noting(stiffness=4 * ladder[-1])

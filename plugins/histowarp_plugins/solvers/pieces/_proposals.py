@@ -85,7 +85,9 @@ def propose(
         if stays := _staying(fits, search, believed):
             is_paired = (labelling.partners[side] >= 0)[region.inside].mean() > _PAIRED
             is_paired &= any(_drift(stays, search, pose) < DRIFT / 3 for pose in believed)
-            return None if is_paired else _placed(labelling, region, stays.pose, guided=False)
+            if is_paired or lead(stays.evidence, CHANCE) < AMONG_MANY:
+                return None
+            return _placed(labelling, region, stays.pose, guided=False)
         # Few poses of a body fill a gap of its own shape, as in a jigsaw, so that is evidence too.
         snug = [(_filling(fit, search.points, other, free, region), fit) for fit in fits]
         snug = [(share, fit) for share, fit in snug if share > _FILLS]
@@ -123,7 +125,8 @@ def _leads(evidence: list[float], needed: float) -> bool:
 def _staying(fits: list[Fit], search: Search, neighbours: list[Affine]) -> Fit | None:
     """Return a fit that leaves a body about where a neighbour's pose does, unless it is beaten."""
     for fit in fits:
-        if any(_drift(fit, search, pose) < DRIFT for pose in neighbours):
+        alike = (pose for pose in neighbours if pose.mirrored == fit.pose.mirrored)
+        if any(_drift(fit, search, pose) < DRIFT for pose in alike):
             return fit if lead(fits[0].evidence, fit.evidence) < 1 else None
     return None
 

@@ -13,6 +13,8 @@ from histowarp_plugins.solvers.pieces._labelling import NOBODY, Labelling
 
 _SETTLED = 0.6
 """A body is not searched for once this share of it is both paired and explained."""
+_FIRST_PIECE = 0.1
+"""Until something has been found, no smaller share of the tissue is searched for."""
 _LEAST_REACH = 10
 """Unpaired tissue is searched for with what is unexplained within so many pixels, or its width."""
 
@@ -25,9 +27,11 @@ class Region(NamedTuple):
 
 def unsettled(labelling: Labelling, smallest: float) -> Iterator[Region]:
     """Yield whole bodies first, since their outlines are their own, and then parts of bodies."""
-    least = smallest * min(canvas.area for canvas in labelling.canvases)
+    believed = any(placement.believed for placement in labelling.placements)
+    share = smallest if believed else max(smallest, _FIRST_PIECE)
+    least = share * min(canvas.area for canvas in labelling.canvases)
     # What a chance pose leaves unpaired has no meaning.
-    for find in (_bodies, _parts)[: 1 + any(p.believed for p in labelling.placements)]:
+    for find in (_bodies, _parts)[: 1 + believed]:
         regions = [
             Region(side, inside, find is _bodies)
             for side in (0, 1)
