@@ -70,6 +70,13 @@ def shared_centre(fixed: Side, moving: Side, pose: Affine) -> Points:
     return np.asarray(pose.inverse()(moving.tissue_points).mean(axis=0))
 
 
+def is_cut_by_frame(side: Side) -> bool:
+    """Say whether the tissue reaches the image's edge, and so may go on past it."""
+    whole = side.whole or side
+    shown = whole.tissue_on(whole.grid.with_shape((48, 48)))
+    return bool(shown[1:-1, 1:-1].sum() < shown.sum())
+
+
 def same_units(state: State) -> bool:
     return state.fixed.grid.calibrated and state.moving.grid.calibrated
 

@@ -31,8 +31,8 @@ _NEIGHBOURHOOD = 2.5
 """A piece's rivals are looked for within so many of its widths."""
 _NEARLY_ALL = 0.9
 """A piece with this share of both specimens is tested as the whole is."""
-_SURE = 1.5
-"""A lead below this is narrow: unrelated pairs now and then get a little past 1."""
+_SURE = 1.25
+"""Unrelated pairs now and then get a lead between 1 and this."""
 _NEAR = 0.03
 """Of the tissue's width. A transform that lies further from its refined pose has stopped short."""
 _OFF = 0.1
@@ -57,12 +57,12 @@ class Standing:
 
     @property
     def believed(self) -> bool:
-        """A narrow lead is chance unless the solvers, too, settled where it was found."""
-        return self.lead >= 1 and not (self.narrow and self.stopped_short)
+        """A bare lead is chance unless the solvers, too, settled where it was found."""
+        return self.lead >= 1 and not (self.lead < _SURE and self.stopped_short)
 
     @property
     def narrow(self) -> bool:
-        return self.lead < _SURE
+        return self.lead < CLEAR
 
     @property
     def stopped_short(self) -> bool:

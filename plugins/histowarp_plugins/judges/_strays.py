@@ -6,6 +6,7 @@ import numpy as np
 
 from histowarp import numerics
 from histowarp.plugin import IDENTITY, Array, Frame, Grid, State, Stray, Transform
+from histowarp_plugins._geometry import is_cut_by_frame
 from histowarp_plugins._precision import Precision
 
 _SIZE, _LONGEST_SIDE = 64, 256
@@ -48,7 +49,7 @@ def _alone(state: State, frame: Frame, away: Transform, precision: Precision) ->
     labels, areas = numerics.label(lone)
     alike = precision.correlation.on(grid, away if frame == "moving" else IDENTITY)[..., 0]
     lone &= (np.bincount(labels[lone], alike[lone], len(areas)) < _FAINT_MATCH * areas)[labels]
-    seen = other.frame_on(grid, away)
+    seen = other.frame_on(grid, away) | (not is_cut_by_frame(other))
     yield from _regions(lone & seen, grid, state, frame, alone=True)
     yield from _regions(lone & ~seen, grid, state, frame, alone=True, beyond_edge=True)
 

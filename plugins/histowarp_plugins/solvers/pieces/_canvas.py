@@ -58,7 +58,7 @@ class Canvas:
             is_new[parts[depths > (neck if neck == _NECKS[0] else _WIDER * neck)]] = True
             is_new[parts[cores > 0]] = False
             cores += ((cores.max() + np.cumsum(is_new)) * is_new)[parts].astype(np.int32)
-        if not cores.any():
+        if cores.max() < 2:
             return self.tissue.astype(np.int32)
         # Crumbs go with their nearest body.
         areas = np.bincount(self.nearest(cores - 1)[0][self.tissue])

@@ -22,7 +22,7 @@ _FINE_TEXTURE = 36
 _LEAST_GUEST = 0.08
 """A second copy or a flap is looked for only from this share of the tissue."""
 _FITS, _FILLS = 0.7, 0.3
-"""A body fills a gap if the first share of it lies there, and they overlap by the second."""
+"""A body fills a gap if the first share of the smaller is shared, and the second of their union."""
 _SHAPE_POWER = 4
 """The evidence for a body in a gap is weighed by this power of their overlap."""
 _IN_GAP = 0.3
@@ -55,21 +55,21 @@ def propose(
     guides = _guides_in(labelling, region)
 
     # Tissue that is left over offers fewer places than the whole image, and so fewer rivals.
-    has_room = region.inside.sum() / 3 < free.sum()
+    gaps, areas = numerics.label(free)
+    free = (areas > region.inside.sum() / 3).take(gaps)
+    has_room = free.any()
     gap = other.part(free, SLACK) if has_room and free.sum() < 0.9 * other.area else None
     cache: dict[Hashable, Any] = {}
     anywhere, in_gap = (Search(own.matcher, template, cache) for _ in range(2))
-    if guides is None and believed and _is_in_place(anywhere, believed[0], other):
-        return None
-    tries = [(in_gap, gap, False)]
+    tries = [(in_gap, gap, False)] if gap else []
     if region.inside.sum() > _LEAST_GUEST * own.area or (has_room and not gap) or guides:
         tries.append((anywhere, other.side, False))
     is_awaited = region.is_body or unpaired(labelling, 1 - side).sum() > region.inside.sum() / 2
     if has_room and region.inside.sum() > _FINE_TEXTURE**2 and (is_awaited or guides):
         tries.append((in_gap, gap, True) if gap else (anywhere, other.side, True))
+    if tries and guides is None and believed and _is_in_place(anywhere, believed[0], other):
+        return None
     for search, scene, thorough in tries:
-        if scene is None:
-            continue
         box = None if guides is None else _around(guides, template.tissue_points, ratios[1])
         search.sweep(scene, ratios, thorough=thorough, limits=limits, box=box)
         search.add([] if thorough else beside, scene)
@@ -138,7 +138,7 @@ def _filling(fit: Fit, points: Points, other: Canvas, free: Array, region: Regio
     landed = np.bincount(gaps.ravel()[places] * (places >= 0), minlength=2)[1:] / len(points)
     room = np.count_nonzero(gaps == landed.argmax() + 1) / region.inside.sum()
     inside = min(landed.max(), room)
-    return float(inside / (1 + room - inside)) if landed.max() > _FITS else 0.0
+    return float(inside / (1 + room - inside)) if inside > _FITS * min(room, 1) else 0.0
 
 
 def _placed(labelling: Labelling, region: Region, pose: Affine, guided: bool) -> Placement | None:
@@ -163,7 +163,7 @@ def _placed(labelling: Labelling, region: Region, pose: Affine, guided: bool) ->
         is_core = region.is_body and labelling.canvases[side].is_crowded  # Any two fit by outline.
         if not guided and (is_core or score < _AS_WELL * rival):
             return None
-        is_guest = guided or rival > _AS_WELL**2 * score
+        is_guest = guided or rival > (_AS_WELL**2 if region.is_body else 1) * score
     placement = attrs.evolve(placement, guided=guided, guest=1 - side if is_guest else None)
     return placement.holding(side, inside)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from histowarp import numerics
 from histowarp.plugin import Array, Transform
+from histowarp_plugins._geometry import is_cut_by_frame
 from histowarp_plugins._masks import parts_touching
 from histowarp_plugins.solvers.pieces._canvas import SLACK, Canvas
 from histowarp_plugins.solvers.pieces._labelling import NOBODY, Labelling
@@ -61,8 +62,7 @@ def out_of_view(own: Canvas, other: Canvas, away: Transform) -> Array:
     hidden = np.zeros_like(own.tissue)
     if other.side.exclude:
         hidden |= numerics.dilate(other.side.exclude.covers(own.grid, away), SLACK)
-    shown = other.side.tissue_on(other.side.grid.with_shape((48, 48)))
-    if shown[1:-1, 1:-1].sum() < shown.sum():
+    if is_cut_by_frame(other.side):
         frame = other.side.frame_on(own.grid, away)
         hidden |= ~frame & parts_touching(own.tissue, frame)
     return np.asarray(own.tissue & hidden)
