@@ -34,8 +34,12 @@ _FLOOR = 0.2
 """Neither a scatter nor a bend can be measured to less than this, in pixels."""
 _SURROUNDINGS = 6.0
 """The sigma, in cells, over which the transform predicts itself."""
-_GROWTH = 0.05
-"""Away from any texture, the radius grows by this share of the distance."""
+_SUPPORTED = 0.12
+"""A place speaks for the transform if the two images correlate this much around it."""
+_REACH = 0.15
+"""It does so over this share of the tissue's width."""
+_GROWTH = 0.3
+"""Beyond that, the radius grows by this share of the distance."""
 _CHECKS = (96, 2.5), (192, 1.5)
 """Pixels across the tissue, and those within which a patch is in place, on each level."""
 _CHANCE = 0.2
@@ -106,9 +110,10 @@ class Precision:
         # An image of few pixels hides the finer bends that a larger one would have shown.
         hidden = max(_FINEST * grid.pixel / self._whole_width, 1) ** 0.45
         radii = RADIUS_FACTOR * hidden * (scatter + _FLOOR) * (bend + _FLOOR) ** 0.75 * grid.pixel
-        textured = patches.on_cells(patches.texture) > 0.05
-        if textured.any():
-            radii += _GROWTH * cells.pixel * ndimage.distance_transform_edt(~textured)
+        alike = numerics.gaussian(self.correlation.on(cells)[..., 0], 2.0)
+        if (supported := alike > min(_SUPPORTED, alike.max() / 2)).any():
+            distances = cells.pixel * ndimage.distance_transform_edt(~supported)
+            radii += _GROWTH * np.maximum(distances - _REACH * self._width, 0)
         lost = np.interp(self.matched.on(cells, fill=1)[..., 0], (0.4, 0.6), (1, 0)) ** 2
         return _scan(
             np.max([radii, self._left_over(cells), lost * _LOST * self._width], axis=0), cells

@@ -32,8 +32,24 @@ class Borders(Solver):
         source = _settled(forward, state.fixed, [piece.moving for piece in state.pieces])
         target = _settled(forward.inverse(), state.moving, [piece.fixed for piece in state.pieces])
         forward = attrs.evolve(forward, source=source, target=target, guessing=False)
+        forward = attrs.evolve(forward, source=_with_glass_shared(forward.inverse(), state))
         target = _without_overlaps(forward.inverse(), state.moving)
         return attrs.evolve(state, transform=attrs.evolve(forward, target=target, guessing=True))
+
+
+def _with_glass_shared(back: "numerics.Piecewise", state: State) -> "numerics.Territories":
+    """Give the fixed image's glass to the piece that brings tissue to it, such as its own fat."""
+    rough = back.target
+    grid, labels = rough.grid, rough.labels.copy()
+    free = ~state.fixed.tissue_on(grid)
+    for route, piece in zip(back.routes, state.pieces, strict=True):
+        window = grid.window(route.transform(piece.moving.tissue_points), _BAND)
+        brought = piece.moving.tissue_on(grid.crop(window), piece.transform)
+        own = np.isin(labels[window], route.target)
+        labels[window][brought & free[window] & ~own] = route.target[0]
+        free[window] &= ~brought
+    moved = numerics.Territories(grid, labels)
+    return moved if moved.windows.keys() == rough.windows.keys() else rough
 
 
 def _without_overlaps(back: "numerics.Piecewise", own: Side) -> "numerics.Territories":
