@@ -55,7 +55,7 @@ class Ascent:
     """Each section has a template of so many `pixels` a radius, and one of each of the arrays.
 
     `depths` are in mm, and the `weights` sum to 1. `radii` are in mm if they are `calibrated`, and
-    a change from them costs `size_penalty`.
+    a change from them costs `size_penalty`. If not, being below the `usual_radius` costs.
     """
 
     pyramid: ScanPyramid
@@ -65,6 +65,7 @@ class Ascent:
     weights: Array
     radii: Array
     calibrated: bool
+    usual_radius: float
     size_penalty: float
     criterion: Criterion
     terms: int
@@ -193,7 +194,7 @@ class Ascent:
         loss += self.size_penalty * growth**2 + SIZE_PENALTY_IN_STACK * apart**2
         if not self.calibrated:
             largest = size.max(axis=1, keepdims=True)
-            loss += _SMALLNESS_PENALTY * np.maximum(np.log(self.pyramid.radius / largest), 0) ** 2
+            loss += _SMALLNESS_PENALTY * np.maximum(np.log(self.usual_radius / largest), 0) ** 2
         gradient = 2 * self.criterion.bend_penalty * local
         gradient[:, :, :3] = 0
         shrinking = self.size_penalty * growth + SIZE_PENALTY_IN_STACK * apart

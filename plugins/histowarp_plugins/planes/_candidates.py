@@ -45,6 +45,7 @@ _SAME_POSE = 0.06
 """Two poses are duplicates if they put the tissue within this share of its radius of each other."""
 _RIVAL_POSE = 0.15
 """They are rivals if they put it further apart than this share."""
+_FINALISTS = 4
 _DEPTHS_TRIED = 6
 _FULL_WEIGHT = 0.75
 """Sections count by their area up to this quantile, so that one dirty slide outweighs none."""
@@ -77,9 +78,7 @@ class PlaneSearch:
     def optimised(self, poses: Array, level: SearchLevel) -> Candidates:
         """A pose that breaks the user's limits scores below every other."""
         radii = np.linalg.norm(poses[:, :, 1], axis=2).max(axis=0)
-        pixels = np.clip(
-            radii / self.pyramid.finest, _coarse.PIXELS_PER_RADIUS, level.pixels
-        ).astype(int)
+        pixels = self._pixels(radii, level)
         areas = np.array([scaled.area for scaled in self.sections])
         weights = np.minimum(areas, np.quantile(areas, _FULL_WEIGHT))
         ascent = Ascent(
@@ -93,6 +92,7 @@ class PlaneSearch:
             weights=weights / weights.sum(),
             radii=np.array([scaled.radius for scaled in self.sections]) * (self.scale or 1),
             calibrated=self.scale is not None,
+            usual_radius=self._usual_radius,
             size_penalty=self.size_penalty,
             criterion=self.sections[0].criterion,
             terms=level.terms,
@@ -102,6 +102,20 @@ class PlaneSearch:
         limits = self.sections[0].section.limits
         allowed = limits.allow(normals_of(poses).mean(axis=1), poses[:, :, 0].mean(axis=1))
         return scores - 2 * ~allowed, poses
+
+    @property
+    def _usual_radius(self) -> float:
+        """In mm, for a section of unknown size."""
+        return float(self.pyramid.radius * np.sqrt(self.sections[0].share))
+
+    def _pixels(self, radii: Array, level: SearchLevel) -> Array:
+        """Return the pixels a radius, which are no finer than the scan's voxels.
+
+        A section of unknown size gains nothing by shrinking until its detail is no longer compared.
+        """
+        growth = 1 if self.scale else max(self._usual_radius / radii.max(), 1)
+        finest = growth * radii / self.pyramid.finest
+        return np.asarray(np.clip(finest, _coarse.PIXELS_PER_RADIUS, level.pixels), int)
 
     def distinct(self, scores: Array, poses: Array, apart: float, count: int) -> list[int]:
         """Return the best few that put the tissue in different places."""
@@ -159,11 +173,15 @@ class PlaneSearch:
         return np.concatenate(images)
 
     def best(self, scores: Array, poses: Array) -> Candidates:
-        """Polish the best, and return it and then its rivals."""
-        best = poses[[scores.argmax()]]
-        more = self.optimised(np.concatenate([best, self.mirrored(best)]), LEVELS[-1])
-        scores, poses = joined([(scores, poses), more])
-        kept = self.distinct(scores, poses, _RIVAL_POSE, 4)
+        """Polish the best few, and return the winner and then its rivals.
+
+        Fewer pixels match better by chance, so all get those that the best one's size allows.
+        """
+        poses = poses[self.distinct(scores, poses, _RIVAL_POSE, _FINALISTS)]
+        radius = np.linalg.norm(poses[0, :, 1], axis=1).max()
+        level = LEVELS[-1]._replace(pixels=int(self._pixels(radius, LEVELS[-1])))
+        scores, poses = self.optimised(np.concatenate([poses, self.mirrored(poses[:1])]), level)
+        kept = self.distinct(scores, poses, _RIVAL_POSE, _FINALISTS)
         return scores[kept], poses[kept]
 
 

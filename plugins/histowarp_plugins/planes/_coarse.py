@@ -92,11 +92,16 @@ def region_of(pyramid: ScanPyramid, limits: PlaneLimits) -> Region:
 def cross_sections(
     pyramid: ScanPyramid, scaled: ScaledSection, tilts: Array, radius: float | None
 ) -> Views:
-    """Centre and scale each view so that the specimen's cross-section would be the section."""
+    """Centre and scale each view so that the specimen's cross-section would be the section.
+
+    A piece is tried at the size that its share of that area gives, and further from the middle.
+    """
     places, voxel = pyramid.specimen
     step = len(places) // 30_000 + 1
     places, voxel = places[np.random.default_rng(0).permutation(len(places))[::step]], voxel * step
-    area = scaled.area / scaled.radius**2
+    area = scaled.area / scaled.share / scaled.radius**2
+    # The piece and the rest balance about the middle, and lie about the whole's radius apart.
+    shifts = _SHIFTS + round((1 - scaled.share) * np.sqrt(area / np.pi) * PIXELS_PER_RADIUS)
     thickness = _DEPTH_STEP * (radius or 0.8 * pyramid.radius) / PIXELS_PER_RADIUS
     frames = []
     for tilt in tilts:
@@ -121,14 +126,18 @@ def cross_sections(
         if radius
         else radii > _SMALLEST * radii.max()
     )
-    near = np.argwhere(
-        np.hypot(*np.mgrid[-_SHIFTS : _SHIFTS + 1, -_SHIFTS : _SHIFTS + 1]) < _SHIFTS + 0.5
-    )
+    near = np.argwhere(_disc(shifts))
     numbers = np.repeat(np.arange(kept.sum()), len(near))
     return Views(
         every[kept],
-        2 * (_REACH + _SHIFTS) + 1,
+        2 * (_REACH + shifts) + 1,
         np.column_stack([numbers, np.tile(near + _REACH, (kept.sum(), 1))]),
+    )
+
+
+def _disc(radius: int) -> Array:
+    return np.asarray(
+        np.hypot(*np.mgrid[-radius : radius + 1, -radius : radius + 1]) < radius + 0.5
     )
 
 
@@ -177,7 +186,7 @@ class RotatedTemplates:
         self._linears = np.array(
             [turn * (sign, 1) / size for size in sizes for sign in mirrorings for turn in turns]
         )
-        self._disc = np.hypot(*np.mgrid[-_REACH : _REACH + 1, -_REACH : _REACH + 1]) < _REACH + 0.5
+        self._disc = _disc(_REACH)
         side, inner = len(self._disc) + 2 * MARGIN, np.pad(self._disc, MARGIN)
         described = (
             scaled.describe(PIXELS_PER_RADIUS, side, Affine.about(linear, (0, 0), (0, 0)))[0]

@@ -35,9 +35,12 @@ class Criterion:
 
     def describe(self, image: Image) -> Array:
         """Return descriptors as (length, rows, columns)."""
+        from histowarp_plugins.planes import _kernels
+
         vectors = self.matcher.describe(image)
-        lengths = np.minimum(np.sqrt(np.einsum("lyx,lyx->yx", vectors, vectors)), 1)
-        return np.asarray(vectors / (lengths + self.damping * (1 - lengths)))
+        damped, flat = np.empty(vectors.shape, np.float32), (len(vectors), -1)
+        _kernels.damp(vectors.reshape(flat), self.damping, damped.reshape(flat))
+        return damped
 
     def describe_cuts(self, cuts: Array, pixel: float, length: int) -> Array:
         """Return (length, n, rows, columns) for (n, rows, columns) cuts whose `pixel` is in mm."""

@@ -9,59 +9,96 @@ from histowarp import numerics
 from histowarp.plugin import Array
 
 
-@numerics.subkernel
-def _sample(voxels: Array, i: float, j: float, k: float) -> tuple[float, float, float, float]:
-    """Return the trilinear value and its three slopes. Outside, the edge's value contains."""
-    last_i, last_j, last_k = (
-        voxels.shape[0] - 1.001,
-        voxels.shape[1] - 1.001,
-        voxels.shape[2] - 1.001,
-    )
-    near_i = min(i, last_i) if i > 0 else 0.0
-    near_j = min(j, last_j) if j > 0 else 0.0
-    near_k = min(k, last_k) if k > 0 else 0.0
-    a, b, c, one = np.uint64(near_i), np.uint64(near_j), np.uint64(near_k), np.uint64(1)
-    u, v, w = near_i - a, near_j - b, near_k - c
-    p, q, r, s = (
-        voxels[a, b, c],
-        voxels[a, b + one, c],
-        voxels[a + one, b, c],
-        voxels[a + one, b + one, c],
-    )
-    dp, dq = voxels[a, b, c + one] - p, voxels[a, b + one, c + one] - q
-    dr, ds = voxels[a + one, b, c + one] - r, voxels[a + one, b + one, c + one] - s
-    front, back = q - p + (dq - dp) * w, s - r + (ds - dr) * w
-    low, high = p + dp * w + front * v, r + dr * w + back * v
-    along_k = (dp + (dq - dp) * v) * (1 - u) + (dr + (ds - dr) * v) * u
-    along_j = front + (back - front) * u
-    return (
-        low + (high - low) * u,
-        (high - low) * (i == near_i),
-        along_j * (j == near_j),
-        along_k * (k == near_k),
-    )
-
-
 @numerics.kernel
 def cut(voxels: Array, poses: Array, basis: Array, steps: Array, cuts: Array) -> None:
     """Fill `cuts` [0, pose, pixel], and [1, pose, pixel] for each pose moved by its small step.
 
-    Pixel p lies at `basis[:, p] @ pose`. Poses and steps are in voxels.
+    Pixel p lies at `basis[:, p] @ pose`. Poses and steps are in voxels. Reading the voxels cannot
+    be vectorised, so it has a loop of its own between the two that can.
     """
     terms, count = basis.shape
-    places = np.empty((3, count), np.float32)
+    fractions, moves = np.empty((3, count), np.float32), np.empty((3, count), np.float32)
+    firsts, corners = np.empty(count, np.int32), np.empty((8, count), np.float32)
     for n in range(len(poses)):
-        places[:] = 0
+        fractions[:], firsts[:] = 0, 0
         for axis in range(3):
+            places = fractions[axis]
             for t in range(terms):
                 weight = np.float32(poses[n, t, axis])
                 for p in range(count):
-                    places[axis, p] += weight * basis[t, p]
-        step_i, step_j, step_k = steps[n, 0], steps[n, 1], steps[n, 2]
-        for p in range(count):
-            value, i, j, k = _sample(voxels, places[0, p], places[1, p], places[2, p])
-            cuts[0, n, p] = value
-            cuts[1, n, p] = value + i * step_i + j * step_j + k * step_k
+                    places[p] += weight * basis[t, p]
+            _split(places, voxels.shape[axis], np.float32(steps[n, axis]), firsts, moves[axis])
+        _read_corners(voxels, firsts, corners)
+        _interpolate(corners, fractions, moves, cuts[0, n], cuts[1, n])
+
+
+@numerics.subkernel
+def _split(places: Array, side: int, step: np.float32, firsts: Array, moves: Array) -> None:
+    """Add one axis to each cell's flat index, and leave the `places` as fractions of their cells.
+
+    Outside the volume, the edge's value holds, and so a step there moves nothing.
+    """
+    zero, last, last_cell = np.float32(0), np.float32(side - 1), np.int32(side - 2)
+    for p in range(len(places)):
+        near = min(places[p], last) if places[p] > zero else zero
+        cell = max(min(np.int32(near), last_cell), np.int32(0))
+        moves[p] = step if near == places[p] else zero
+        places[p] = near - np.float32(cell)
+        firsts[p] = firsts[p] * np.int32(side) + cell
+
+
+@numerics.subkernel
+def _read_corners(voxels: Array, firsts: Array, corners: Array) -> None:
+    flat, (slabs, rows, columns) = voxels.ravel(), voxels.shape
+    # Along a side of one voxel, a cell's two ends are that voxel.
+    one, row = np.uint64(columns > 1), np.uint64(columns * (rows > 1))
+    slab = np.uint64(rows * columns * (slabs > 1))
+    for p in range(len(firsts)):
+        a = np.uint64(firsts[p])
+        b, c, d = a + row, a + slab, a + slab + row
+        corners[0, p], corners[1, p] = flat[a], flat[a + one]
+        corners[2, p], corners[3, p] = flat[b], flat[b + one]
+        corners[4, p], corners[5, p] = flat[c], flat[c + one]
+        corners[6, p], corners[7, p] = flat[d], flat[d + one]
+
+
+@numerics.subkernel
+def _interpolate(
+    corners: Array, fractions: Array, moves: Array, values: Array, moved: Array
+) -> None:
+    """Fill in the trilinear `values`, and follow their slopes to the `moved` ones."""
+    for p in range(len(values)):
+        u, v, w = fractions[0, p], fractions[1, p], fractions[2, p]
+        da, db = corners[1, p] - corners[0, p], corners[3, p] - corners[2, p]
+        dc, dd = corners[5, p] - corners[4, p], corners[7, p] - corners[6, p]
+        a, c = corners[0, p] + da * w, corners[4, p] + dc * w
+        front, back = corners[2, p] + db * w - a, corners[6, p] + dd * w - c
+        low, high = a + front * v, c + back * v
+        low_slope, high_slope = da + (db - da) * v, dc + (dd - dc) * v
+        value = low + (high - low) * u
+        values[p] = value
+        moved[p] = (
+            value
+            + (high - low) * moves[0, p]
+            + (front + (back - front) * u) * moves[1, p]
+            + (low_slope + (high_slope - low_slope) * u) * moves[2, p]
+        )
+
+
+@numerics.kernel
+def damp(vectors: Array, damping: float, damped: Array) -> None:
+    """Divide `vectors` [length, pixel] by `damping` if they are short, and by 1 if long."""
+    one, faint = np.float32(1), np.float32(damping)
+    factors = np.zeros(vectors.shape[1], np.float32)
+    for c in range(len(vectors)):
+        for p in range(len(factors)):
+            factors[p] += vectors[c, p] * vectors[c, p]
+    for p in range(len(factors)):
+        length = min(np.sqrt(factors[p]), one)
+        factors[p] = one / (length + faint * (one - length))
+    for c in range(len(vectors)):
+        for p in range(len(factors)):
+            damped[c, p] = vectors[c, p] * factors[p]
 
 
 @numerics.kernel

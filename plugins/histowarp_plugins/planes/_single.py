@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from histowarp import numerics
 from histowarp.plugin import Array
-from histowarp.plugin.volumes import Fit, Plane, Section, Support, Volume
+from histowarp.plugin.volumes import Fit, Plane, PlaneFinder, Section, Support, Volume
 from histowarp_plugins.planes import _coarse
 from histowarp_plugins.planes._candidates import (
     LEVELS,
@@ -34,8 +34,6 @@ _NECK = 0.1
 """Pieces that touch along less than twice this share of the radius are two."""
 _PIECE_SHARES = 0.3, 0.9
 """A piece is searched for alone if its share of the tissue lies between these."""
-_PIECE_PENALTY = 0.1
-"""A piece must score so much more than the whole, since less tissue fits better by chance."""
 
 
 def search_for(volume: Volume, sections: Sequence[Section], criterion: Criterion) -> PlaneSearch:
@@ -46,13 +44,11 @@ def search_for(volume: Volume, sections: Sequence[Section], criterion: Criterion
 
 def find_section(search: PlaneSearch, tilts: Array, count: int) -> list[Fit]:
     scores, poses = search.best(*search_alone(search, tilts, count))
-    fits = [*map(search.fit, poses, scores)]
-    if scores[0] < _CONVINCING and (piece := _largest_piece(search, fits[0])):
-        seeded = [piece.narrowed(piece.of_fits(fits), LEVELS[1:], count)]
-        own = piece.best(*joined(seeded + _if_unconvinced(piece, seeded, tilts, count)))
-        if own[0][0] > scores[0] + _PIECE_PENALTY:
+    if scores[0] < _CONVINCING and (piece := _largest_piece(search)):
+        own = _search_piece(piece, [*map(search.fit, poses, scores)], tilts, count)
+        if _piece_wins(own[0], scores):
             search, (scores, poses) = piece, own
-            fits = [*map(search.fit, poses, scores)]
+    fits = [*map(search.fit, poses, scores)]
     support = Support(
         match=fits[0].match,
         rival=max((fit.match for fit in fits[1:]), default=0.0),
@@ -75,29 +71,53 @@ def match_on(search: PlaneSearch, plane: Plane) -> float:
 
 def search_alone(search: PlaneSearch, tilts: Array, count: int) -> Candidates:
     """Take it for a whole cross-section first, since that search is many times quicker."""
-    (scaled,), pyramid, found = search.sections, search.pyramid, []
+    found = _search_cross_sections(search, tilts, count)
+    if search.scale is None or found[0].max() >= _CONVINCING:
+        return found
+    return joined([found, _search_anywhere(search, search.scale, tilts, count)])
+
+
+def _search_piece(piece: PlaneSearch, whole: Sequence[Fit], tilts: Array, count: int) -> Candidates:
+    """Start from the whole's fits. If none convinces, they may all be wrong, even in size."""
+    seeded = piece.narrowed(piece.of_fits(whole), LEVELS[1:], count)
+    if seeded[0].max() >= _CONVINCING:
+        return piece.best(*seeded)
+    if piece.scale is None:
+        found = _search_cross_sections(piece, tilts, count)
+    else:
+        found = _search_anywhere(piece, piece.scale, tilts, count)
+    return piece.best(*joined([seeded, found]))
+
+
+def _piece_wins(piece: Array, whole: Array) -> bool:
+    """Compare two searches' finalists by how far each winner's score stands above chance.
+
+    Less tissue fits better by chance. The third best shows how well, since the second may be the
+    winner's mirror image.
+    """
+    piece_chance, whole_chance = (
+        scores[scores >= 0][:3].min(initial=1) for scores in (piece, whole)
+    )
+    return bool(
+        piece[0] > max(whole[0], PlaneFinder.lead * piece_chance)
+        and piece[0] - piece_chance > whole[0] - whole_chance
+    )
+
+
+def _search_cross_sections(search: PlaneSearch, tilts: Array, count: int) -> Candidates:
+    (scaled,), pyramid = search.sections, search.pyramid
     for radius in (search.scale and search.scale * scaled.radius, None):  # The size may be wrong.
         if len((views := _coarse.cross_sections(pyramid, scaled, tilts, radius)).frames):
-            found.append(
-                _from_coarse(
-                    search, [_coarse.RotatedTemplates(scaled).poses(pyramid, views)], count
-                )
-            )
             break
-    return joined(found + _if_unconvinced(search, found, tilts, count))
+    return _from_coarse(search, [_coarse.RotatedTemplates(scaled).poses(pyramid, views)], count)
 
 
-def _if_unconvinced(
-    search: PlaneSearch, found: list[Candidates], tilts: Array, count: int
-) -> list[Candidates]:
-    """Search every place in the specimen, for which the section's size must be known."""
-    if search.scale is None or found[0][0].max() >= _CONVINCING:
-        return []
+def _search_anywhere(search: PlaneSearch, scale: float, tilts: Array, count: int) -> Candidates:
     (scaled,), pyramid = search.sections, search.pyramid
     rotated = _coarse.RotatedTemplates(scaled, _coarse.SHRINKAGES)
     region = _coarse.region_of(pyramid, scaled.section.limits)
-    views = _coarse.anywhere(region, tilts, search.scale * scaled.radius)
-    return [_from_coarse(search, [rotated.poses(pyramid, some) for some in views], count)]
+    views = _coarse.anywhere(region, tilts, scale * scaled.radius)
+    return _from_coarse(search, [rotated.poses(pyramid, some) for some in views], count)
 
 
 def _from_coarse(search: PlaneSearch, found: list[Candidates], count: int) -> Candidates:
@@ -105,18 +125,18 @@ def _from_coarse(search: PlaneSearch, found: list[Candidates], count: int) -> Ca
     return search.narrowed(with_bends(poses[np.argsort(-scores)[:count], None]), LEVELS, count)
 
 
-def _largest_piece(search: PlaneSearch, whole: Fit) -> PlaneSearch | None:
-    """A torn section's pieces may have drifted apart. The whole still tells its size."""
+def _largest_piece(search: PlaneSearch) -> PlaneSearch | None:
+    """A torn section's pieces may have drifted apart, but together they keep its area."""
     section = search.sections[0].section
     neck = round(_NECK * search.sections[0].radius / section.image.grid.pixel)
     labels = ndimage.label(numerics.erode(section.tissue, neck))[0]
-    counts = np.bincount(labels.ravel())[1:]
-    if not _PIECE_SHARES[0] < counts.max(initial=0) / (counts.sum() + 1) < _PIECE_SHARES[1]:
+    if not labels.any():
         return None
-    tissue = section.tissue & numerics.dilate(labels == counts.argmax() + 1, neck + 1)
-    scale = search.scale or float(np.linalg.norm(whole.planes[0].matrix[:, :2], axis=0).mean())
-    return PlaneSearch(
-        search.pyramid,
-        [ScaledSection.of(attrs.evolve(section, tissue=tissue), search.sections[0].criterion)],
-        scale,
-    )
+    largest = labels == np.bincount(labels.ravel())[1:].argmax() + 1
+    tissue = section.tissue & numerics.dilate(largest, neck + 1)
+    # The share is taken after the dilation, since a slim piece loses most of its area to erosion.
+    share = float(tissue.sum() / section.tissue.sum())
+    if not _PIECE_SHARES[0] < share < _PIECE_SHARES[1]:
+        return None
+    scaled = ScaledSection.of(attrs.evolve(section, tissue=tissue), search.sections[0].criterion)
+    return attrs.evolve(search, sections=[attrs.evolve(scaled, share=share)])

@@ -42,12 +42,14 @@ class ScaledSection:
     """`to_world` maps places in radii to the section's world.
 
     `knife_cuts` (n, 2, 2) are the ends of the lines along which a part was cut from the others.
+    A piece of a torn section has only a `share` of the section's area.
     """
 
     section: Section
     to_world: Affine
     criterion: Criterion
     knife_cuts: Array = attrs.Factory(lambda: np.empty((0, 2, 2)))
+    share: float = 1.0
 
     @classmethod
     def of(cls, section: Section, criterion: Criterion) -> "ScaledSection":

@@ -21,7 +21,7 @@ _TEXTURE_QUORUM = 2 / 3
 
 @component("sweep")
 class Sweep(PlaneFinder):
-    """Tries every tilt, depth, turn and mirroring coarsely, and improves the best on finer pyramid.
+    """Tries every tilt, depth, turn and mirroring coarsely, and improves the best on finer levels.
 
     It compares by the pipeline's matcher. Without a pixel size, the section must show a whole
     cross-section of the specimen. Each section of a stack is checked at every depth, and moved if

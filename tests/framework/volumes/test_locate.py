@@ -103,8 +103,8 @@ def test_the_pipelines_matcher_decides_the_plane():
 
     disc = np.hypot(*(np.indices((48, 48)) - 24)) < 18
     pattern = 2 * (texture((48, 48)) > 0.5) - 1
-    voxels = disc[..., None] * (0.6 + 0.3 * pattern[..., None] * np.repeat([1, -1], 6))
-    volume, section = Volume(voxels, np.eye(4)), np.kron(voxels[:, :, 0].T, np.ones((3, 3)))
+    voxels = 0.5 + 0.3 * (disc * pattern)[..., None] * np.repeat([0, 1, -1, 0], [2, 4, 4, 2])
+    volume, section = Volume(voxels, np.eye(4)), np.kron(voxels[:, :, 2].T, np.ones((3, 3)))
     options = {"axis": "z", "finder": {"use": "sweep", "candidates": 40}}
     depths = []
     for sign in (1, -1):
@@ -114,8 +114,22 @@ def test_the_pipelines_matcher_decides_the_plane():
     assert depths[0] < 5.5 < depths[1]
 
 
-def test_another_specimen_is_not_good(scan):
-    assert locate(scan, small_phantom(2).section, axis="z", finder=QUICK).verdict != "good"
+def test_pieces_too_far_apart_to_tell_the_size_are_found_by_their_area(scan):
+    """No plane fits the whole, which seems nearly twice as long as the specimen."""
+    cut = scan.voxels[:, :, 35]
+    columns = np.flatnonzero(cut.max(axis=0) > cut.max() / 3)
+    tear = int(np.quantile(columns, 0.6))
+    gap = np.full((len(cut), len(columns) * 3 // 4), np.median(cut[0]))
+    section = np.kron(np.hstack([cut[:, :tear], gap, cut[:, tear:]]), np.ones((3, 3)))
+    result = locate(scan, section, axis="z", finder=QUICK)
+    voxels = np.argwhere(cut[:, :tear] > cut.max() / 3)
+    true = scan.to_world(np.column_stack([voxels, np.full(len(voxels), 35)]))
+    found = result.to_scan(3 * voxels[:, ::-1] + 1)
+    assert result.verdict != "failed" and np.nanmedian(np.linalg.norm(found - true, axis=1)) < 0.5
+
+
+def test_another_specimen_fails(scan):
+    assert locate(scan, small_phantom(2).section, axis="z", finder=QUICK).verdict == "failed"
 
 
 def test_left_and_right_of_a_symmetric_specimen_are_undecided(scan):

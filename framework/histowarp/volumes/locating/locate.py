@@ -117,6 +117,8 @@ def _located(locator: Locator, opened: OpenSection) -> Result:
     fits = locator.find([section])
     (evidence,) = plane_evidence(locator, [section], fits)
     result, cut = _registered(locator, opened, section, fits[0].planes[0], fits[0].by_outlines)
+    if evidence.absent and not fits[0].by_outlines and _is_weak(locator, opened, result, cut):
+        result = attrs.evolve(result, verdict=Verdict.FAILED)
     is_matched = not (evidence.absent or fits[0].by_outlines or result.verdict == Verdict.FAILED)
     for _ in range(_MOST_ROUNDS * is_matched):
         if (better := _on_a_better_plane(locator, opened, result, cut)) is None:
@@ -132,16 +134,27 @@ def _registered(
     return opened.registered(locator, cut, plane, by_outlines=by_outlines), cut
 
 
+def _straightened(opened: OpenSection, result: Result, cut: ScanCut) -> tuple[Section, Plane]:
+    """Return the section as its run has mended it, and the plane of that run's fixed world."""
+    grid = result.fixed.grid
+    section = attrs.evolve(opened, transform=result.transform).section(grid)
+    return section, cut.location.plane.after(grid.to_pixels)
+
+
+def _is_weak(locator: Locator, opened: OpenSection, result: Result, cut: ScanCut) -> bool:
+    """The best of thousands of planes fits any outline, so a good run alone proves nothing."""
+    match = locator.match(*_straightened(opened, result, cut))
+    return match is not None and match < locator.finder.weak
+
+
 def _on_a_better_plane(
     locator: Locator, opened: OpenSection, result: Result, cut: ScanCut
 ) -> tuple[Result, ScanCut] | None:
     """Refine the plane for the registered section. Return None if that gains nothing."""
-    straightened = attrs.evolve(opened, transform=result.transform)
-    plane = cut.location.plane.after(result.fixed.grid.to_pixels)
-    section = straightened.section(result.fixed.grid)
+    section, plane = _straightened(opened, result, cut)
     (better,) = locator.refine([section], Fit((plane,), 0.0)).planes
     moves = (better(tissue_of(section)) - plane(tissue_of(section))) @ plane.normal
     if np.abs(moves).max() < _LEAST_MOVE * locator.volume.spacing.min():
         return None
-    again = _registered(locator, straightened, section, better)
+    again = _registered(locator, attrs.evolve(opened, transform=result.transform), section, better)
     return again if again[0].verdict.severity <= result.verdict.severity else None
