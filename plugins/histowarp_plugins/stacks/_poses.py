@@ -16,6 +16,8 @@ from histowarp.plugin.volumes import Link
 _MOST_MISS = 0.12
 """A link agrees with two poses if it misses them by less than this share of the tissue's radius."""
 _WEIGHTS = {Verdict.GOOD: 1.0, Verdict.DOUBTFUL: 0.4, Verdict.FAILED: 1e-4}
+_OUTVOTING_FAILURES = 3
+"""So many failed links outvote one doubtful link, which foreign tissue may get by chance."""
 
 
 def solve_poses(links: Sequence[Link]) -> tuple[dict[int, Affine], list[Link]]:
@@ -30,9 +32,20 @@ def solve_poses(links: Sequence[Link]) -> tuple[dict[int, Affine], list[Link]]:
     ]
     for _ in range(3):
         poses = _least_squares(poses, agreeing)
-    used = [link for link in agreeing if link.verdict != Verdict.FAILED]
+    foreign = {image for image, own in links_of.items() if _matches_by_chance(own)}
+    used = [
+        link
+        for link in agreeing
+        if link.verdict != Verdict.FAILED and foreign.isdisjoint((link.first, link.second))
+    ]
     linked = {image for link in used for image in (link.first, link.second)}
     return _in_frame_of_first(poses, sorted(linked or poses)), used
+
+
+def _matches_by_chance(links: Sequence[Link]) -> bool:
+    """Say whether one doubtful link is all that an image has, against several that failed."""
+    left = [link.verdict for link in links if link.verdict != Verdict.FAILED]
+    return left == [Verdict.DOUBTFUL] and len(links) > _OUTVOTING_FAILURES
 
 
 def _weight(link: Link) -> float:
