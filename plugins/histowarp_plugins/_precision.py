@@ -24,7 +24,7 @@ from histowarp_plugins._likeness import correlation
 from histowarp_plugins._membrane import membrane
 from histowarp_plugins._patches import Patches, match_patches
 
-RADIUS_FACTOR = 3.1
+RADIUS_FACTOR = 3.05
 """The radius, in pixels, of a scatter and a bend of one pixel each, for 90% coverage.
 tests/benchmarks/calibration.py finds it again."""
 
@@ -34,11 +34,11 @@ _FLOOR = 0.2
 """Neither a scatter nor a bend can be measured to less than this, in pixels."""
 _SURROUNDINGS = 6.0
 """The sigma, in cells, over which the transform predicts itself."""
-_SUPPORTED = 0.12
+_SUPPORTED = 0.105
 """A place speaks for the transform if the two images correlate this much around it."""
-_REACH = 0.15
+_REACH = 0.2
 """It does so over this share of the tissue's width."""
-_GROWTH = 0.3
+_GROWTH = 0.5
 """Beyond that, the radius grows by this share of the distance."""
 _CHECKS = (96, 2.5), (192, 1.5)
 """Pixels across the tissue, and those within which a patch is in place, on each level."""
