@@ -73,8 +73,8 @@ def shared_centre(fixed: Side, moving: Side, pose: Affine) -> Points:
 def is_cut_by_frame(side: Side) -> bool:
     """Say whether the tissue reaches the image's edge, and so may go on past it."""
     whole = side.whole or side
-    shown = whole.tissue_on(whole.grid.with_shape((48, 48)))
-    return bool(shown[1:-1, 1:-1].sum() < shown.sum())
+    shown = whole.tissue_on(whole.grid.fitted(192))
+    return bool(shown[2:-2, 2:-2].sum() < shown.sum())
 
 
 def same_units(state: State) -> bool:

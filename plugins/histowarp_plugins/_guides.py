@@ -19,8 +19,12 @@ _TOLERANCE = 0.05
 """A guide may be off by this share of the tissue's width. Other distances count in tolerances."""
 _REPEATED = 0.2
 """Two guides that are this close in both images are one place, clicked twice."""
-_THIN, _WRONG, _GROSSLY_WRONG = 2.0, 2.0, 4.0
-"""Guides within `_THIN` of one line say little across it. No section bends by `_GROSSLY_WRONG`."""
+_THIN = 2.0
+"""Guides within this distance of one line say little across it."""
+_WRONG = 2.0
+"""A guide that the others miss by this much is suspect."""
+_GROSSLY_WRONG = 4.0
+"""No section bends by this much."""
 _FEWEST_TO_OUTVOTE = 5
 _MOST_HIDDEN = 3
 """Wrong guides hide each other, so up to this many are left out together."""

@@ -1,11 +1,13 @@
 """Operations on masks, and on the values under them."""
 
+import attrs
 import numpy as np
 
 from histowarp import numerics
-from histowarp.plugin import Array, Grid, Points
+from histowarp.plugin import Array, Grid, Points, Side
 
 _SAMPLE = 6000
+_MOST_PIXELS = 1024
 
 
 def parts_touching(mask: Array, seeds: Array) -> Array:
@@ -14,6 +16,15 @@ def parts_touching(mask: Array, seeds: Array) -> Array:
     touched = np.zeros(len(areas), bool)
     touched[labels[seeds & mask]] = True
     return np.asarray(touched.take(labels))
+
+
+def hiding(side: Side, mask: Array, grid: Grid) -> Side:
+    """Return a side whose clutter also holds a mask."""
+    if side.clutter is None:
+        return attrs.evolve(side, clutter=numerics.Scan.of(mask, grid))
+    both = grid.around(side.grid.corners, grid.pixel).fitted(_MOST_PIXELS)
+    shares = np.maximum(side.clutter.on(both), numerics.Scan.of(mask, grid).on(both))
+    return attrs.evolve(side, clutter=numerics.Scan.of(shares[..., 0], both))
 
 
 def rim(shape: tuple[int, ...]) -> Array:

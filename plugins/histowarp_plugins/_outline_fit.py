@@ -33,9 +33,14 @@ def inside_matches(state: State) -> bool:
 
 def suggestions(state: State) -> Iterator[str]:
     """Yield the advice to match outlines, if the user drew both and they are all there is."""
-    is_drawn = state.fixed.mask is not None and state.moving.mask is not None
+    is_drawn = all(side.mask and _is_one_part(side) for side in (state.fixed, state.moving))
     if is_drawn and not (state.finding(OutlineFit) or inside_matches(state)):
         yield "nothing inside the masks matches, so try --pipeline outlines"
+
+
+def _is_one_part(side: Side) -> bool:
+    areas = numerics.label(side.tissue_on(side.grid.fitted(256)))[1]
+    return bool(areas.max() > 0.9 * areas.sum())
 
 
 def _inside(side: Side) -> Side:

@@ -122,7 +122,8 @@ def _is_nearly_whole(side: Side) -> bool:
 def _searches(state: State) -> Iterator[tuple[Search, Side, Transform, bool]]:
     """The smaller specimen is the better template, since all of it may lie in the other."""
     scale = numerics.nearest_affine(state.transform, state.grid).scale
-    matcher, cache = matcher_of(state), state.cache
+    # No other piece asks for a piece's searches, and hundreds of them would fill the memory.
+    matcher, cache = matcher_of(state), {} if state.fixed.territory else state.cache
     ways = [
         (Search(matcher, state.moving, cache), state.fixed, state.transform.inverse()),
         (Search(matcher, state.fixed, cache), state.moving, state.transform),

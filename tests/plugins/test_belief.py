@@ -112,6 +112,14 @@ def test_a_result_that_is_off_everywhere_is_not_good():
     assert result.verdict == "doubtful" and "of its width away" in result.reasons[0]
 
 
+def test_a_few_specks_on_tissue_that_matches_are_no_doubt():
+    y, x = np.indices((300, 300))
+    pixels = np.where(np.hypot(x - 150, (y - 150) * 1.4) < 130, 205 + 25 * texture((300, 300)), 240)
+    for left, top in (100, 130), (170, 110), (190, 185):
+        pixels[np.hypot(x - left, y - top) < 7] = 0
+    assert histowarp.register(pixels, np.rot90(pixels)).verdict == "good"
+
+
 def test_the_radius_of_a_symmetric_specimen_is_infinite():
     half = 30 + 170 * texture((220, 110), 3)
     inside = np.hypot(*np.meshgrid(np.linspace(-2, 2, 220), np.linspace(-1.5, 1.5, 220))) < 1

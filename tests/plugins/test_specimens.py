@@ -58,6 +58,22 @@ def test_a_long_array_does_not_slip_by_a_row():
     assert found == pytest.approx(np.array(wide.shape[::-1]) - 1 - centres - (500, 150), abs=2)
 
 
+def test_a_lobe_that_lies_in_place_is_not_mirrored_to_fit_better():
+    y, x = np.indices((260, 260))
+    lobes = (np.hypot(x - 95, (y - 90) * 1.5) < 75) | (np.hypot((x - 150) / 2, y - 185) < 34)
+    plain = np.hypot((x - 150) / 2, y - 185) < 34
+    for seed in range(3):
+        fixed, moving = (
+            np.where(
+                lobes, 60 + 120 * np.where(plain, texture(x.shape, own), texture(x.shape)), 240
+            )
+            for own in (10 + seed, 20 + seed)
+        )
+        ends = np.array([[105.0, 175], [195, 195]])
+        found = histowarp.register(fixed, moving, **SIZES).to_fixed(ends)
+        assert found == pytest.approx(ends, abs=10)
+
+
 def test_a_quadrant_has_two_knife_cuts_and_a_round_section_none():
     y, x = np.indices((200, 200)) - 100
     whole, grid = np.hypot(x, y * 1.2) < 90, Grid((200, 200))

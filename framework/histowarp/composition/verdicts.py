@@ -31,6 +31,7 @@ _PLACES = (
 _USES = ("single cells", 5), ("glands, but not single cells", 100)
 """With the largest radius, in µm, that each allows."""
 _MOST_LISTED = 8
+_ALONE = Judgement(Verdict.FAILED, ("no piece matches better than it does in other poses",))
 
 
 @attrs.frozen(eq=False)
@@ -52,6 +53,8 @@ def assess(judge: Judge | None, state: State) -> Assessment:
     judged = list(
         zip(states, numerics.parallel_map(lambda s: _judged(judge, s), states), strict=True)
     )
+    if all(own.verdict == Verdict.FAILED or own.needs_others for _, own in judged):
+        judged = [(piece, _ALONE if own.needs_others else own) for piece, own in judged]
     placed = [pair for pair in judged if pair[1].verdict != Verdict.FAILED]
     if not placed:
         whole = attrs.evolve(judged[0][1], reasons=(*judged[0][1].reasons, *_notes(state)))

@@ -168,20 +168,33 @@ def _all_series(files: Sequence[Path]) -> list[Series]:
 
 
 def _readable_slices(files: Sequence[Path]) -> Iterator[_Slice]:
-    """A damaged file may be of another series. If it is of the chosen one, its gap shows."""
+    """A damaged file may be of another series, so it is only named. At an end it leaves no gap."""
     errors = []
     for file in files:
         try:
             with naming(file), warnings.catch_warnings(action="ignore"):  # They quote the values.
                 head = _head(file)
                 is_image = head[_PREAMBLE_BYTES:] == _MAGIC or head.startswith(_BARE_STARTS)
-                slices = [*_slices(file, _read(file, stop_before_pixels=True))] if is_image else []
+                header = _read(file, stop_before_pixels=True) if is_image else {}
+                slices = [*_slices(file, header)]
+                if _is_cut_short(file, head, header):
+                    raise UnreadableError(f"{file} is cut short")
         except UnreadableError as error:
             errors.append(error)
         else:
             yield from slices
     if errors:
         log.warning(f"{len(errors)} of {len(files)} files are left out; the first: {errors[0]}")
+
+
+def _is_cut_short(file: Path, head: bytes, header: Any) -> bool:
+    """Reports and directories have no rows either, but they say what they are."""
+    if not head:
+        return file.suffix.lower() in ("", ".dcm", ".ima") and not file.name.startswith(".")
+    if isinstance(header, dict) or "Rows" in header:
+        return False
+    kind = getattr(header, "file_meta", {}).get("MediaStorageSOPClassUID")
+    return kind is None or "Image Storage" in kind.name
 
 
 def _lie_alike(one: _Slice, other: _Slice) -> bool:

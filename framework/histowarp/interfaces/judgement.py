@@ -30,7 +30,8 @@ class Judgement:
 
     The core sums up the `strays` of all pieces, and lowers the verdict if they are too large. The
     maps are in the fixed world. `matched` runs from 0 to 1, and is what reports draw. `uncertainty`
-    is a radius in that world's units, which holds the true place nine times in ten.
+    is a radius in that world's units, which holds the true place nine times in ten. A piece that
+    `needs_others` has failed unless another one stands by itself.
     """
 
     verdict: Verdict = attrs.field(converter=Verdict)
@@ -39,6 +40,7 @@ class Judgement:
     strays: tuple[Stray, ...] = ()
     matched: "numerics.Scan | None" = attrs.field(default=None, repr=False)
     uncertainty: "numerics.Scan | None" = attrs.field(default=None, repr=False)
+    needs_others: bool = attrs.field(default=False, kw_only=True, repr=False)
 
     def doubted(self, doubts: Sequence[str]) -> "Judgement":
         """Return this with more reasons. If there are any, `good` becomes `doubtful`."""

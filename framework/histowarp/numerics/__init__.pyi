@@ -10,6 +10,7 @@ from .filters import convolve as convolve
 from .filters import dilate as dilate
 from .filters import erode as erode
 from .filters import gaussian as gaussian
+from .filters import local_maximum as local_maximum
 from .fitting import fit_affine as fit_affine
 from .fitting import fit_robustly as fit_robustly
 from .fitting import fit_similarity as fit_similarity

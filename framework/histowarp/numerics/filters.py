@@ -33,14 +33,20 @@ def convolve(pixels: Array, along_x: Array, along_y: Array) -> Array:
 
 
 def dilate(mask: Array, radius: int) -> Array:
-    """Grow a boolean mask by `radius` pixels in x and y. Floats become their local maximum."""
-    if radius < 0 or mask.ndim != 2:
-        raise ValueError("dilate takes a (rows, columns) mask, and a radius of 0 or more")
-    (rows, columns), is_float = mask.shape, mask.dtype.kind == "f"
+    """Grow a boolean mask by `radius` pixels in x and y."""
+    return local_maximum(mask.astype(np.bool_, copy=False), radius)
+
+
+def local_maximum(values: Array, radius: int) -> Array:
+    """Return the largest of (rows, columns) floats within `radius` pixels in x and y."""
+    if radius < 0 or values.ndim != 2:
+        raise ValueError("it takes (rows, columns) values, and a radius of 0 or more")
+    (rows, columns), is_float = values.shape, values.dtype != np.bool_
+    values = values.astype(np.result_type(values, np.float32), copy=False) if is_float else values
     down, across = min(radius, rows), min(radius, columns)
     shape = rows + 2 * down + 1, columns + 2 * across
-    padded = np.full(shape, -np.inf, mask.dtype) if is_float else np.zeros(shape, np.bool_)
-    padded[down : down + rows, across : across + columns] = mask
+    padded = np.full(shape, -np.inf, values.dtype) if is_float else np.zeros(shape, np.bool_)
+    padded[down : down + rows, across : across + columns] = values
     # Each pass doubles the window, and runs over the flat array so that numpy vectorises it.
     flat, larger = padded.ravel(), np.maximum if is_float else np.logical_or
     for stride, window in (1, 2 * across + 1), (shape[1], 2 * down + 1):
@@ -52,8 +58,6 @@ def dilate(mask: Array, radius: int) -> Array:
 
 def erode(mask: Array, radius: int) -> Array:
     """The opposite of `dilate`. A mask does not shrink from the array's own edge."""
-    if mask.dtype.kind == "f":
-        return -dilate(-mask, radius)
     return mask if mask.all() else ~dilate(~mask, radius)
 
 

@@ -15,6 +15,7 @@ from itertools import islice
 from pathlib import Path
 
 _TAG = re.compile(r"\*[0-9a-f]{2}")
+_UNFOLLOWED = re.compile(r"\?[0-9a-f]{8}$")
 _END_BYTES = 2**16
 """A file's checksum covers its size, and so many bytes at each end."""
 _FILES_OF_A_FOLDER = 8
@@ -22,7 +23,9 @@ _FILES_OF_A_FOLDER = 8
 
 
 def hide(path: str, home: Path) -> str:
-    """`path` is full, or relative to `home`."""
+    """`path` is full, or relative to `home`. One that `find` could not follow stays as it was."""
+    if _UNFOLLOWED.search(path):
+        return path
     given = Path(path)
     hidden, parent = Path(given.anchor), home.resolve() / given.anchor
     for name in given.parent.parts[bool(given.anchor) :]:
@@ -46,7 +49,7 @@ def find(hidden: Sequence[str], home: Path, *, unchanged: bool) -> Path:
             return same
         if len(files) == 1 and not unchanged:
             changed += files
-    return changed[0] if changed else Path(path)
+    return changed[0] if changed else Path(text)
 
 
 def _matches(start: Path, parts: Sequence[str]) -> Iterator[Path]:

@@ -197,7 +197,7 @@ def _location(entry: dict[str, Any], folder: Path, grid: Grid, find: PathFinder)
     return Location(
         plane=Plane(entry["matrix"]),
         pixels=pixels,
-        scan=entry["scan"] and find(entry["scan"]),
+        scan=entry["scan"] and find(entry["scan"], unchanged=True),
         correction=correction and np.array(correction, float).reshape(4, 4),
         mask=entry.get("mask") and find(entry["mask"], unchanged=True),
         masked=entry.get("masked", bool(entry.get("mask"))),

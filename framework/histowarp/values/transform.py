@@ -64,12 +64,14 @@ def _as_coefficients(values: ArrayLike) -> Coefficients:
 
 @attrs.frozen(eq=False)
 class Affine(Transform):
-    """`matrix @ (x, y, 1)`, from a 2 x 3 or a 3 x 3 matrix.
+    """`matrix @ (x, y, 1)`, from a 2 x 3 or a 3 x 3 matrix."""
 
-    `coefficients` are the matrix's first two rows, as six floats.
-    """
+    _matrix: Coefficients = attrs.field(converter=_as_coefficients)
 
-    coefficients: Coefficients = attrs.field(converter=_as_coefficients, alias="matrix")
+    @property
+    def coefficients(self) -> Coefficients:
+        """The matrix's first two rows, as six floats."""
+        return self._matrix
 
     @cached_property
     def matrix(self) -> Array:

@@ -1,7 +1,8 @@
 """Looks for one image's tissue in the other, and says how far the best pose leads its rivals.
 
 A search always finds a best pose, even in unrelated tissue. So a pose is believed only if its
-evidence beats that of other poses, which were found by the same search and refined alike.
+evidence beats that of other poses, which the same search found. All are refined alike, from
+coarse to fine, for as long as they stay within reach of the best.
 """
 
 import math
@@ -38,7 +39,7 @@ _DISTINCT = 0.3
 _LEVELS = 40, 40, 80, 160, 320
 """Pixels across the tissue, as the root of its area. Only a thorough search uses the last."""
 _SCREENED = 3
-"""Every pose that a sweep keeps is refined on so many levels."""
+"""The finalists are chosen on so many levels."""
 _QUICK, _THOROUGH = (15, 11, 23), (23, 14, 28)
 """A template's pixels across the tissue, and its least and greatest radius."""
 _KEPT = 5, 12
@@ -46,8 +47,9 @@ _KEPT = 5, 12
 _MARGIN = 2
 """Around the specimen, in the coarsest level's pixels."""
 _FINALISTS = 4, 6
+"""How many poses go on to the finer levels, in a quick and in a thorough search."""
 _OUT_OF_REACH = 2 * CLEAR
-"""A finalist that the best one leads by this much on a coarse level is refined no further."""
+"""A pose that the best one leads by this much on a coarse level is refined no further."""
 _UNCONTESTED = 4 * USUAL_RIVAL
 """Nor is one with this much evidence that has no rival in reach."""
 _RIM_STEP = 1.7
@@ -196,7 +198,7 @@ class Search:
         self._tried += [(fit, scene) for fit in self._screen(poses, scene)]
 
     def fitted(self, pose: Affine, scene: Side) -> Fit:
-        """Refine one pose exactly as the finalists are."""
+        """Refine one pose on all the levels that a close rival gets."""
         return deepened(Fit(pose), self.matcher, self.levels(self._depth), scene)
 
     @property

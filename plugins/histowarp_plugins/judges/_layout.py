@@ -9,6 +9,7 @@ import numpy as np
 
 from histowarp import numerics
 from histowarp.plugin import Array, Grid, Side, State
+from histowarp_plugins._masks import hiding
 from histowarp_plugins._standing import standing
 
 _ROUND = 0.85
@@ -23,7 +24,13 @@ def rests_on_layout(state: State) -> bool:
     side = state.fixed
     if side.tissue is None:
         return False
-    if any(_is_a_few_dots(each) for each in (side, state.moving)):
+    bare = [_without_dots(each) for each in (side, state.moving)]
+    if (
+        any(bare)
+        and not standing(
+            attrs.evolve(state, fixed=bare[0] or side, moving=bare[1] or state.moving)
+        ).believed
+    ):
         return True
     grid = side.tissue.grid.fitted(1024)
     labels, _ = numerics.label(side.tissue_on(grid))
@@ -46,15 +53,17 @@ def _discs(labels: Array) -> Array:
     return discs + 1 if are_most else discs[:0]
 
 
-def _is_a_few_dots(side: Side) -> bool:
-    """Say whether all that stands out is a few specks, whatever else the map takes in."""
+def _without_dots(side: Side) -> Side | None:
+    """If all that clearly stands out is a few round specks, return the side with those hidden."""
     grid = side.grid.around(side.tissue_points, np.sqrt(side.tissue_area) / 64).fitted(128)
     image = side.image(grid)
     contrast = np.abs(image.pixels - image.background)
     clear = contrast > contrast.max() / 3
     if clear.sum() * grid.pixel**2 > _SPECKS * side.tissue_area:
-        return False
-    return 0 < len(_discs(numerics.label(clear)[0])) <= _SAMPLED
+        return None
+    if not 0 < len(_discs(numerics.label(clear)[0])) <= _SAMPLED:
+        return None
+    return hiding(side, numerics.dilate(clear, 2), grid)
 
 
 def _stands_alone(state: State, body: Array, grid: Grid) -> bool:

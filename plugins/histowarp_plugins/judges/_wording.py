@@ -44,7 +44,10 @@ def advice(state: State) -> str:
     masks = (side.mask for side in (fixed, moving) if side.mask)
     if any(mask.on(mask.grid.with_shape((8, 8)))[::7, ::7].min() > 0.9 for mask in masks):
         causes.append("a mask covers the frame's corners, so it may be inverted")
-    return "; ".join(causes) or "if this is the same tissue, give guide points"
+    help_ = "guide points"
+    if fixed.clutter or moving.clutter:
+        help_ = "a loose mask around it, or guide points"
+    return "; ".join(causes) or f"if this is the same tissue, give {help_}"
 
 
 def _scale(state: State, scale: float, least: float, most: float) -> Iterator[str]:

@@ -10,9 +10,10 @@ from histowarp.plugin import Depth, GuidedPose, Judge, Judgement, State, Stray, 
 _MOST = 0.75
 """A piece with this share of the tissue must stand by itself, and not by the gap that it fills."""
 _MUCH = 0.2
-"""Of the tissue."""
+"""Two outlines differ if this share of the tissue has nothing to lie on."""
 _MATCHES = "the tissue matches where it was placed, better than in any other pose"
 _BEATEN = "another pose matches better"
+_FILLS_A_GAP = "it fills a gap among the other pieces, but matches as well elsewhere"
 _CHANCE = "it matches no better than it does in other poses"
 
 
@@ -51,13 +52,13 @@ class RivalJudge(Judge):
             support = None
         elif guided or (state.finding(GuidedPose) and not found.beaten):
             fits = _BEATEN if found.beaten else "the images cannot confirm it"
-            support = f"it rests on the {'guides' if guided else 'pose that was given'}: {fits}"
+            support = f"it rests on the {'guides' if guided else 'starting pose'}: {fits}"
         elif found.tied:
             support = (
                 "another rotation or mirroring fits almost as well; guide points would settle it"
             )
         elif _is_minor(state) and standing(state, within_territory=True).lead > 0:
-            support = "it fills a gap among the other pieces, but matches as well elsewhere"
+            support = _FILLS_A_GAP
         else:
             reason = f"{_BEATEN if found.beaten else _CHANCE}: {advice(state)}"
             return Judgement(
@@ -69,11 +70,11 @@ class RivalJudge(Judge):
 
         doubts = [support] if support else []
         lost = tuple(strays(state, precision)) if found.believed else ()
-        if found.believed and not guided and found.narrow and _outlines_differ(state, lost):
+        if found.believed and not guided and found.narrow and not _outlines_agree(state, lost):
             doubts.append("it matches only a little better than it does in other poses")
         if is_off := found.believed and found.stopped_short:
             doubts.append(f"the tissue matches better about {found.off:.0%} of its width away")
-        if found.believed and not guided and rests_on_layout(state):
+        if by_layout := found.believed and not guided and rests_on_layout(state):
             doubts.append("only the layout of its round pieces matches, as any like it would")
         doubts += distortions(state)
         radius = _finest(state, precision.radius)
@@ -81,7 +82,7 @@ class RivalJudge(Judge):
             radius = _anywhere(state, radius)
         elif not found.believed:
             radius = guided_radius(state, radius)
-        said = [_MATCHES] * (found.believed and not is_off)
+        said = [_MATCHES] * (found.believed and not (is_off or by_layout))
         return Judgement(
             Verdict.of(believed=found.believed, plausible=True, doubts=doubts),
             (*doubts, *said, *remarks(state), *suggestions(state)),
@@ -89,13 +90,18 @@ class RivalJudge(Judge):
             lost,
             precision.matched,
             radius,
+            needs_others=support == _FILLS_A_GAP,
         )
 
 
-def _outlines_differ(state: State, strays: Sequence[Stray]) -> bool:
-    """Outlines that agree back up a narrow lead. Those that an image's edge cuts say nothing."""
+def _outlines_agree(state: State, strays: Sequence[Stray]) -> bool:
+    """Such outlines back up a narrow lead. Tissue that fills its frame has none."""
+    from histowarp_plugins._geometry import is_cut_by_frame
+
+    if not any(side.tissue and not is_cut_by_frame(side) for side in (state.fixed, state.moving)):
+        return False
     lone = (stray for stray in strays if stray.alone and not stray.beyond_edge)
-    return sum(s.area / getattr(state, s.frame).tissue_area for s in lone) > _MUCH
+    return sum(s.area / getattr(state, s.frame).tissue_area for s in lone) < _MUCH
 
 
 def _is_minor(state: State) -> bool:

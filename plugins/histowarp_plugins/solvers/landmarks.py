@@ -39,7 +39,7 @@ class GuidedStart(Solver):
             if _guides.is_collinear(points):
                 raise InputError(
                     f"the {frame} guide points cannot tell a section from its mirror image: "
-                    "give at least three different places that are not on one line"
+                    "give three different places that are not on one line, or give masks"
                 )
         count, allowed = len(fixed), _guides.tolerance(state)
         for choose in (_guides.agreeing, _guides.majority):

@@ -16,7 +16,7 @@ _BLOCK = 6
 """The side of a held-out block, in pairs of nodes. It is wider than a dense solver can see."""
 _LEAST_CORRELATION = 0.05
 _FAINT = 0.15
-"""A mean correlation."""
+"""A match is faint if the tissue's mean correlation is below this."""
 _AFFINE_SHARE = 0.5
 """The overall shape may use this share of `most_stretch`."""
 
@@ -97,7 +97,7 @@ class Relax(Solver):
         if isinstance(before := state.transform.parts[-1], Affine) and is_beaten_by(before):
             if self.most_stretch:
                 before = _less_elongated(before, nodes, self.most_stretch)
-            return attrs.evolve(state, transform=before).noting(stiffness=4 * ladder[-1])
+            return attrs.evolve(state, transform=before).noting(flow_dropped=1)
         stiffness *= 4
         vectors = membrane(vectors / nodes.pixel, weights, stiffness)
         if self.most_stretch:

@@ -178,6 +178,13 @@ def test_a_series_without_its_first_slice_lies_in_the_same_place(series, caplog)
     assert np.allclose(volume.affine[:, 3], AFFINE @ (0, 0, 1, 1), atol=1e-3)
 
 
+@pytest.mark.parametrize("size", [0, 200, 380])
+def test_an_end_slice_that_is_cut_short_is_named(series, caplog, size):
+    cut_short(size)(series / "d")
+    assert OpenScan.of(series).volume.voxels.shape[2] == VOXELS.shape[2] - 1
+    assert "1 of 7 files are left out" in caplog.text
+
+
 def test_interleaved_series_that_an_anonymiser_gave_one_uid_stay_apart(series):
     def edit(image):
         image.SOPInstanceUID = image.SeriesInstanceUID = "1.2.3"

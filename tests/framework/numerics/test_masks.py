@@ -25,11 +25,8 @@ def test_labels_equal_scipys(shape, share, seed):
 @SEEDED
 @given(arrays(np.float32, SHAPES, elements=st.floats(-9, 9, width=32)), st.integers(0, 30))
 def test_dilation_and_erosion_equal_scipys_filters(values, radius):
-    for pixels in values, values > 0:
-        window = {"size": 2 * radius + 1, "mode": "nearest"}
-        assert np.array_equal(
-            numerics.dilate(pixels, radius), ndimage.maximum_filter(pixels, **window)
-        )
-        assert np.array_equal(
-            numerics.erode(pixels, radius), ndimage.minimum_filter(pixels, **window)
-        )
+    mask, window = values > 0, {"size": 2 * radius + 1, "mode": "nearest"}
+    largest = ndimage.maximum_filter(values, **window)
+    assert np.array_equal(numerics.local_maximum(values, radius), largest)
+    assert np.array_equal(numerics.dilate(mask.astype("f4"), radius) & True, largest > 0)
+    assert np.array_equal(numerics.erode(mask, radius), ndimage.minimum_filter(mask, **window))

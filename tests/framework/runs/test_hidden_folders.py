@@ -74,6 +74,7 @@ def test_another_patients_files_are_never_taken(home, tmp_path):
     shutil.rmtree(home / "SMITH_JOHN")
     with pytest.raises(InputError, match="has changed"):
         histowarp.warp(run, tmp_path / "warped.png")
+    assert not histowarp.load(run).location.scan.exists()
 
 
 def test_a_run_that_is_stored_again_without_its_files_finds_them_later(home, tmp_path):
@@ -84,3 +85,4 @@ def test_a_run_that_is_stored_again_without_its_files_finds_them_later(home, tmp
     run.save(tmp_path / "again", report=False)
     away.rename(home / "SMITH_JOHN")
     assert histowarp.load(tmp_path / "again").source("moving").info.shape == (64, 64)
+    assert histowarp.load(tmp_path / "again").location.scan == home / "SMITH_JOHN/scan.nii"

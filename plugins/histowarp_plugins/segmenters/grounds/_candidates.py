@@ -40,6 +40,7 @@ _SLIVER = 6
 _NEGLIGIBLE = 0.003
 """A candidate with less than this share of the first one's weight is noise."""
 _MANY = 5
+"""Bodies are many from this count."""
 _CROWDED = 100
 """So many thin things are a crowd, and not a few hairs."""
 _CROWD = 0.2
@@ -146,7 +147,7 @@ def _standing_out(signal: Array, region: Array) -> Array:
     pale = numerics.dilate(parts_touching(pale, signal > clear), 2)
     inside = pale | (region & (signal > clear))
     # An edge lies where the signal is half way up. Any lower would close tears and join neighbours.
-    near = numerics.dilate(signal, 1)
+    near = numerics.local_maximum(signal, 1)
     inside &= numerics.erode(inside, 2) | (signal > near / 2)
     solid = numerics.dilate(numerics.erode(inside, 1), 1)  # Without hairs and a coverslip's edge.
     # Nuclei and fibres are thin too, but they come in crowds, and the crowd is the tissue.

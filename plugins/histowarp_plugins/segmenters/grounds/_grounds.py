@@ -47,7 +47,7 @@ class Overview:
     @cached_property
     def inner_texture(self) -> Array:
         """Texture without the band that a sharp edge leaves, which would close a tear."""
-        return numerics.erode(self.texture, 2)
+        return -numerics.local_maximum(-self.texture, 2)
 
 
 @attrs.frozen(eq=False)

@@ -10,12 +10,13 @@ from scipy import ndimage
 from histowarp import numerics
 from histowarp.plugin import Array, Points, PoseLimits
 from histowarp_plugins._likeness import products
-from histowarp_plugins._poses.fitting import Fit
-from histowarp_plugins._poses.search import Search, allows
+from histowarp_plugins._poses.fitting import Fit, deepened
+from histowarp_plugins._poses.search import Search, allows, lead
 from histowarp_plugins._poses.sweep import Template
 from histowarp_plugins.solvers.pieces._canvas import SLACK, Canvas
 from histowarp_plugins.solvers.pieces._labelling import Labelling
 from histowarp_plugins.solvers.pieces._placement import Placement, place
+from histowarp_plugins.solvers.pieces._proposals import AMONG_MANY
 
 _RADIUS = 10
 """Of a body's template, in pixels."""
@@ -34,6 +35,7 @@ def paired_bodies(labelling: Labelling, least: float, limits: PoseLimits) -> lis
     (areas, centres), (other_areas, other_centres) = _measured(fixed), _measured(moving)
     windows = ndimage.find_objects(fixed.bodies)
     scale = moving.grid.pixel / fixed.grid.pixel
+    sheet = labelling.placements[0]
     scenes: dict[float, Array] = {}
 
     def described(template: Template) -> Array:
@@ -67,7 +69,7 @@ def paired_bodies(labelling: Labelling, least: float, limits: PoseLimits) -> lis
             for n, turn in (divmod(peak, len(turned)) for peak in template.peaks(scores)[:_TRIED])
         ]
         # The body on which the layout so far puts it is always worth a try, at its best turn.
-        expected = labelling.placements[0].fit.bent(centres[[body]])
+        expected = sheet.fit.bent(centres[[body]])
         near = np.hypot(*(other_centres[alike] - expected).T).argmin()
         turns = template.peaks(scores[near])[:2]
         poses += [
@@ -77,6 +79,11 @@ def paired_bodies(labelling: Labelling, least: float, limits: PoseLimits) -> lis
         fit, _ = search.finalists()[0]
         if not allows(limits, fit.pose) or search.lead_of(fit) < 1:
             return None
+        # A body is likeliest to lie with the rest, and a round one fits its own mirror image.
+        if sheet.believed and search.differ(fit.pose, sheet.pose):
+            staying = deepened(Fit(sheet.pose), fixed.matcher, search.levels(3), moving.side)
+            if lead(fit.evidence, staying.evidence) < AMONG_MANY:
+                return None
         partner = np.hypot(*(other_centres - fit.pose(centres[[body]])).T).argmin()
         return int(partner), fit, search.points
 

@@ -21,8 +21,12 @@ _FINE_TEXTURE = 36
 """A region of more pixels squared than this may hold detail that only a thorough sweep sees."""
 _LEAST_GUEST = 0.08
 """A second copy or a flap is looked for only from this share of the tissue."""
-_FITS, _FILLS = 0.7, 0.3
-"""A body fills a gap if the first share of the smaller is shared, and the second of their union."""
+_FITS = 0.7
+"""A body fits a gap if this share of the smaller of the two lies in the other."""
+_FILLS = 0.3
+"""It fills the gap if their intersection over union is this large too."""
+_SNUG = 0.7
+"""From this intersection over union, the gap's shape tells poses apart."""
 _SHAPE_POWER = 4
 """The evidence for a body in a gap is weighed by this power of their overlap."""
 _IN_GAP = 0.3
@@ -82,17 +86,19 @@ def propose(
             return _placed(labelling, region, fits[0].pose, guides is not None)
         if guides is not None or not (region.is_body and believed):
             continue
+        is_paired = (labelling.partners[side] >= 0)[region.inside].mean() > _PAIRED
         if stays := _staying(fits, search, believed):
-            is_paired = (labelling.partners[side] >= 0)[region.inside].mean() > _PAIRED
             is_paired &= any(_drift(stays, search, pose) < DRIFT / 3 for pose in believed)
             if is_paired or lead(stays.evidence, CHANCE) < AMONG_MANY:
                 return None
             return _placed(labelling, region, stays.pose, guided=False)
+        if is_paired:  # It fills its gap already, and any outline fits its own mirror image.
+            continue
         # Few poses of a body fill a gap of its own shape, as in a jigsaw, so that is evidence too.
         snug = [(_filling(fit, search.points, other, free, region), fit) for fit in fits]
         snug = [(share, fit) for share, fit in snug if share > _FILLS]
         tightest = max((share for share, _ in snug), default=1)
-        power = _SHAPE_POWER * (tightest > _FITS)
+        power = _SHAPE_POWER * (tightest > _SNUG)
         weighed = [(fit.evidence * (share / tightest) ** power, fit) for share, fit in snug]
         weighed.sort(key=lambda pair: -pair[0])
         as_well = weighed and lead(fits[0].evidence, weighed[0][1].evidence) < 1

@@ -11,6 +11,7 @@ from histowarp import numerics
 from histowarp.plugin import Side, State
 from histowarp_plugins._geometry import same_units
 from histowarp_plugins._knife_cuts import STRAIGHT, distances_to, knife_cuts
+from histowarp_plugins._masks import hiding
 from histowarp_plugins._poses.search import USUAL_SCALES, about, is_smaller
 from histowarp_plugins._poses.search import expected_scale as scale
 
@@ -92,7 +93,8 @@ def attempts(state: State, scale_range: float) -> Iterator[Attempt]:
     for own, other in likeliest:
         yield Attempt(own, own, other, about(scale(own, other), usual), thorough=True)
     own, other = likeliest[0]
-    if known and is_smaller(own, other, _PART) and (uncut := _without_knife_cuts(own)):
+    is_part = known and own.mask is None and is_smaller(own, other, _PART)
+    if is_part and (uncut := _without_knife_cuts(own)):
         yield Attempt(uncut, uncut, other, about(1, usual), thorough=True)
 
 
@@ -103,7 +105,7 @@ def _without_knife_cuts(side: Side) -> Side | None:
     if not len(cuts := knife_cuts(side.tissue_on(grid), grid)):
         return None
     along = distances_to(cuts, grid.points()).reshape(grid.shape) < STRAIGHT * width
-    return attrs.evolve(side, clutter=numerics.Scan.of(along, grid))
+    return hiding(side, along, grid)
 
 
 def _largest_body(side: Side) -> Side | None:

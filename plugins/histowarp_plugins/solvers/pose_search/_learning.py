@@ -43,7 +43,7 @@ def learned(side: Side, candidates: Sequence[Side], other: Side, to_other: Trans
     if side.mask is not None or (side.tissue is not None and side.clutter is None):
         return side  # It showed nothing besides its specimen.
     if side.tissue is not None and all(side.clutter is not c.clutter for c in candidates):
-        return side  # Its clutter is its own cut edges.
+        return side  # Its knife cuts are hidden, and must stay so.
     reach = np.vstack([landed, side.tissue_points if side.tissue else landed])
     margin = round(0.1 * np.ptp(reach, axis=0).max() / side.grid.pixel)
     grid = side.grid.crop(side.grid.window(reach, margin)).fitted(_SIDE)
