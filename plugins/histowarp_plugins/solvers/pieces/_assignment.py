@@ -82,7 +82,8 @@ def paired_bodies(labelling: Labelling, least: float, limits: PoseLimits) -> lis
         # A body is likeliest to lie with the rest, and a round one fits its own mirror image.
         if sheet.believed and search.differ(fit.pose, sheet.pose):
             staying = deepened(Fit(sheet.pose), fixed.matcher, search.levels(3), moving.side)
-            if lead(fit.evidence, staying.evidence) < AMONG_MANY:
+            is_close = lead(fit.evidence, staying.evidence) < AMONG_MANY
+            if is_close and search.differ(fit.pose, staying.pose):
                 return None
         partner = np.hypot(*(other_centres - fit.pose(centres[[body]])).T).argmin()
         return int(partner), fit, search.points
