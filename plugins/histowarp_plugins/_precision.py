@@ -37,7 +37,7 @@ _SURROUNDINGS = 6.0
 _SUPPORTED = 0.105
 """A place speaks for the transform if the two images correlate this much around it."""
 _REACH = 0.2
-"""It does so over this share of the tissue's width."""
+"""Such a place vouches for all within this share of the tissue's width."""
 _GROWTH = 0.5
 """Beyond that, the radius grows by this share of the distance."""
 _CHECKS = (96, 2.5), (192, 1.5)

@@ -1,6 +1,6 @@
 """Tests a finished placement against rival poses, whoever made it.
 
-The placement's own pose is refined and scored exactly as its rivals are, so that bends which a
+The placement's own pose is refined and scored as its close rivals are, so that bends which a
 solver was free to choose cannot speak for it.
 """
 

@@ -9,7 +9,7 @@ from histowarp.numerics.compiling import kernel, subkernel
 from histowarp.numerics.rgb import WEIGHT_BITS, blend
 from histowarp.numerics.threads import parallel_ranges
 from histowarp.values.arrays import Array, Points, for_kernel
-from histowarp.values.grid import Window
+from histowarp.values.grid import Window, pixel_window
 
 _LEAST_SHARE = 80_000
 """A thread needs this many pixels to be worth waking."""
@@ -67,13 +67,7 @@ def _extremes(points: Points) -> tuple[tuple[float, float], tuple[float, float]]
 
 def reached(lattice: Points, margin: int, shape: tuple[int, int]) -> Window:
     """Return the pixels within `margin` of the points' bounding box: at least one."""
-    (left, top), (right, bottom) = _extremes(lattice)
-
-    def span(low: float, high: float, length: int) -> slice:
-        start, end = round(low) - margin, round(high) + margin
-        return slice(min(max(start, 0), length - 1), min(max(end, 0), length - 1) + 1)
-
-    return span(top, bottom, shape[0]), span(left, right, shape[1])
+    return pixel_window(shape, _extremes(lattice), margin)
 
 
 _BITS = 24

@@ -141,16 +141,9 @@ class Grid:
 
     def window(self, points: Points, margin: int = 0) -> Window:
         """Return the pixels within `margin` of the points' bounding box: at least one."""
-        low, high = box_of(points).tolist()
-
-        def span(axis: int, length: int) -> slice:
-            first, last = (
-                round((at[axis] - self.origin[axis]) / self.spacing[axis]) for at in (low, high)
-            )
-            start, end = (min(max(at, 0), length - 1) for at in (first - margin, last + margin))
-            return slice(start, end + 1)
-
-        return span(1, self.shape[0]), span(0, self.shape[1])
+        return pixel_window(
+            self.shape, ((box_of(points) - self.origin) / self.spacing).tolist(), margin
+        )
 
     def tiles(self, side: int) -> Iterator[Window]:
         """Yield windows of at most `side` pixels each way that cover the grid, row by row."""
@@ -165,6 +158,17 @@ class Grid:
         (left, top), (width, height), (across, down) = corner, extent, spacing
         shape = max(math.ceil(height / down - 1e-6), 1), max(math.ceil(width / across - 1e-6), 1)
         return Grid(shape, spacing, (left + across / 2, top + down / 2), self.unit)
+
+
+def pixel_window(shape: tuple[int, int], box: Sequence[Sequence[float]], margin: int) -> Window:
+    """`Grid.window` for a box whose two corners are (x, y) in pixels."""
+    (left, top), (right, bottom) = box
+
+    def span(low: float, high: float, length: int) -> slice:
+        start, end = round(low) - margin, round(high) + margin
+        return slice(min(max(start, 0), length - 1), min(max(end, 0), length - 1) + 1)
+
+    return span(top, bottom, shape[0]), span(left, right, shape[1])
 
 
 def level_grids(

@@ -57,7 +57,7 @@ _RIM_STEP = 1.7
 _MOST_TRIED = 2e7, 0.7e7
 """A sweep leaves out its finest scenes past so many poses: at one scale, and at several."""
 _NEARLY_BEST = 0.8
-"""Of the best pose's score in a sweep."""
+"""A pose with this share of a sweep's best score is also tried centre on centre."""
 _SLIP = 1.5
 """In a template's pixels: a sweep's own steps leave a pose less far off than this."""
 _TURN_SLACK = 4.0
@@ -196,6 +196,10 @@ class Search:
     def add(self, poses: Iterable[Affine], scene: Side) -> None:
         """Refine more poses on the coarse levels."""
         self._tried += [(fit, scene) for fit in self._screen(poses, scene)]
+
+    def roughly_fitted(self, pose: Affine, scene: Side) -> Fit:
+        """Refine one pose on the levels that the finalists are chosen on."""
+        return deepened(Fit(pose), self.matcher, self.levels(_SCREENED), scene)
 
     def fitted(self, pose: Affine, scene: Side) -> Fit:
         """Refine one pose on all the levels that a close rival gets."""

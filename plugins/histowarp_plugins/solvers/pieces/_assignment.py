@@ -10,7 +10,7 @@ from scipy import ndimage
 from histowarp import numerics
 from histowarp.plugin import Array, Points, PoseLimits
 from histowarp_plugins._likeness import products
-from histowarp_plugins._poses.fitting import Fit, deepened
+from histowarp_plugins._poses.fitting import Fit
 from histowarp_plugins._poses.search import Search, allows, lead
 from histowarp_plugins._poses.sweep import Template
 from histowarp_plugins.solvers.pieces._canvas import SLACK, Canvas
@@ -81,7 +81,7 @@ def paired_bodies(labelling: Labelling, least: float, limits: PoseLimits) -> lis
             return None
         # A body is likeliest to lie with the rest, and a round one fits its own mirror image.
         if sheet.believed and search.differ(fit.pose, sheet.pose):
-            staying = deepened(Fit(sheet.pose), fixed.matcher, search.levels(3), moving.side)
+            staying = search.roughly_fitted(sheet.pose, moving.side)
             is_close = lead(fit.evidence, staying.evidence) < AMONG_MANY
             if is_close and search.differ(fit.pose, staying.pose):
                 return None

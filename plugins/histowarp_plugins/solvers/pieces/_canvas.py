@@ -137,7 +137,7 @@ class Canvas:
         return np.where((x >= 0) & (x < columns) & (y >= 0) & (y < rows), y * columns + x, -1)
 
     def part(self, inside: Array, margin: int, window: Window | None = None) -> Side:
-        """Return the side with all hidden but a region and its margin, or less a negative one."""
+        """Return the side that shows only a region, grown by `margin`, or shrunk if below zero."""
         box = self.points(inside) if window is None else self.grid.crop(window).corners
         window = self.grid.window(box, abs(margin) + 1)
         grid = self.grid.crop(window)

@@ -8,7 +8,7 @@ import numpy as np
 
 from histowarp import numerics
 from histowarp.plugin import Affine, Array, Points, PoseLimits
-from histowarp_plugins._poses.fitting import Fit, deepened
+from histowarp_plugins._poses.fitting import Fit
 from histowarp_plugins._poses.search import CHANCE, CLEAR, USUAL_RIVAL, Search, lead
 from histowarp_plugins.solvers.pieces._canvas import SLACK, Canvas
 from histowarp_plugins.solvers.pieces._labelling import NOBODY, Labelling
@@ -36,7 +36,7 @@ AMONG_MANY = 1.6
 DRIFT = 0.35
 """A body that has moved by less than this share of its width still lies with its neighbours."""
 _PAIRED = 0.6
-"""If this share of it lands on tissue already, the flows do the rest."""
+"""A body with this share on tissue already is left to the flows."""
 _LIKE_THE_REST = 0.4
 """A piece matches with at least this share of the score that the others have."""
 _AS_WELL = 0.75
@@ -94,24 +94,32 @@ def propose(
             return _placed(labelling, region, stays.pose, guided=False)
         if is_paired:  # It fills its gap already, and any outline fits its own mirror image.
             continue
-        # Few poses of a body fill a gap of its own shape, as in a jigsaw, so that is evidence too.
-        snug = [(_filling(fit, search.points, other, free, region), fit) for fit in fits]
-        snug = [(share, fit) for share, fit in snug if share > _FILLS]
-        tightest = max((share for share, _ in snug), default=1)
-        power = _SHAPE_POWER * (tightest > _SNUG)
-        weighed = [(fit.evidence * (share / tightest) ** power, fit) for share, fit in snug]
-        weighed.sort(key=lambda pair: -pair[0])
-        as_well = weighed and lead(fits[0].evidence, weighed[0][1].evidence) < 1
-        if as_well and _leads(
-            [evidence for evidence, _ in weighed], _IN_GAP if thorough else AMONG_MANY
-        ):
-            return _placed(labelling, region, weighed[0][1].pose, guided=False)
+        overlaps = [_filling(fit, search.points, other, free, region) for fit in fits]
+        if snug := _snuggest(fits, overlaps, _IN_GAP if thorough else AMONG_MANY):
+            return _placed(labelling, region, snug.pose, guided=False)
     return None
+
+
+def _snuggest(fits: list[Fit], overlaps: list[float], needed: float) -> Fit | None:
+    """Return the fit that leads those which fill a gap, unless one that fills none beats it.
+
+    Few poses of a body fill a gap of its own shape, as in a jigsaw, so that is evidence too.
+    """
+    filling = [(share, fit) for share, fit in zip(overlaps, fits, strict=True) if share > _FILLS]
+    if not filling:
+        return None
+    tightest = max(share for share, _ in filling)
+    power = _SHAPE_POWER * (tightest > _SNUG)
+    weighed = [(fit.evidence * (share / tightest) ** power, fit) for share, fit in filling]
+    weighed.sort(key=lambda pair: -pair[0])
+    best = weighed[0][1]
+    is_beaten = lead(fits[0].evidence, best.evidence) >= 1
+    return best if not is_beaten and _leads([evidence for evidence, _ in weighed], needed) else None
 
 
 def _is_in_place(search: Search, neighbour: Affine, other: Canvas) -> bool:
     """Say whether a region matches where its neighbour's pose has it, and needs no search."""
-    fit = deepened(Fit(neighbour), search.matcher, search.levels(3), other.side)
+    fit = search.roughly_fitted(neighbour, other.side)
     return lead(fit.evidence, CHANCE) >= CLEAR and _drift(fit, search, neighbour) < DRIFT / 4
 
 

@@ -19,7 +19,7 @@ _UNSEARCHED = 0.6
 """The lead that a pose has for not being the best of many tries."""
 _OVERVIEW = 256
 _FAR_BETTER = 2.0
-"""A factor on the intersection over union of the two images' maps."""
+"""Tighter maps are taken if they raise the intersection over union by this factor."""
 
 
 class Choice(NamedTuple):
